@@ -1,0 +1,36 @@
+//! Every message between the extension and the host. Both sides compile this crate; it does no I/O.
+
+pub mod chunk;
+mod effort;
+mod fault;
+mod link;
+mod order;
+pub mod pairing;
+pub mod profile;
+
+pub use effort::Effort;
+pub use fault::{Cause, Fault};
+pub use link::{BrowserState, ConversationId, ToBrowser, ToHost};
+pub use order::{
+    Action, Body, Event, Fingerprint, Order, Place, Reply, Report, Ticket, ToPage, TurnId,
+};
+
+/// Raised whenever a message changes shape. The two ends must agree on it exactly.
+pub const PROTOCOL: u32 = 1;
+
+/// Follows from the `key` in the extension's manifest.
+pub const EXTENSION_ID: &str = "iklmphlcgfbcnoobhdaniobhikjabbpe";
+
+/// The name under which browsers know the native messaging host.
+pub const NATIVE_HOST: &str = "dev.solweb.host";
+
+/// The host's WebSocket route.
+pub const LINK_PATH: &str = "/link";
+
+/// The only site that the extension may touch, and the address of a new chat.
+pub const SITE: &str = "https://chatgpt.com/";
+
+/// The text form of a message, the same on every transport.
+pub fn encode(message: &impl serde::Serialize) -> String {
+    serde_json::to_string(message).expect("messages have only string keys")
+}

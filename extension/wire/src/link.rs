@@ -1,0 +1,66 @@
+//! Messages between the host and the service worker.
+//!
+//! A link opens with `Hello`, `Challenge`, `Proof`, `Welcome`. `Hello` and `Refused` keep their
+//! shape in every protocol version, so that a mismatch can always be explained.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Fault, Order, Report};
+
+/// Random, so that a tab left over from another data folder is never taken for one of ours.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ConversationId(pub String);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToHost {
+    Hello {
+        protocol: u32,
+        nonce: String,
+    },
+    Proof {
+        proof: String,
+        state: BrowserState,
+    },
+    Paused(bool),
+    Report(Report),
+    /// The conversation's page went away: it was closed, reloaded or navigated, or it crashed.
+    PageLost(ConversationId),
+    /// The conversation has no tab any more.
+    TabGone(ConversationId),
+    Pong,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BrowserState {
+    pub tabs: Vec<ConversationId>,
+    pub paused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToBrowser {
+    Refused(Fault),
+    Challenge {
+        nonce: String,
+        proof: String,
+    },
+    /// The profile is a [`crate::profile::Profile`], which the worker passes on unread.
+    Welcome {
+        profile: serde_json::Value,
+    },
+    /// Carry out an order in the conversation's tab, which is opened at `url` if there is none.
+    Order {
+        conversation: ConversationId,
+        url: String,
+        /// Load `url` afresh first.
+        reload: bool,
+        order: Order,
+    },
+    /// The conversation needs its tab no more.
+    Release(ConversationId),
+    /// Traffic keeps a service worker alive.
+    Ping,
+    /// The host is stopping on purpose.
+    Goodbye,
+}
