@@ -1,0 +1,118 @@
+//! Small conveniences over the DOM.
+
+use wasm_bindgen::{JsCast, UnwrapThrowExt};
+use web_sys::{
+    Document, Element, HtmlElement, KeyboardEvent, KeyboardEventInit, Node, PointerEvent,
+    PointerEventInit, Window,
+};
+
+pub fn window() -> Window {
+    web_sys::window().unwrap_throw()
+}
+
+pub fn document() -> Document {
+    window().document().unwrap_throw()
+}
+
+pub fn now_ms() -> f64 {
+    window().performance().unwrap_throw().now()
+}
+
+pub fn children(node: &Node) -> impl Iterator<Item = Node> + use<> {
+    std::iter::successors(node.first_child(), Node::next_sibling)
+}
+
+pub fn is_valid_selector(selector: &str) -> bool {
+    selector.is_empty() || document().create_document_fragment().query_selector(selector).is_ok()
+}
+
+/// An empty selector matches nothing. The profile's others were checked when it arrived.
+pub trait ElementExt {
+    fn all(&self, selector: &str) -> Vec<Element>;
+    fn first(&self, selector: &str) -> Option<Element>;
+    fn is(&self, selector: &str) -> bool;
+    fn inside(&self, selector: &str) -> Option<Element>;
+    fn has_flag(&self, attribute: &str) -> bool;
+    fn is_disabled(&self) -> bool;
+    fn precedes(&self, other: &Element) -> bool;
+    fn text(&self) -> String;
+    /// The text with a space between nodes, so that a label and its badge stay two words.
+    fn words(&self) -> String;
+    fn focus(&self);
+    fn click(&self);
+    fn press_key(&self, key: &str);
+    fn press_pointer(&self);
+}
+
+impl ElementExt for Element {
+    fn all(&self, selector: &str) -> Vec<Element> {
+        let found = (!selector.is_empty()).then(|| self.query_selector_all(selector).ok());
+        let Some(found) = found.flatten() else { return Vec::new() };
+        (0..found.length()).filter_map(|index| found.get(index)).map(Node::unchecked_into).collect()
+    }
+
+    fn first(&self, selector: &str) -> Option<Element> {
+        (!selector.is_empty()).then(|| self.query_selector(selector).ok()?)?
+    }
+
+    fn is(&self, selector: &str) -> bool {
+        !selector.is_empty() && self.matches(selector).unwrap_or(false)
+    }
+
+    fn inside(&self, selector: &str) -> Option<Element> {
+        (!selector.is_empty()).then(|| self.closest(selector).ok()?)?
+    }
+
+    fn has_flag(&self, attribute: &str) -> bool {
+        self.get_attribute(attribute).as_deref() == Some("true")
+    }
+
+    fn is_disabled(&self) -> bool {
+        self.has_attribute("disabled") || self.has_flag("aria-disabled")
+    }
+
+    fn precedes(&self, other: &Element) -> bool {
+        self.compare_document_position(other) & Node::DOCUMENT_POSITION_FOLLOWING != 0
+    }
+
+    fn text(&self) -> String {
+        self.text_content().unwrap_or_default()
+    }
+
+    fn words(&self) -> String {
+        let words = children(self).map(|child| match child.dyn_ref::<Element>() {
+            Some(element) => element.words(),
+            None => child.text_content().unwrap_or_default(),
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn focus(&self) {
+        drop(self.unchecked_ref::<HtmlElement>().focus());
+    }
+
+    fn click(&self) {
+        self.unchecked_ref::<HtmlElement>().click();
+    }
+
+    fn press_key(&self, key: &str) {
+        let init = KeyboardEventInit::new();
+        init.set_key(key);
+        init.set_code(key);
+        init.set_bubbles(true);
+        init.set_cancelable(true);
+        for kind in ["keydown", "keyup"] {
+            let event = KeyboardEvent::new_with_keyboard_event_init_dict(kind, &init);
+            drop(self.dispatch_event(&event.unwrap_throw()));
+        }
+    }
+
+    fn press_pointer(&self) {
+        let init = PointerEventInit::new();
+        init.set_pointer_type("mouse");
+        init.set_bubbles(true);
+        init.set_cancelable(true);
+        let event = PointerEvent::new_with_event_init_dict("pointerdown", &init);
+        drop(self.dispatch_event(&event.unwrap_throw()));
+    }
+}

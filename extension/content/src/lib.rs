@@ -1,0 +1,32 @@
+//! The content script: it composes, sends, reads and classifies the page, one turn at a time.
+//!
+//! `stream`, `efforts` and `likeness` are pure and tested natively. The rest touches the page.
+
+mod composer;
+mod dom;
+mod efforts;
+mod follow;
+mod likeness;
+mod page;
+mod picker;
+mod prepare;
+mod rendered;
+mod session;
+mod stream;
+mod tap;
+mod wake;
+
+use wasm_bindgen::prelude::*;
+
+/// A message from the worker. Reports go back through the newest port.
+#[wasm_bindgen]
+pub fn receive(port: session::Port, message: &str) {
+    session::receive(port, message);
+}
+
+#[cfg(test)]
+fn built_in_profile() -> &'static solweb_wire::profile::Profile {
+    static PROFILE: std::sync::LazyLock<solweb_wire::profile::Profile> =
+        std::sync::LazyLock::new(|| toml::from_str(solweb_wire::profile::BUILT_IN).unwrap());
+    &PROFILE
+}

@@ -1,0 +1,68 @@
+//! Recognising a prompt, and labels, in what the page shows.
+
+use std::collections::BTreeSet;
+
+/// The site may draw a prompt as Markdown, which costs it list numbers and link addresses, and
+/// may add a word such as "Show more". So this compares the words, and allows for a few.
+pub fn resembles(prompt: &str, shown: &str) -> bool {
+    if prompt == shown {
+        return true;
+    }
+    let (prompt, shown) = (words(prompt), words(shown));
+    let shared = prompt.intersection(&shown).count();
+    shared * 10 >= prompt.len() * 8 && shared * 10 >= shown.len() * 8
+}
+
+fn words(text: &str) -> BTreeSet<&str> {
+    text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect()
+}
+
+/// Whether `label` stands in `text`, and not as part of a longer word.
+pub fn has_label(text: &str, label: &str) -> bool {
+    // From here up are the scripts that put no space between words.
+    let joins = |letter: Option<char>| letter.is_some_and(|it| it.is_alphabetic() && it < '\u{2e80}');
+    let (text, label) = (text.to_lowercase(), label.to_lowercase());
+    !label.is_empty()
+        && text.match_indices(&label).any(|(at, _)| {
+            !joins(text[..at].chars().next_back()) && !joins(text[at + label.len()..].chars().next())
+        })
+}
+
+/// Whether the editor holds the prompt. An editor may show a space as a no-break space.
+pub fn reads_back(prompt: &str, held: &str) -> bool {
+    let mut held = held.chars();
+    prompt.chars().all(|wanted| {
+        held.next().is_some_and(|found| found == wanted || (wanted, found) == (' ', '\u{a0}'))
+    }) && held.next().is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_drawn_as_markdown_is_recognised_and_another_is_not() {
+        let prompt = "USER\n1. Rename `old_name` in **all** the files under src, then run tests";
+        assert!(resembles(prompt, "USER Rename old_name in all the files under src, then run tests"));
+        assert!(!resembles(prompt, "What is the weather like?"));
+        assert!(!resembles(prompt, "USER"));
+        assert!(!resembles("USER\nhi", prompt));
+    }
+
+    #[test]
+    fn a_label_is_a_whole_word_in_any_case() {
+        assert!(has_label("GPT-6 Pro, 5 of 5.", "Pro"));
+        assert!(has_label("ВЫСОКИЙ", "Высокий"));
+        assert!(has_label("5件中3件目高いです", "高い"));
+        assert!(!has_label("Profond", "Pro"));
+        assert!(!has_label("anything", ""));
+    }
+
+    #[test]
+    fn only_a_no_break_space_may_differ_in_the_editor() {
+        assert!(reads_back("a  b", "a\u{a0} b"));
+        assert!(!reads_back("a\u{a0}b", "a b"));
+        assert!(!reads_back("a\n", "a"));
+        assert!(!reads_back("a", "a\n"));
+    }
+}

@@ -1,0 +1,329 @@
+//! Reads the page's own response stream, over HTTP and after its hand-off to the socket.
+//!
+//! Whatever it does not understand, it gives up on, and the page is read instead.
+
+mod markup;
+mod slots;
+mod sse;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+use solweb_wire::profile::{Generation, Stream};
+use solweb_wire::{Body, Cause, Fault, Reply};
+
+use self::markup::Cleaner;
+use self::slots::Slots;
+use crate::likeness::resembles;
+
+/// What `tap.js` sees.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Signal {
+    Request { id: u32, path: String, body: String },
+    Response { id: u32, status: u16 },
+    Data { id: u32, text: String },
+    End { id: u32 },
+    Frame(String),
+}
+
+pub struct StreamReader<'a> {
+    rules: &'a Stream,
+    prompt: &'a str,
+    /// The stream may echo these messages, already finished.
+    earlier: &'a [String],
+    /// The id of our prompt. Until it is known, the stream is not tied to this turn.
+    message: Option<String>,
+    conversation: Option<String>,
+    saw_request: bool,
+    response: Response,
+    live: Cleaner,
+    reported: usize,
+}
+
+/// The state of one try by the page. It starts again when the page retries.
+#[derive(Default)]
+struct Response {
+    /// The request that is being answered now.
+    open: Option<u32>,
+    status: Option<u16>,
+    http: sse::Parser,
+    events: u64,
+    topics: Vec<String>,
+    socket_items: BTreeSet<String>,
+    slots: Slots,
+    model: Option<String>,
+    error: bool,
+    ended: bool,
+    lost: bool,
+}
+
+impl<'a> StreamReader<'a> {
+    pub fn new(rules: &'a Stream, prompt: &'a str, earlier: &'a [String]) -> Self {
+        Self {
+            rules,
+            prompt,
+            earlier,
+            message: None,
+            conversation: None,
+            saw_request: false,
+            response: Response::default(),
+            live: Cleaner::default(),
+            reported: 0,
+        }
+    }
+
+    /// True when the signal belongs to this turn.
+    pub fn feed(&mut self, signal: Signal) -> bool {
+        let open = self.response.open;
+        match signal {
+            Signal::Request { id, path, body } => return self.request(id, &path, &parse(&body)),
+            Signal::Frame(text) => return self.frame(&text),
+            Signal::Response { id, status } if open == Some(id) => self.response.status = Some(status),
+            Signal::Data { id, text } if open == Some(id) => {
+                for data in self.response.http.feed(&text) {
+                    self.response.events += 1;
+                    self.event(&data, false);
+                }
+            }
+            Signal::End { id } if open == Some(id) => {
+                self.response.open = None;
+                // The page aborts the request once it has the last message.
+                self.response.ended |= self.response.topics.is_empty() && self.terminal().is_some();
+            }
+            Signal::Response { .. } | Signal::Data { .. } | Signal::End { .. } => return false,
+        }
+        true
+    }
+
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    pub fn conversation(&self) -> Option<&str> {
+        self.conversation.as_deref()
+    }
+
+    pub fn saw_request(&self) -> bool {
+        self.saw_request
+    }
+
+    /// More is known to be on its way.
+    pub fn is_flowing(&self) -> bool {
+        let response = &self.response;
+        !response.ended && (response.open.is_some() || !response.socket_items.is_empty())
+    }
+
+    pub fn used_sandbox(&self) -> bool {
+        self.messages().any(|message| {
+            let recipient = message["recipient"].as_str().unwrap_or_default();
+            self.rules.sandbox_recipients.iter().any(|sandbox| recipient.starts_with(sandbox))
+        })
+    }
+
+    /// What the site's status says. After most statuses the page may still try again.
+    pub fn refusal(&self) -> Option<Fault> {
+        Some(match self.response.status.filter(|status| *status >= 400)? {
+            401 => Cause::SignedOut.because("The session on chatgpt.com has expired."),
+            413 => Cause::MessageTooLong.because("chatgpt.com refused the message as too long."),
+            429 => Cause::RateLimited.because("chatgpt.com refused the message at a limit."),
+            status => Cause::SiteError.because(format!("chatgpt.com answered with status {status}.")),
+        })
+    }
+
+    pub fn outcome(&self, generation: &Generation) -> Option<Result<Reply, Fault>> {
+        if matches!(self.response.status, Some(413 | 429)) {
+            return self.refusal().map(Err);
+        }
+        if !self.is_understood() {
+            return None;
+        }
+        if self.response.error {
+            return Some(Err(Cause::SiteError.because("The response stream reported an error.")));
+        }
+        let was_cut = |message: &Value| {
+            let ending = message["metadata"]["finish_details"]["type"].as_str();
+            ending == Some("interrupted") || (ending == Some("max_tokens") && is_answer(message))
+        };
+        if self.messages().any(was_cut) {
+            return Some(Err(Cause::Interrupted.because("The reply was stopped before its end.")));
+        }
+        let terminal = self.terminal().filter(|_| self.response.ended)?;
+        let texts = self.answers().map(|answer| {
+            let mut cleaner = Cleaner::default();
+            cleaner.advance(self.markup(generation, answer), &text_of(answer), true);
+            cleaner.settled().to_owned()
+        });
+        let text = texts.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
+        if text.is_empty() {
+            return Some(Err(Cause::Unreadable.because("The reply has no text.")));
+        }
+        let model = terminal["metadata"]["model_slug"].as_str().map(str::to_owned);
+        Some(Ok(Reply {
+            body: Body::Markdown(text),
+            model: self.response.model.clone().or(model),
+            used_sandbox: self.used_sandbox(),
+        }))
+    }
+
+    /// Text that is sure to be in the answer and was not given before, with its offset.
+    pub fn new_text(&mut self, generation: &Generation) -> Option<(usize, String)> {
+        let mut live = std::mem::take(&mut self.live);
+        if let Some(answer) = self.answers().next().filter(|_| self.is_understood()) {
+            live.advance(self.markup(generation, answer), &text_of(answer), false);
+        }
+        self.live = live;
+        let text = self.live.settled().get(self.reported..).filter(|text| !text.is_empty())?;
+        let from = self.reported;
+        self.reported += text.len();
+        Some((from, text.to_owned()))
+    }
+
+    fn request(&mut self, id: u32, path: &str, body: &Value) -> bool {
+        if self.rules.resume_paths.iter().any(|resume| resume == path) {
+            // A gap or an overlap would garble the text, so the offset must be just where we are.
+            match body["offset"].as_u64() {
+                Some(0) => self.response = Response::default(),
+                offset => self.response.lost |= offset != Some(self.response.events),
+            }
+            self.response.http = sse::Parser::default();
+        } else {
+            let sent = &body["messages"][0];
+            if sent["id"].is_string() && !self.tie(sent) {
+                return false;
+            }
+            self.saw_request = true;
+            self.response = Response::default();
+        }
+        self.response.open = Some(id);
+        true
+    }
+
+    fn tie(&mut self, message: &Value) -> bool {
+        let Some(id) = message["id"].as_str() else { return false };
+        if self.message.is_none()
+            && !self.earlier.iter().any(|earlier| earlier == id)
+            && resembles(self.prompt, &text_of(message))
+        {
+            self.message = Some(id.to_owned());
+        }
+        self.message() == Some(id)
+    }
+
+    /// The socket carries every chat of the account, and may send an item twice.
+    fn frame(&mut self, text: &str) -> bool {
+        if !self.response.topics.iter().any(|topic| text.contains(topic)) {
+            return false;
+        }
+        let frame = parse(text);
+        let envelopes = frame.as_array().map_or(std::slice::from_ref(&frame), Vec::as_slice);
+        for envelope in envelopes {
+            let reply = &envelope["reply"];
+            for missed in reply["catchups"].as_array().into_iter().flatten() {
+                let topic = missed.get("topic_id").unwrap_or(&reply["topic_id"]);
+                self.item(topic, &missed["payload"]);
+            }
+            self.item(&envelope["topic_id"], &envelope["payload"]);
+        }
+        true
+    }
+
+    fn item(&mut self, topic: &Value, payload: &Value) {
+        if !self.response.topics.iter().any(|ours| topic == ours) {
+            return;
+        }
+        let item = &payload["payload"];
+        let is_end = |kind: &Value| kind == "done" || kind == "conversation-turn-complete";
+        self.response.ended |= is_end(&item["type"]) || is_end(&payload["type"]);
+        if let (Some(id), Some(encoded)) = (item["stream_item_id"].as_str(), item["encoded_item"].as_str())
+            && self.response.socket_items.insert(id.to_owned())
+        {
+            for data in sse::Parser::default().feed(&format!("{encoded}\n\n")) {
+                self.event(&data, true);
+            }
+        }
+    }
+
+    fn event(&mut self, data: &str, from_socket: bool) {
+        if data == "[DONE]" {
+            self.response.ended |= from_socket || self.response.topics.is_empty();
+            return;
+        }
+        let event = parse(data);
+        let conversation = event.get("conversation_id").unwrap_or(&event["v"]["conversation_id"]);
+        if let Some(id) = conversation.as_str().filter(|id| is_lasting_id(id)) {
+            self.conversation = Some(id.to_owned());
+        }
+        let response = &mut self.response;
+        match event["type"].as_str() {
+            Some("input_message") => drop(self.tie(&event["input_message"])),
+            Some("message_stream_complete") => response.ended = true,
+            Some("error") => response.error = true,
+            Some("server_ste_metadata") => {
+                response.model = event["metadata"]["model_slug"].as_str().map(str::to_owned);
+            }
+            Some("stream_handoff") => {
+                let options = event["options"].as_array().into_iter().flatten();
+                response.topics.extend(options.filter_map(|it| Some(it["topic_id"].as_str()?.into())));
+            }
+            // Among these is the resume token, which is dropped unread.
+            Some(_) => {}
+            None if event.is_string() => response.lost |= event != "v1",
+            None if !event["error"].is_null() => response.error = true,
+            None => response.lost |= response.slots.apply(event).is_none(),
+        }
+    }
+
+    fn is_understood(&self) -> bool {
+        self.message.is_some() && !self.response.lost
+    }
+
+    fn messages(&self) -> impl Iterator<Item = &Value> {
+        let is_new = |message: &&Value| !self.earlier.iter().any(|id| message["id"] == *id);
+        self.response.slots.trees().map(|tree| &tree["message"]).filter(is_new)
+    }
+
+    fn answers(&self) -> impl Iterator<Item = &Value> {
+        self.messages().filter(|message| is_answer(message))
+    }
+
+    fn terminal(&self) -> Option<&Value> {
+        let is_finished = |answer: &Value| answer["status"] == "finished_successfully";
+        let terminal = self.answers().filter(|answer| answer["end_turn"] == true).last();
+        terminal.filter(|_| self.answers().all(is_finished))
+    }
+
+    fn markup<'r>(&'r self, generation: &'r Generation, answer: &'r Value) -> markup::Rules<'r> {
+        let references = answer["metadata"]["content_references"].as_array();
+        markup::Rules { stream: self.rules, generation, references: references.map_or(&[], |it| it) }
+    }
+}
+
+fn is_answer(message: &Value) -> bool {
+    let metadata = &message["metadata"];
+    message["author"]["role"] == "assistant"
+        && message["recipient"] == "all"
+        && matches!(message["content"]["content_type"].as_str(), Some("text" | "multimodal_text"))
+        && matches!(message["channel"].as_str(), None | Some("final"))
+        && metadata["is_visually_hidden_from_conversation"] != true
+        && metadata["is_thinking_preamble_message"] != true
+}
+
+fn text_of(message: &Value) -> std::borrow::Cow<'_, str> {
+    match message["content"]["parts"].as_array().map(Vec::as_slice).unwrap_or_default() {
+        [Value::String(only)] => only.into(),
+        parts => parts.iter().filter_map(Value::as_str).collect(),
+    }
+}
+
+/// The id goes into an address, so nothing else may pass for one.
+fn is_lasting_id(id: &str) -> bool {
+    !id.is_empty() && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
+}
+
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}

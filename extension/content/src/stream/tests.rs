@@ -1,0 +1,245 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+
+const PROMPT: &str = "USER\nname two words";
+const TOPIC: &str = "conversation-turn-1";
+
+fn generation() -> &'static Generation {
+    &crate::built_in_profile().generations["shell"]
+}
+
+fn sent(earlier: &[String]) -> StreamReader<'_> {
+    let mut reader = StreamReader::new(&crate::built_in_profile().stream, PROMPT, earlier);
+    let body = json!({"messages": [{"id": "ours", "content": {"parts": [PROMPT]}}]}).to_string();
+    reader.feed(Signal::Request { id: 1, path: "/backend-api/f/conversation".into(), body });
+    reader
+}
+
+fn sse(events: &[Value]) -> String {
+    events.iter().map(|event| format!("event: delta\r\ndata: {event}\r\n\r\n: ping\n\n")).collect()
+}
+
+fn add(slot: u64, changes: Value) -> Value {
+    let mut message = json!({
+        "id": format!("m{slot}"), "author": {"role": "assistant"}, "recipient": "all",
+        "channel": "final", "status": "in_progress", "metadata": {},
+        "content": {"content_type": "text", "parts": [""]},
+    });
+    message.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    json!({"p": "", "o": "add", "c": slot, "v": {"conversation_id": "abc-1", "message": message}})
+}
+
+fn append(slot: u64, text: &str) -> Value {
+    json!({"p": "/message/content/parts/0", "o": "append", "c": slot, "v": text})
+}
+
+fn finish(slot: u64, end_turn: bool) -> Value {
+    json!({"p": "", "o": "patch", "c": slot, "v": [
+        {"p": "/message/status", "o": "replace", "v": "finished_successfully"},
+        {"p": "/message/end_turn", "o": "replace", "v": end_turn},
+    ]})
+}
+
+fn complete() -> Value {
+    json!({"type": "message_stream_complete"})
+}
+
+fn outcome(reader: &StreamReader) -> Option<Result<String, Cause>> {
+    reader.outcome(generation()).map(|outcome| match outcome {
+        Ok(Reply { body: Body::Markdown(text) | Body::Html(text), .. }) => Ok(text),
+        Err(fault) => Err(fault.cause),
+    })
+}
+
+#[track_caller]
+fn check(events: &[Value], expected: Option<Result<&str, Cause>>) {
+    let earlier = ["old".to_owned()];
+    let mut reader = sent(&earlier);
+    for letter in sse(events).chars() {
+        reader.feed(Signal::Data { id: 1, text: letter.into() });
+    }
+    reader.feed(Signal::End { id: 1 });
+    assert_eq!(outcome(&reader), expected.map(|result| result.map(str::to_owned)));
+}
+
+/// Streams `raw` a letter at a time. What is given live must lead up to the answer.
+fn cleaned(raw: &str, references: Value) -> Option<String> {
+    let mut reader = sent(&[]);
+    let mut live = String::new();
+    let references = json!({"p": "/message/metadata/content_references", "o": "append", "v": references});
+    let letters = raw.chars().map(|letter| append(0, &letter.to_string()));
+    for event in [add(0, json!({}))].into_iter().chain(letters).chain([references]) {
+        reader.feed(Signal::Data { id: 1, text: sse(&[event]) });
+        if let Some((from, text)) = reader.new_text(generation()) {
+            assert_eq!(from, live.len());
+            live += &text;
+        }
+    }
+    reader.feed(Signal::Data { id: 1, text: sse(&[finish(0, true), complete()]) });
+    let answer = outcome(&reader).unwrap().ok();
+    assert!(answer.clone().unwrap_or_default().starts_with(&live), "{live:?} is not in {answer:?}");
+    answer
+}
+
+#[test]
+fn omitted_fields_carry_over_and_slots_interleave() {
+    let thoughts = json!({"content": {"content_type": "thoughts", "parts": [""]}});
+    let events = [
+        add(0, thoughts),
+        add(1, json!({"channel": "commentary"})),
+        add(2, json!({})),
+        append(2, "Two "),
+        json!({"c": 1, "v": "Let me see."}),
+        json!({"c": 2, "v": "wor"}),
+        json!({"v": "ds"}),
+        finish(2, true),
+        complete(),
+    ];
+    check(&events, Some(Ok("Two words")));
+}
+
+#[test]
+fn hidden_preamble_and_echoed_messages_are_no_answer() {
+    let done = |mut changes: Value| {
+        changes["status"] = "finished_successfully".into();
+        changes["end_turn"] = true.into();
+        changes["content"] = json!({"content_type": "text", "parts": ["no"]});
+        changes
+    };
+    for changes in [
+        json!({"id": "old"}),
+        json!({"author": {"role": "user"}}),
+        json!({"recipient": "web.run"}),
+        json!({"metadata": {"is_thinking_preamble_message": true}}),
+        json!({"metadata": {"is_visually_hidden_from_conversation": true}}),
+    ] {
+        check(&[add(0, done(changes)), complete()], None);
+    }
+}
+
+#[test]
+fn several_finals_are_joined() {
+    let first = [add(0, json!({})), append(0, "One"), finish(0, false)];
+    let second = [add(1, json!({})), append(1, "Two"), finish(1, true)];
+    check(&[&first[..], &second].concat(), Some(Ok("One\n\nTwo")));
+    check(&[&first[..], &[complete()]].concat(), None);
+}
+
+#[test]
+fn what_is_cut_or_not_understood_is_never_an_answer() {
+    let start = [add(0, json!({})), append(0, "Half")];
+    let with = |event: Value| [&start[..], &[event, finish(0, true), complete()]].concat();
+    check(&start, None);
+    check(&with(json!({"o": "splice", "v": "x"})), None);
+    check(&with(json!({"c": 9, "v": "x"})), None);
+    check(&with(json!({"words": "x"})), None);
+    check(&with(json!("v2")), None);
+    check(&with(json!({"error": "Something went wrong"})), Some(Err(Cause::SiteError)));
+    let stopped = json!({"p": "/message/metadata", "v": {"finish_details": {"type": "interrupted"}}});
+    check(&with(stopped), Some(Err(Cause::Interrupted)));
+    check(&with(json!({"o": "truncate", "v": 2})), Some(Ok("Ha")));
+    check(&with(json!({"o": "replace", "v": "Whole"})), Some(Ok("Whole")));
+}
+
+#[test]
+fn someone_elses_message_is_not_followed() {
+    let mut reader = StreamReader::new(&crate::built_in_profile().stream, "another prompt", &[]);
+    let body = json!({"messages": [{"id": "x", "content": {"parts": [PROMPT]}}]}).to_string();
+    assert!(!reader.feed(Signal::Request { id: 1, path: "/backend-api/f/conversation".into(), body }));
+    let text = sse(&[add(0, json!({})), append(0, "no"), finish(0, true), complete()]);
+    assert!(!reader.feed(Signal::Data { id: 1, text }));
+    assert_eq!(outcome(&reader), None);
+}
+
+#[test]
+fn a_resumed_stream_is_trusted_only_from_where_it_broke() {
+    for (offset, expected) in [(2, Some(Ok("Two words".into()))), (1, None), (3, None)] {
+        let mut reader = sent(&[]);
+        let text = sse(&[add(0, json!({})), append(0, "Two ")]) + "data: {\"v\":\"wo";
+        reader.feed(Signal::Data { id: 1, text });
+        reader.feed(Signal::End { id: 1 });
+        let (path, body) = ("/backend-api/f/conversation/resume".into(), json!({"offset": offset}));
+        reader.feed(Signal::Request { id: 2, path, body: body.to_string() });
+        let text = sse(&[json!({"v": "words"}), finish(0, true), complete()]);
+        reader.feed(Signal::Data { id: 2, text });
+        assert_eq!(outcome(&reader), expected);
+    }
+}
+
+#[test]
+fn the_socket_takes_over_with_repeats_and_other_chats() {
+    let item = |topic: &str, id: &str, event: Value| {
+        let item = json!({"type": "stream-item", "stream_item_id": id, "encoded_item": sse(&[event])});
+        json!({"topic_id": topic, "payload": {"type": "conversation-turn-stream", "payload": item}})
+    };
+    let mut reader = sent(&[]);
+    let handoff = json!({"type": "stream_handoff", "options": [{"topic_id": TOPIC}]});
+    reader.feed(Signal::Data { id: 1, text: sse(&[handoff]) + "data: [DONE]\n\n" });
+    reader.feed(Signal::End { id: 1 });
+    let missed = [item(TOPIC, "a", add(0, json!({}))), item(TOPIC, "b", append(0, "Two "))];
+    for frame in [
+        json!([{"reply": {"topic_id": TOPIC, "catchups": missed}}]),
+        json!([item("conversation-turn-10", "x", append(0, "other")), missed[1]]),
+        item(TOPIC, "c", append(0, "words")),
+        item(TOPIC, "d", finish(0, true)),
+    ] {
+        reader.feed(Signal::Frame(frame.to_string()));
+        assert_eq!(outcome(&reader), None);
+    }
+    let done = json!({"topic_id": TOPIC, "payload": {"payload": {"type": "done"}}});
+    reader.feed(Signal::Frame(done.to_string()));
+    assert_eq!(outcome(&reader), Some(Ok("Two words".into())));
+    assert_eq!(reader.conversation(), Some("abc-1"));
+}
+
+#[test]
+fn markup_goes_and_code_stays() {
+    for (raw, expected) in [
+        ("<box gap={2}>\n<text size=\"lg\">Hi</text>\n</box>\n", "Hi"),
+        ("{@body const a = {b: 1}}{#if a > 0}Yes{/if}", "Yes"),
+        ("<escape>{\"a\": \"<box>\"}</escape>", "{\"a\": \"<box>\"}"),
+        ("<escape>```json\n{}\n```</escape>", "```json\n{}\n```"),
+        (":::writing{variant=\"document\" id=\"1\"}\nDear Ada\n:::\n\nSent.", "Dear Ada\n\nSent."),
+        ("\u{e200}entity\u{e202}[\"city\",\"Oslo\"]\u{e201} is north.", "Oslo is north."),
+        ("Sure.\u{e200}cite\u{e202}turn9search9\u{e201}", "Sure."),
+    ] {
+        assert_eq!(cleaned(raw, json!([])).unwrap(), expected);
+    }
+    for untouched in [
+        "Use `<text>` or ``a ` <box>``, when a < b and {c}: see <boxes>.\n",
+        "````svelte\n```\n{#if a}<text>b</text>{/if}\n:::writing\n````",
+        "1. ```xml\n   <box>\n   ```\n:::note\nan icon \u{e200} \u{e201}\n:::",
+    ] {
+        assert_eq!(cleaned(untouched, json!([])).unwrap(), untouched);
+    }
+}
+
+#[test]
+fn citations_become_links_that_cannot_break_json() {
+    let marker = "\u{e200}cite\u{e202}turn0search1\u{e201}";
+    let source = json!({"attribution": "A \"B\" [c]", "url": "https://a.example/x_(y)"});
+    let references = json!([{"matched_text": marker, "items": [source]}]);
+    let link = "([A B c](https://a.example/x_%28y%29))";
+    for marker in [marker, ":chatgpt-content-reference{index=\"0\"}"] {
+        let answer = cleaned(&format!("So {marker}."), references.clone());
+        assert_eq!(answer.unwrap(), format!("So {link}."));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn live_text_always_leads_up_to_the_answer(
+        pieces in prop::collection::vec(prop::sample::select(&[
+            "a", " ", "\n", "é", "`", "```", "~~~", "<", ">", "<box>", "</text>", "<escape>",
+            "</escape>", "{", "}", "{#if ", ":::", ":::writing", "- ", "\\", "\u{e200}",
+            "\u{e201}", "\u{e202}",
+        ][..]), 0..24),
+    ) {
+        cleaned(&pieces.concat(), json!([]));
+    }
+}

@@ -1,0 +1,105 @@
+//! Waiting for the page to change. A hidden tab throttles timers and draws no frames, but it
+//! delivers mutations and events at once, so timers serve only as deadlines.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use gloo_events::EventListener;
+use gloo_timers::callback::Timeout;
+use solweb_wire::Fault;
+use wasm_bindgen::prelude::*;
+use web_sys::{EventTarget, MutationObserver, MutationObserverInit};
+
+use crate::dom;
+
+#[derive(Clone, Default)]
+pub struct Bell(Rc<(Cell<bool>, Cell<Option<Waker>>)>);
+
+impl Bell {
+    pub fn ring(&self) {
+        self.0.0.set(true);
+        self.0.1.take().into_iter().for_each(Waker::wake);
+    }
+
+    async fn rung(&self) {
+        poll_fn(|context| {
+            self.0.1.set(Some(context.waker().clone()));
+            if self.0.0.take() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+}
+
+/// Watches the page until it is dropped.
+pub struct Wake {
+    bell: Bell,
+    observer: MutationObserver,
+    _on_mutation: Closure<dyn Fn()>,
+    _listeners: [EventListener; 2],
+}
+
+impl Wake {
+    pub fn new() -> Self {
+        let bell = Bell::default();
+        let ringer = || {
+            let bell = bell.clone();
+            move || bell.ring()
+        };
+        let on_mutation = Closure::<dyn Fn()>::new(ringer());
+        let observer = MutationObserver::new(on_mutation.as_ref().unchecked_ref()).unwrap_throw();
+        let options = MutationObserverInit::new();
+        options.set_subtree(true);
+        options.set_child_list(true);
+        options.set_attributes(true);
+        options.set_character_data(true);
+        observer.observe_with_options(&dom::document(), &options).unwrap_throw();
+
+        let listen = |target: &EventTarget, kind| {
+            let ring = ringer();
+            EventListener::new(target, kind, move |_| ring())
+        };
+        let navigation = js_sys::Reflect::get(&dom::window(), &"navigation".into()).unwrap_throw();
+        let listeners = [
+            listen(navigation.unchecked_ref(), "currententrychange"),
+            listen(&dom::document(), "visibilitychange"),
+        ];
+        Self { bell, observer, _on_mutation: on_mutation, _listeners: listeners }
+    }
+
+    pub fn bell(&self) -> Bell {
+        self.bell.clone()
+    }
+
+    /// Returns when something may have changed, and at `deadline_ms` at the latest.
+    pub async fn changed(&self, deadline_ms: Option<f64>) {
+        let _timer = deadline_ms.map(|deadline| {
+            let bell = self.bell();
+            Timeout::new((deadline - dom::now_ms()).max(0.0) as u32 + 1, move || bell.ring())
+        });
+        self.bell.rung().await;
+    }
+
+    /// Gives what `find` finds, or None if it has found nothing within the limit.
+    pub async fn until<T>(
+        &self,
+        limit_ms: f64,
+        mut find: impl FnMut() -> Result<Option<T>, Fault>,
+    ) -> Result<Option<T>, Fault> {
+        let deadline = dom::now_ms() + limit_ms;
+        loop {
+            let found = find()?;
+            if found.is_some() || dom::now_ms() >= deadline {
+                return Ok(found);
+            }
+            self.changed(Some(deadline)).await;
+        }
+    }
+}
+
+impl Drop for Wake {
+    fn drop(&mut self) {
+        self.observer.disconnect();
+    }
+}

@@ -1,0 +1,21 @@
+import { ask, element, watch } from "./view.js";
+
+const form = element("form", HTMLFormElement);
+const address = element("address", HTMLInputElement);
+const secret = element("secret", HTMLInputElement);
+const forget = element("forget", HTMLButtonElement);
+
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  const { error } = await ask({ pair: { address: address.value, secret: secret.value } });
+  element("error", HTMLElement).textContent = error;
+};
+forget.onclick = async () => {
+  await ask("unpair");
+  form.reset();
+};
+
+await watch((view) => {
+  forget.hidden = view.address === null;
+  address.defaultValue = view.address ?? "";
+});

@@ -1,0 +1,61 @@
+// Runs in the page's own world and copies the page's response stream to the content script.
+// It makes no request and changes none. Until a turn in a managed tab arms it, it reads nothing.
+(() => {
+  /** @type {string[] | null} The paths to copy, while a turn is under way. */
+  let paths = null;
+  let requests = 0;
+
+  document.addEventListener("solweb-arm", (event) => {
+    paths = JSON.parse(/** @type {CustomEvent<string>} */ (event).detail);
+  });
+
+  /** @param {object} signal A `Signal` of extension/content/src/stream.rs. */
+  function emit(signal) {
+    if (paths) document.dispatchEvent(new CustomEvent("solweb-tap", { detail: JSON.stringify(signal) }));
+  }
+
+  /**
+   * @param {number} id
+   * @param {Response} response
+   */
+  async function copy(id, response) {
+    emit({ response: { id, status: response.status } });
+    const reader = response.clone().body?.getReader();
+    const decoder = new TextDecoder();
+    while (reader) {
+      const { done, value } = await reader.read();
+      if (done) return;
+      emit({ data: { id, text: decoder.decode(value, { stream: true }) } });
+    }
+  }
+
+  window.fetch = new Proxy(window.fetch, {
+    /** @param {Parameters<typeof fetch>} args */
+    apply(fetch, self, args) {
+      /** @type {Promise<Response>} */
+      const response = Reflect.apply(fetch, self, args);
+      if (!paths) return response;
+      const [input, init] = args;
+      const url = input instanceof Request ? input.url : String(input);
+      const path = URL.canParse(url, location.href) ? new URL(url, location.href).pathname : "";
+      if (paths.includes(path)) {
+        const id = ++requests;
+        const end = () => emit({ end: { id } });
+        emit({ request: { id, path, body: typeof init?.body === "string" ? init.body : "" } });
+        response.then((response) => copy(id, response)).then(end, end);
+      }
+      return response;
+    },
+  });
+
+  window.WebSocket = new Proxy(window.WebSocket, {
+    construct(WebSocket, args, target) {
+      /** @type {WebSocket} */
+      const socket = Reflect.construct(WebSocket, args, target);
+      socket.addEventListener("message", ({ data }) => {
+        if (typeof data === "string") emit({ frame: data });
+      });
+      return socket;
+    },
+  });
+})();

@@ -1,0 +1,50 @@
+//! Everything that happens goes through one queue, so that no two handlers ever interleave.
+
+use std::cell::{Cell, OnceCell};
+
+use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use wasm_bindgen::JsValue;
+
+use crate::chrome::TabId;
+use crate::view::Request;
+
+/// Names one port or socket. What an older one still says is ignored.
+pub type Channel = u32;
+
+pub enum Input {
+    Link(Channel, LinkInput),
+    Reconnect,
+    PageLoaded(TabId),
+    PageSaid(Channel, JsValue),
+    PageClosed(Channel),
+    TabSettled(TabId),
+    TabRemoved(TabId),
+    Ask(Request, js_sys::Function),
+}
+
+pub enum LinkInput {
+    Opened,
+    Message(String),
+    /// With the browser's reason, where it gives one.
+    Closed(Option<String>),
+}
+
+thread_local! {
+    static INBOX: OnceCell<UnboundedSender<Input>> = const { OnceCell::new() };
+    static LAST_CHANNEL: Cell<Channel> = const { Cell::new(0) };
+}
+
+pub fn open() -> UnboundedReceiver<Input> {
+    let (sender, receiver) = unbounded();
+    INBOX.with(|inbox| drop(inbox.set(sender)));
+    receiver
+}
+
+pub fn post(input: Input) {
+    INBOX.with(|inbox| drop(inbox.get().map(|inbox| inbox.unbounded_send(input))));
+}
+
+pub fn new_channel() -> Channel {
+    LAST_CHANNEL.set(LAST_CHANNEL.get() + 1);
+    LAST_CHANNEL.get()
+}

@@ -1,0 +1,44 @@
+//! The service worker: it keeps the link to the host and the tabs, and passes orders and reports
+//! between them. It knows nothing of the page's markup.
+
+mod chrome;
+mod inbox;
+mod link;
+mod settings;
+mod tabs;
+mod transport;
+mod view;
+mod worker;
+
+use wasm_bindgen::prelude::*;
+
+use crate::chrome::TabId;
+use crate::inbox::Input;
+
+#[wasm_bindgen(start)]
+fn start() {
+    wasm_bindgen_futures::spawn_local(worker::run(inbox::open()));
+}
+
+/// A request from the popup or the options page, which gets a view in return.
+#[wasm_bindgen]
+pub fn ask(request: &str, respond: js_sys::Function) {
+    if let Ok(request) = serde_json::from_str(request) {
+        inbox::post(Input::Ask(request, respond));
+    }
+}
+
+#[wasm_bindgen]
+pub fn page_loaded(tab: TabId) {
+    inbox::post(Input::PageLoaded(tab));
+}
+
+#[wasm_bindgen]
+pub fn tab_settled(tab: TabId) {
+    inbox::post(Input::TabSettled(tab));
+}
+
+#[wasm_bindgen]
+pub fn tab_removed(tab: TabId) {
+    inbox::post(Input::TabRemoved(tab));
+}

@@ -1,0 +1,59 @@
+//! What the popup and the options page ask for, and what they are shown.
+
+use serde::{Deserialize, Serialize};
+use solweb_wire::{Action, Event};
+
+use crate::chrome::TabId;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    View,
+    Pause(bool),
+    Adopt(TabId),
+    Reconnect,
+    Pair { address: String, secret: String },
+    Unpair,
+}
+
+#[derive(Serialize)]
+pub struct View<'a> {
+    pub connected: bool,
+    pub paused: bool,
+    pub status: String,
+    pub advice: &'a str,
+    pub tabs: Vec<TabView>,
+    pub address: Option<&'a str>,
+    pub error: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct TabView {
+    pub id: TabId,
+    pub title: String,
+    pub activity: String,
+}
+
+pub const IDLE: &str = "Idle";
+pub const FREE: &str = "Free for a new chat";
+pub const LOADING: &str = "Loading";
+
+pub fn activity_of_order(action: &Action) -> &'static str {
+    match action {
+        Action::Prepare { .. } => "Typing",
+        Action::Send { .. } => "Sending",
+        Action::Capture { .. } => "Reading the reply",
+    }
+}
+
+pub fn activity_after(event: &Event) -> Option<String> {
+    match event {
+        Event::Prepared => Some("Ready to send".into()),
+        Event::Accepted { .. } => Some("Waiting for the reply".into()),
+        Event::Finished(_) => Some(IDLE.into()),
+        Event::NotSent(fault) | Event::Failed(fault) => {
+            Some(format!("Failed: {}", fault.cause.code().replace('_', " ")))
+        }
+        Event::Located { .. } | Event::Text { .. } | Event::Alive | Event::NeedsReload => None,
+    }
+}

@@ -1,0 +1,132 @@
+//! The worker's loop.
+
+use futures_channel::mpsc::UnboundedReceiver;
+use futures_util::StreamExt;
+use serde_json::json;
+use solweb_wire::{BrowserState, ToBrowser, ToHost};
+use wasm_bindgen::JsValue;
+
+use crate::chrome::{Storage, to_js};
+use crate::inbox::Input;
+use crate::link::Link;
+use crate::settings::{Settings, manual_pairing};
+use crate::tabs::Tabs;
+use crate::view::{Request, View};
+
+struct Worker {
+    settings: Settings,
+    link: Link,
+    tabs: Tabs,
+}
+
+pub async fn run(mut inbox: UnboundedReceiver<Input>) {
+    let mut worker = Worker {
+        settings: Storage::local().load().await,
+        link: Link::default(),
+        tabs: Storage::session().load().await,
+    };
+    worker.connect().await;
+    let mut saved = json!(null);
+    while let Some(input) = inbox.next().await {
+        if let Some(message) = worker.handle(input).await {
+            worker.link.send(&message);
+        }
+        // The next worker picks the tabs up from here, and open pages redraw when it changes.
+        let mut state = json!(worker.tabs);
+        state["shown"] = json!((worker.link.status(), worker.settings.paused));
+        if state != saved {
+            Storage::session().save(&state);
+            saved = state;
+        }
+    }
+}
+
+impl Worker {
+    async fn handle(&mut self, input: Input) -> Option<ToHost> {
+        match input {
+            Input::Link(channel, input) => {
+                let state = || BrowserState {
+                    tabs: self.tabs.conversations(),
+                    paused: self.settings.paused,
+                };
+                let message = self.link.handle(channel, input, state)?;
+                self.obey(message).await
+            }
+            Input::Reconnect => {
+                self.connect().await;
+                None
+            }
+            Input::PageLoaded(tab) => self.tabs.page_loaded(tab),
+            Input::PageSaid(channel, message) => self.tabs.page_said(channel, &message),
+            Input::PageClosed(channel) => self.tabs.page_closed(channel),
+            Input::TabSettled(tab) => self.tabs.settled(tab).await,
+            Input::TabRemoved(tab) => self.tabs.removed(tab),
+            Input::Ask(request, respond) => {
+                let error = self.grant(request).await.err();
+                // It fails only when the page that asked has closed.
+                drop(respond.call1(&JsValue::NULL, &to_js(&self.view(error).await)));
+                None
+            }
+        }
+    }
+
+    async fn obey(&mut self, message: ToBrowser) -> Option<ToHost> {
+        match message {
+            ToBrowser::Order { conversation, url, reload, order } => {
+                return self.tabs.order(conversation, &url, reload, order).await;
+            }
+            ToBrowser::Welcome { profile } => self.tabs.set_profile(profile),
+            ToBrowser::Release(conversation) => self.tabs.release(&conversation).await,
+            ToBrowser::Challenge { .. }
+            | ToBrowser::Refused(_)
+            | ToBrowser::Ping
+            | ToBrowser::Goodbye => {}
+        }
+        None
+    }
+
+    async fn grant(&mut self, request: Request) -> Result<(), &'static str> {
+        match request {
+            Request::View => return Ok(()),
+            Request::Pause(paused) => {
+                self.settings.paused = paused;
+                self.link.send(&ToHost::Paused(paused));
+            }
+            Request::Adopt(tab) => self.tabs.adopt(tab).await,
+            Request::Reconnect => self.connect().await,
+            Request::Pair { address, secret } => {
+                self.settings.manual = Some(manual_pairing(&address, &secret)?);
+                self.connect().await;
+            }
+            Request::Unpair => {
+                self.settings.manual = None;
+                self.connect().await;
+            }
+        }
+        Storage::local().save(&self.settings);
+        Ok(())
+    }
+
+    async fn connect(&mut self) {
+        self.link.connect(self.settings.pairing().await);
+    }
+
+    async fn view(&self, error: Option<&'static str>) -> View<'_> {
+        let paused = self.settings.paused;
+        let link = self.link.status();
+        let (status, advice) = match &link {
+            Ok(_) if paused => ("Paused".into(), "Requests wait. Replies under way are still read."),
+            Ok(transport) => (format!("Connected by {transport}"), ""),
+            Err(trouble) => ("Not connected".into(), *trouble),
+        };
+        View {
+            connected: link.is_ok(),
+            paused,
+            status,
+            advice,
+            tabs: self.tabs.views().await,
+            address: self.settings.manual.as_ref().map(|pairing| pairing.address.as_str()),
+            error,
+        }
+    }
+}
