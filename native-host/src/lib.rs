@@ -1,0 +1,4 @@
+//! Native messaging: the relay between a browser's stdio and the host, and its registration.
+
+pub mod registration;
+pub mod relay;

@@ -1,0 +1,210 @@
+//! Telling browsers where the native host is.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use solweb_wire::{EXTENSION_ID, NATIVE_HOST};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum System {
+    Linux,
+    MacOs,
+    Windows,
+}
+
+struct Browser {
+    name: &'static str,
+    /// Its user data, under the system's folder for that: on Linux, macOS and Windows.
+    folders: [&'static str; 3],
+    registry_key: &'static str,
+}
+
+const CHROME: Browser = Browser {
+    name: "Chrome",
+    folders: ["google-chrome", "Google/Chrome", r"Google\Chrome"],
+    registry_key: r"Google\Chrome",
+};
+
+const BROWSERS: [Browser; 4] = [
+    CHROME,
+    Browser {
+        name: "Edge",
+        folders: ["microsoft-edge", "Microsoft Edge", r"Microsoft\Edge"],
+        registry_key: r"Microsoft\Edge",
+    },
+    Browser { name: "Chromium", folders: ["chromium", "Chromium", "Chromium"], registry_key: "Chromium" },
+    Browser {
+        name: "Brave",
+        folders: ["BraveSoftware/Brave-Browser", "BraveSoftware/Brave-Browser", r"BraveSoftware\Brave-Browser"],
+        registry_key: r"BraveSoftware\Brave-Browser",
+    },
+];
+
+/// One place where a browser looks.
+#[derive(Debug, PartialEq)]
+pub struct Target {
+    pub browser: &'static str,
+    pub place: Place,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Place {
+    Manifest(PathBuf),
+    /// Under `HKEY_CURRENT_USER`. It names a manifest that lies beside the relay.
+    RegistryKey(String),
+}
+
+impl System {
+    pub const THIS: Self = if cfg!(windows) {
+        Self::Windows
+    } else if cfg!(target_os = "macos") {
+        Self::MacOs
+    } else {
+        Self::Linux
+    };
+
+    /// Where the browsers that have user data under `base` look.
+    pub fn targets(self, base: &Path) -> Vec<Target> {
+        let folder = |browser: &Browser| base.join(browser.folders[self as usize]);
+        let place = |browser: &Browser| match self {
+            Self::Windows => {
+                let key = browser.registry_key;
+                Place::RegistryKey(format!(r"Software\{key}\NativeMessagingHosts\{NATIVE_HOST}"))
+            }
+            Self::Linux | Self::MacOs => Target::in_profile(&folder(browser)).place,
+        };
+        let mut targets = Vec::new();
+        for browser in BROWSERS.iter().filter(|browser| folder(browser).is_dir()) {
+            targets.push(Target { browser: browser.name, place: place(browser) });
+            // Except on Linux, Brave looks where Chrome does.
+            if browser.name == "Brave" && self != Self::Linux && !folder(&CHROME).is_dir() {
+                targets.push(Target { browser: browser.name, place: place(&CHROME) });
+            }
+        }
+        targets
+    }
+}
+
+impl Target {
+    pub fn in_profile(user_data: &Path) -> Self {
+        let manifest = user_data.join("NativeMessagingHosts").join(manifest_name());
+        Self { browser: "the browser profile", place: Place::Manifest(manifest) }
+    }
+
+    pub fn register(&self, relay: &Path) -> Result<()> {
+        let manifest = json!({
+            "name": NATIVE_HOST,
+            "description": "Connects the solweb extension to its host",
+            "path": relay.to_str().context("the data folder's path is not valid Unicode")?,
+            "type": "stdio",
+            "allowed_origins": [format!("chrome-extension://{EXTENSION_ID}/")],
+        });
+        let path = self.manifest(relay);
+        let write = || {
+            path.parent().map(fs::create_dir_all).transpose()?;
+            fs::write(&path, format!("{manifest:#}\n"))?;
+            match &self.place {
+                Place::Manifest(_) => Ok(()),
+                Place::RegistryKey(key) => registry::set(key, &path),
+            }
+        };
+        write().with_context(|| format!("could not register with {} at {}", self.browser, self.place))
+    }
+
+    /// False when it was not registered, or is another data folder's.
+    pub fn unregister(&self, relay: &Path) -> Result<bool> {
+        let path = self.manifest(relay);
+        let removed = match &self.place {
+            Place::RegistryKey(key) => registry::remove_if(key, &path),
+            Place::Manifest(_) => {
+                let manifest = fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
+                match manifest.is_some_and(|manifest| manifest["path"].as_str() == relay.to_str()) {
+                    true => fs::remove_file(&path).map(|()| true),
+                    false => Ok(false),
+                }
+            }
+        };
+        removed.with_context(|| format!("could not remove {}", self.place))
+    }
+
+    fn manifest(&self, relay: &Path) -> PathBuf {
+        match &self.place {
+            Place::Manifest(path) => path.clone(),
+            Place::RegistryKey(_) => relay.with_file_name(manifest_name()),
+        }
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Manifest(path) => path.display().fmt(out),
+            Self::RegistryKey(key) => write!(out, r"HKCU\{key}"),
+        }
+    }
+}
+
+fn manifest_name() -> String {
+    format!("{NATIVE_HOST}.json")
+}
+
+#[cfg(windows)]
+mod registry {
+    use super::*;
+
+    pub fn set(key: &str, manifest: &Path) -> io::Result<()> {
+        winreg::HKCU.create_subkey(key)?.0.set_value("", &manifest.as_os_str())
+    }
+
+    pub fn remove_if(key: &str, manifest: &Path) -> io::Result<bool> {
+        let value = winreg::HKCU.open_subkey(key).and_then(|key| key.get_value::<String, _>(""));
+        if !value.is_ok_and(|value| Path::new(&value) == manifest) {
+            return Ok(false);
+        }
+        winreg::HKCU.delete_subkey(key).map(|()| true)
+    }
+}
+
+#[cfg(not(windows))]
+mod registry {
+    use super::*;
+
+    pub fn set(_key: &str, _manifest: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn remove_if(_key: &str, _manifest: &Path) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn places(system: System, installed: &[&str]) -> Vec<String> {
+        let base = tempfile::tempdir().unwrap();
+        installed.iter().for_each(|folder| fs::create_dir_all(base.path().join(folder)).unwrap());
+        let base_text = format!("{}/", base.path().display());
+        let targets = system.targets(base.path());
+        targets.iter().map(|target| target.place.to_string().replace(&base_text, "")).collect()
+    }
+
+    #[test]
+    fn on_macos_brave_is_also_registered_where_chrome_looks() {
+        assert_eq!(
+            places(System::MacOs, &["Microsoft Edge", "BraveSoftware/Brave-Browser"]),
+            ["Microsoft Edge", "BraveSoftware/Brave-Browser", "Google/Chrome"]
+                .map(|folder| format!("{folder}/NativeMessagingHosts/dev.solweb.host.json")),
+        );
+    }
+
+    #[test]
+    fn on_windows_each_browser_has_a_registry_key() {
+        let all = [r"Google\Chrome", r"Microsoft\Edge", "Chromium", r"BraveSoftware\Brave-Browser"];
+        let key = |vendor| format!(r"HKCU\Software\{vendor}\NativeMessagingHosts\dev.solweb.host");
+        assert_eq!(places(System::Windows, &all), all.map(key));
+    }
+}

@@ -1,0 +1,91 @@
+//! Carries messages between the browser's stdio and the host's WebSocket, without reading them.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use futures_util::{SinkExt, StreamExt};
+use solweb_wire::{LINK_PATH, chunk};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::{Bytes, Message};
+use tokio_tungstenite::tungstenite::client::ClientRequestBuilder;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
+use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
+
+const START_LIMIT: Duration = Duration::from_secs(10);
+const START_CHECK: Duration = Duration::from_millis(20);
+const RETURN_CHECK: Duration = Duration::from_millis(500);
+
+type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+pub trait Host {
+    /// Where the host listens, if it is running.
+    fn port(&self) -> Option<u16>;
+    fn start(&self) -> Result<()>;
+}
+
+/// Returns when either side goes away. `origin` is the one that the browser passed.
+pub async fn run(host: &impl Host, origin: &str) -> Result<()> {
+    let codec = || LengthDelimitedCodec::builder().native_endian().new_codec();
+    let mut from_browser = FramedRead::new(tokio::io::stdin(), codec());
+    let mut to_browser = FramedWrite::new(tokio::io::stdout(), codec());
+    let (mut to_host, mut from_host) = connect(host, origin).await?.split();
+
+    let upward = async {
+        let mut joiner = chunk::Joiner::default();
+        while let Some(frame) = from_browser.next().await {
+            if let Some(text) = joiner.push(&serde_json::from_slice(&frame?)?) {
+                // A closed socket is the other direction's to deal with.
+                drop(to_host.send(Message::text(text)).await);
+            }
+        }
+        anyhow::Ok(())
+    };
+    let downward = async {
+        while let Some(Ok(message)) = from_host.next().await {
+            match message {
+                Message::Text(text) => {
+                    for piece in chunk::split(&text) {
+                        to_browser.send(Bytes::from(serde_json::to_vec(&piece)?)).await?;
+                    }
+                }
+                // The host was stopped on purpose. Ending now would bring a new relay, which
+                // would start it again.
+                Message::Close(Some(_)) => wait_for_return(host).await,
+                _ => {}
+            }
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        ended = upward => ended,
+        ended = downward => ended,
+    }
+}
+
+async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
+    if host.port().is_none() {
+        host.start()?;
+    }
+    let deadline = Instant::now() + START_LIMIT;
+    let port = loop {
+        match host.port() {
+            Some(port) => break port,
+            None if Instant::now() > deadline => bail!("the host did not start; run `solweb serve` to see why"),
+            None => tokio::time::sleep(START_CHECK).await,
+        }
+    };
+    let request = ClientRequestBuilder::new(format!("ws://127.0.0.1:{port}{LINK_PATH}").parse()?)
+        .with_header("Origin", origin.trim_end_matches('/'));
+    let no_delay = true;
+    let connected = tokio_tungstenite::connect_async_with_config(request, None, no_delay).await;
+    Ok(connected.context("could not connect to the host")?.0)
+}
+
+async fn wait_for_return(host: &impl Host) {
+    loop {
+        tokio::time::sleep(RETURN_CHECK).await;
+        if host.port().is_some() {
+            return;
+        }
+    }
+}
