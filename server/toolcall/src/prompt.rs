@@ -1,0 +1,108 @@
+//! The three messages that are ever typed: an opening, a follow-up and a correction.
+
+use std::time::Duration;
+
+use similar::{ChangeTag, TextDiff};
+
+use crate::blocks::{headed, word};
+use crate::{Block, Offer, Tool, Violation, contract};
+
+/// Past this the difference is coarser, but still right.
+const DIFF_TIME: Duration = Duration::from_millis(200);
+
+/// A conversation's first message, with all of the history.
+pub fn opening(offer: &Offer, system: &str, history: &[Block]) -> String {
+    let has_tools = !offer.tools.is_empty();
+    let mut parts = Vec::new();
+    if has_tools {
+        parts.extend([contract::IN_FULL.into(), contract::tool_list("TOOLS", &offer.tools)]);
+    }
+    if !system.is_empty() {
+        parts.push(Block::System(system).to_string());
+    }
+    parts.extend(history.iter().map(Block::to_string));
+    if has_tools {
+        parts.push(contract::again(offer));
+    } else if history.iter().any(|block| matches!(block, Block::Assistant(_) | Block::Call { .. })) {
+        parts.push("NOTE\nWrite the assistant's next reply to this conversation, with no header.".into());
+    }
+    parts.join("\n\n")
+}
+
+/// A later message: only what the conversation has not been told.
+pub struct FollowUp<'a> {
+    pub offer: &'a Offer,
+    pub system: &'a str,
+    pub told_tools: &'a [Tool],
+    pub told_system: &'a str,
+    /// The client has dropped the last message and its reply.
+    pub rewound: bool,
+    pub news: &'a [Block<'a>],
+}
+
+impl FollowUp<'_> {
+    pub fn render(&self) -> String {
+        let mut parts = Vec::new();
+        if self.rewound {
+            parts.push(
+                "NOTE\nThe last exchange was withdrawn. Disregard that message and your reply to \
+                 it, and go on from the reply before."
+                    .into(),
+            );
+        }
+        parts.extend(self.tool_changes());
+        parts.extend(system_changes(self.told_system, self.system));
+        parts.extend(self.news.iter().map(Block::to_string));
+        if !self.offer.tools.is_empty() {
+            parts.push(contract::reminder(self.offer));
+        }
+        parts.join("\n\n")
+    }
+
+    fn tool_changes(&self) -> Vec<String> {
+        let (told, tools) = (self.told_tools, &self.offer.tools);
+        match (told.is_empty(), tools.is_empty()) {
+            (true, true) => return Vec::new(),
+            (true, false) => return vec![contract::IN_FULL.into(), contract::tool_list("TOOLS", tools)],
+            (false, true) => return vec![contract::WITHDRAWN.into()],
+            (false, false) => {}
+        }
+        let mut parts = Vec::new();
+        let gone = told.iter().filter(|tool| self.offer.tool(&tool.name).is_none());
+        let gone: Vec<_> = gone.map(|tool| word(&tool.name)).collect();
+        if !gone.is_empty() {
+            parts.push(headed("TOOLS REMOVED", &gone.join(", ")));
+        }
+        let changed: Vec<_> = tools.iter().filter(|tool| !told.contains(tool)).collect();
+        if !changed.is_empty() {
+            parts.push(contract::tool_list("TOOLS ADDED OR CHANGED", changed));
+        }
+        parts
+    }
+}
+
+pub fn correction(offer: &Offer, violation: &Violation) -> String {
+    let text = format!("Nothing was run. {violation} {}", violation.advice());
+    format!("{}\n\n{}", headed("CORRECTION", &text), contract::reminder(offer))
+}
+
+fn system_changes(old: &str, new: &str) -> Vec<String> {
+    if old == new {
+        return Vec::new();
+    }
+    let (old_lines, new_lines): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old_lines, &new_lines);
+    let lines = |tag| {
+        let changes = diff.iter_all_changes().filter(|change| change.tag() == tag);
+        changes.map(|change| change.value()).collect::<Vec<_>>().join("\n")
+    };
+    let (removed, added) = (lines(ChangeTag::Delete), lines(ChangeTag::Insert));
+    if !new.is_empty() && removed.len() + added.len() >= new.len() {
+        return vec![headed("SYSTEM REPLACED", new)];
+    }
+    [("SYSTEM LINES REMOVED", removed), ("SYSTEM LINES ADDED", added)]
+        .iter()
+        .filter(|(_, text)| !text.trim().is_empty())
+        .map(|(header, text)| headed(header, text.trim_matches('\n')))
+        .collect()
+}
