@@ -1,0 +1,81 @@
+//! The normal form of a history.
+//!
+//! Clients change what they have already sent: they move cache markers, reshape content, rewrite
+//! a call's arguments and even its name. So a call is its id, a result is its call's id, text is
+//! its role and trimmed text, and reminders, system text and tools are left out.
+
+use sha2::{Digest as _, Sha256};
+use solweb_wire::encode;
+
+use crate::request::{Completion, Item, Request};
+
+pub type Digest = [u8; 32];
+
+/// Of a history up to some item.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    pub loose: Digest,
+    /// Also covers the text of results.
+    pub strict: Digest,
+}
+
+pub struct Identity {
+    /// Where a reply of ours could end: the number of items so far, and their mark.
+    pub reply_ends: Vec<(usize, Mark)>,
+    whole: Mark,
+    /// Equal for a retry, and for nothing else.
+    pub key: Digest,
+    /// The key without the reminders at the end. After an empty reply, Claude Code adds one.
+    pub key_before_nudge: Digest,
+}
+
+impl Identity {
+    pub fn of(request: &Request) -> Self {
+        let terms = encode(&(&request.session, request.effort, &request.offer));
+        let mut notes = digest(&[terms.as_bytes(), request.system.as_bytes()]);
+        let mut notes_before_nudge = notes;
+        let mut whole = Mark::default();
+        let mut reply_ends = Vec::new();
+        for (index, item) in request.items.iter().enumerate() {
+            whole = whole.then(item);
+            if let Some(note) = item.note() {
+                notes = digest(&[&notes, note.as_bytes()]);
+            }
+            if !matches!(item, Item::Reminder(_)) {
+                notes_before_nudge = notes;
+            }
+            if item.is_from_model() && !request.items.get(index + 1).is_some_and(Item::is_from_model) {
+                reply_ends.push((index + 1, whole));
+            }
+        }
+        let key = |notes: Digest| digest(&[&whole.strict, &notes]);
+        Self { reply_ends, whole, key: key(notes), key_before_nudge: key(notes_before_nudge) }
+    }
+
+    pub fn with_reply(&self, reply: &Completion) -> Mark {
+        reply.items().fold(self.whole, |mark, item| mark.then(&item))
+    }
+}
+
+impl Mark {
+    fn then(self, item: &Item) -> Self {
+        let (kind, atom, detail) = match item {
+            Item::System(_) | Item::Reminder(_) => return self,
+            Item::User(text) => ("user", text.trim(), ""),
+            Item::Assistant(text) => ("assistant", text.trim(), ""),
+            Item::Call(call) => ("call", call.id.as_str(), ""),
+            Item::Result { id, content } => ("result", id.as_str(), content.trim()),
+        };
+        let loose = digest(&[&self.loose, kind.as_bytes(), atom.as_bytes()]);
+        Self { loose, strict: digest(&[&self.strict, &loose, detail.as_bytes()]) }
+    }
+}
+
+pub fn digest(parts: &[&[u8]]) -> Digest {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    hash.finalize().into()
+}

@@ -1,0 +1,167 @@
+//! The one request and the one reply that every dialect is translated to and from.
+
+use std::collections::HashMap;
+
+use axum::http::HeaderMap;
+use serde::{Deserialize, Serialize};
+use solweb_toolcall::{Block, Message, Offer};
+use solweb_wire::{Effort, TurnId};
+
+use crate::{Code, Error};
+
+const MODEL_PREFIX: &str = "sol-web-";
+/// Claude Code starts its system text with this line, which can change on every request.
+const BILLING_LINE: &str = "x-anthropic-billing-header:";
+/// Together these tell a session, or one of its sub-agents, from a twin.
+const SESSION_HEADERS: [&str; 4] =
+    ["x-claude-code-session-id", "x-claude-code-agent-id", "x-session-id", "thread-id"];
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub effort: Effort,
+    pub system: String,
+    pub items: Vec<Item>,
+    pub offer: Offer,
+    /// Empty when the client gives none.
+    pub session: String,
+    /// A coding agent, as against a plain caller who may edit its history on purpose.
+    pub from_agent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item {
+    /// A system message in mid-history.
+    System(String),
+    /// Context that an agent slips into a user's turn.
+    Reminder(String),
+    User(String),
+    Assistant(String),
+    Call(Call),
+    Result { id: String, content: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// JSON.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub turn: TurnId,
+    pub content: String,
+    pub calls: Vec<Call>,
+}
+
+pub fn model_name(effort: Effort) -> String {
+    format!("{MODEL_PREFIX}{effort}")
+}
+
+impl Request {
+    pub fn new(model: &str, headers: &HeaderMap, offer: Offer) -> Result<Self, Error> {
+        let effort = Effort::ALL.into_iter().find(|effort| model_name(*effort) == model);
+        let effort = effort.ok_or_else(|| {
+            let known = Effort::ALL.map(model_name).join(", ");
+            Code::UnknownModel.because(format!("There is no model {model:?}. Use one of: {known}."))
+        })?;
+        let ids = SESSION_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
+        let session = ids.collect::<Vec<_>>().join("/");
+        let from_agent = !session.is_empty();
+        Ok(Self { effort, system: String::new(), items: Vec::new(), offer, session, from_agent })
+    }
+
+    pub fn push_system(&mut self, mut text: &str) {
+        if text.starts_with(BILLING_LINE) {
+            self.from_agent = true;
+            text = text.split_once('\n').map_or("", |(_, rest)| rest);
+        }
+        let text = text.trim_matches(['\r', '\n']);
+        match (text.trim().is_empty(), self.items.is_empty(), self.system.is_empty()) {
+            (true, ..) => {}
+            (_, false, _) => self.items.push(Item::System(text.into())),
+            (_, _, true) => self.system = text.into(),
+            (_, _, false) => self.system.extend(["\n\n", text]),
+        }
+    }
+
+    pub fn push_user(&mut self, text: String) {
+        let trimmed = text.trim();
+        let reminder = trimmed.strip_prefix("<system-reminder>").and_then(|rest| {
+            rest.split_once("</system-reminder>").filter(|(_, after)| after.is_empty())
+        });
+        if reminder.is_some() {
+            self.from_agent = true;
+            self.items.push(Item::Reminder(trimmed.into()));
+        } else if !trimmed.is_empty() {
+            self.items.push(Item::User(text));
+        }
+    }
+
+    pub fn push_assistant(&mut self, text: String) {
+        if !text.trim().is_empty() {
+            self.items.push(Item::Assistant(text));
+        }
+    }
+
+    /// One block for each item.
+    pub fn blocks(&self) -> Vec<Block<'_>> {
+        let mut names = HashMap::new();
+        let blocks = self.items.iter().map(|item| match item {
+            Item::System(text) => Block::System(text),
+            Item::Reminder(text) | Item::User(text) => Block::User(text),
+            Item::Assistant(text) => Block::Assistant(text),
+            Item::Call(Call { id, name, arguments }) => {
+                names.insert(id, name.as_str());
+                Block::Call { name, id, arguments }
+            }
+            Item::Result { id, content } => {
+                Block::Result { name: names.get(id).copied().unwrap_or("unknown"), id, content }
+            }
+        });
+        blocks.collect()
+    }
+
+    /// Whether it answers calls that this gateway made. Nobody asks that twice on purpose.
+    pub fn returns_our_results(&self) -> bool {
+        let mut tail = self.items.iter().rev().take_while(|item| !item.is_from_model());
+        tail.any(|item| matches!(item, Item::Result { id, .. } if is_our_call_id(id)))
+    }
+}
+
+impl Item {
+    pub fn is_from_model(&self) -> bool {
+        matches!(self, Self::Assistant(_) | Self::Call(_))
+    }
+
+    /// The text of an item that is delivered, but is no part of a history's identity.
+    pub fn note(&self) -> Option<&str> {
+        match self {
+            Self::System(text) | Self::Reminder(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+impl Completion {
+    pub fn new(turn: TurnId, message: Message) -> Self {
+        let calls = message.calls.into_iter().map(|call| {
+            let random = getrandom::u32().expect("the system has a source of randomness");
+            let id = format!("call_{turn}_{random:08x}");
+            Call { id, name: call.name, arguments: call.arguments.to_string() }
+        });
+        Self { turn, content: message.content, calls: calls.collect() }
+    }
+
+    /// How it will stand in the client's next request.
+    pub fn items(&self) -> impl Iterator<Item = Item> {
+        let text = Some(self.content.clone()).filter(|text| !text.trim().is_empty());
+        text.map(Item::Assistant).into_iter().chain(self.calls.iter().cloned().map(Item::Call))
+    }
+}
+
+fn is_our_call_id(id: &str) -> bool {
+    let parts = id.strip_prefix("call_").and_then(|rest| rest.split_once('_'));
+    parts.is_some_and(|(turn, random)| turn.parse::<TurnId>().is_ok() && random.len() == 8)
+}

@@ -1,0 +1,30 @@
+-- One API request and its reply.
+CREATE TABLE exchanges (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- A digest of the whole request. A retry has the same one.
+    key BLOB NOT NULL,
+    conversation TEXT NOT NULL,
+    -- The exchange whose reply this one follows.
+    parent INTEGER,
+    -- How many requests were given this exchange.
+    callers INTEGER NOT NULL DEFAULT 1,
+    delivered INTEGER NOT NULL DEFAULT 0,
+    -- Digests of the history with this reply at its end: without and with the text of results.
+    loose BLOB,
+    strict BLOB,
+    created_at INTEGER NOT NULL DEFAULT (unixepoch()),
+    -- An open exchange has only a prompt; an ended one has a reply or an error.
+    error TEXT,
+    reply TEXT,
+    prompt TEXT
+) STRICT;
+
+CREATE INDEX exchanges_by_key ON exchanges (key);
+CREATE INDEX exchanges_by_history ON exchanges (loose);
+CREATE INDEX exchanges_by_conversation ON exchanges (conversation);
+
+-- What a conversation has been told besides its history.
+CREATE TABLE briefings (
+    conversation TEXT PRIMARY KEY,
+    json TEXT NOT NULL
+) STRICT;

@@ -1,0 +1,86 @@
+//! One host to a data folder, and how other processes find it.
+//!
+//! The host holds a lock, which the system frees however it ends. It records its port and removes
+//! the record when it stops on purpose, so a record with no lock is that of a host that died.
+
+use std::fs::{self, File, TryLockError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::home::Home;
+
+const LOCK: &str = "host.lock";
+const PORT: &str = "host.port";
+const LOCK_CHECK: Duration = Duration::from_millis(10);
+/// A look at the lock holds it for a moment, and a host that was told to stop for a little longer.
+const CLAIM_LIMIT: Duration = Duration::from_millis(500);
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Instance<'a> {
+    home: &'a Home,
+    _lock: File,
+}
+
+impl<'a> Instance<'a> {
+    pub fn claim(home: &'a Home) -> Result<Self> {
+        let Some(lock) = lock_within(home, CLAIM_LIMIT)? else {
+            let at = recorded_port(home).map(|port| format!(" at http://127.0.0.1:{port}"));
+            bail!(
+                "a host is already running{} on the data folder {}. The browser starts one when \
+                 it needs it. Use that one, or end it with `solweb stop`.",
+                at.unwrap_or_default(),
+                home.root().display(),
+            );
+        };
+        let instance = Self { home, _lock: lock };
+        instance.withdraw();
+        Ok(instance)
+    }
+
+    pub fn announce(&self, port: u16) -> Result<()> {
+        self.home.write(PORT, port.to_string().as_bytes())
+    }
+
+    pub fn withdraw(&self) {
+        drop(fs::remove_file(self.home.path(PORT)));
+    }
+}
+
+pub fn running_port(home: &Home) -> Option<u16> {
+    let is_held = matches!(home.file(LOCK).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+    recorded_port(home).filter(|_| is_held)
+}
+
+/// Of the host that is running, or of one that died.
+pub fn recorded_port(home: &Home) -> Option<u16> {
+    home.read(PORT).ok()??.parse().ok()
+}
+
+pub fn stop(home: &Home) -> Result<()> {
+    let Some(port) = running_port(home) else {
+        println!("No host is running.");
+        return Ok(());
+    };
+    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(STOP_LIMIT));
+    ureq::Agent::from(config.build())
+        .post(format!("http://127.0.0.1:{port}/shutdown"))
+        .header("Authorization", format!("Bearer {}", home.token()?))
+        .send_empty()
+        .context("the host did not take the request to stop")?;
+    ensure!(lock_within(home, STOP_LIMIT)?.is_some(), "the host was told to stop, but is still running");
+    println!("The host has stopped.");
+    Ok(())
+}
+
+fn lock_within(home: &Home, limit: Duration) -> Result<Option<File>> {
+    let (file, deadline) = (home.file(LOCK)?, Instant::now() + limit);
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::WouldBlock) if Instant::now() > deadline => return Ok(None),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_CHECK),
+            Err(TryLockError::Error(error)) => return Err(error).context("could not lock the data folder"),
+        }
+    }
+}

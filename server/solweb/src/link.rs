@@ -1,0 +1,109 @@
+//! The host's end of the link to the extension. The native relay comes in here too.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use axum::extract::State;
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
+use axum::response::Response;
+use solweb_chat::{Chat, Link};
+use solweb_wire::pairing::{Handshake, Side};
+use solweb_wire::{Cause, Fault, PROTOCOL, ToBrowser, ToHost};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, timeout};
+
+use crate::home::random_hex;
+
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+/// A service worker is stopped after 30 s without traffic.
+const PING_EVERY: Duration = Duration::from_secs(20);
+const MOST_UNANSWERED_PINGS: u32 = 2;
+const LARGEST_MESSAGE: usize = 64 << 20;
+
+pub struct Door {
+    pub chat: Chat,
+    pub secret: String,
+    pub profile: serde_json::Value,
+    pub stopping: watch::Receiver<bool>,
+    /// Its channel closes when every link has said goodbye.
+    pub _open: mpsc::Sender<()>,
+}
+
+pub async fn accept(State(door): State<Arc<Door>>, upgrade: WebSocketUpgrade) -> Response {
+    let upgrade = upgrade.max_message_size(LARGEST_MESSAGE).max_frame_size(LARGEST_MESSAGE);
+    upgrade.on_upgrade(async move |mut socket| {
+        if let Err(error) = door.serve(&mut socket).await {
+            tracing::info!("the link to the browser ended: {error:#}");
+        }
+    })
+}
+
+impl Door {
+    async fn serve(&self, socket: &mut WebSocket) -> Result<()> {
+        let mut link = match timeout(HANDSHAKE_LIMIT, self.shake_hands(socket)).await?? {
+            Ok(link) => link,
+            Err(fault) => {
+                self.chat.note_refusal(fault.clone());
+                send(socket, &ToBrowser::Refused(fault.clone())).await?;
+                return Err(fault.into());
+            }
+        };
+        tracing::info!("a browser is connected");
+        send(socket, &ToBrowser::Welcome { profile: self.profile.clone() }).await?;
+        let mut stopping = self.stopping.clone();
+        let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut unanswered = 0;
+        while !*stopping.borrow_and_update() {
+            tokio::select! {
+                message = receive(socket) => {
+                    unanswered = 0;
+                    link.hear(message?);
+                }
+                Some(message) = link.outgoing.recv() => send(socket, &message).await?,
+                _ = pings.tick() => {
+                    unanswered += 1;
+                    anyhow::ensure!(unanswered <= MOST_UNANSWERED_PINGS, "it does not answer");
+                    send(socket, &ToBrowser::Ping).await?;
+                }
+                changed = stopping.changed() => changed?,
+            }
+        }
+        send(socket, &ToBrowser::Goodbye).await?;
+        let on_purpose = CloseFrame { code: close_code::AWAY, reason: "stopped".into() };
+        Ok(socket.send(Message::Close(Some(on_purpose))).await?)
+    }
+
+    async fn shake_hands(&self, socket: &mut WebSocket) -> Result<Result<Link, Fault>> {
+        let ToHost::Hello { protocol, nonce } = receive(socket).await? else { bail!("it did not say hello") };
+        if protocol != PROTOCOL {
+            let detail = format!("The extension speaks protocol {protocol}, and the host {PROTOCOL}.");
+            return Ok(Err(Cause::VersionMismatch.because(detail)));
+        }
+        let host_nonce = random_hex()?;
+        let handshake = Handshake { secret: &self.secret, browser_nonce: &nonce, host_nonce: &host_nonce };
+        let proof = handshake.proof(Side::Host);
+        send(socket, &ToBrowser::Challenge { nonce: host_nonce.clone(), proof }).await?;
+        // An extension with another secret finds our proof wrong, and hangs up.
+        Ok(match receive(socket).await {
+            Ok(ToHost::Proof { proof, state }) if handshake.verify(Side::Browser, &proof) => {
+                self.chat.connect(state)
+            }
+            _ => Err(Cause::PairingFailed.because("The extension does not have this host's pairing secret.")),
+        })
+    }
+}
+
+async fn send(socket: &mut WebSocket, message: &ToBrowser) -> Result<()> {
+    Ok(socket.send(Message::text(solweb_wire::encode(message))).await?)
+}
+
+async fn receive(socket: &mut WebSocket) -> Result<ToHost> {
+    loop {
+        if let Message::Text(text) = socket.recv().await.context("it was closed")?? {
+            // The parser's own error could quote a reply.
+            return serde_json::from_str(&text).ok().context("a message was not understood");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The binary as a browser starts it.
+//!
+//! A browser passes only the extension's origin, and not the owner's environment. So it is given
+//! a link to this binary that lies in the data folder, which is how the relay finds that folder.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use solweb_native_host::relay::Host;
+
+use crate::home::{self, Home};
+use crate::instance;
+
+pub fn path(home: &Home) -> PathBuf {
+    home.path(&format!("solweb-relay{}", std::env::consts::EXE_SUFFIX))
+}
+
+pub fn run(program: &Path, origin: &str) -> Result<()> {
+    let host = LocalHost { home: Home::at(program.parent().context("the relay has no folder")?)? };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ended = runtime.block_on(solweb_native_host::relay::run(&host, origin));
+    // A read of stdin cannot be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    ended
+}
+
+struct LocalHost {
+    home: Home,
+}
+
+impl Host for LocalHost {
+    fn port(&self) -> Option<u16> {
+        instance::running_port(&self.home)
+    }
+
+    fn start(&self) -> Result<()> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg("serve").env(home::VARIABLE, self.home.root());
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        // The clients of a host that died still expect it on its port.
+        if let Some(port) = instance::recorded_port(&self.home) {
+            command.args(["--port", &port.to_string()]);
+        }
+        // The host outlives the relay and the browser.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        {
+            const DETACHED_PROCESS: u32 = 0x8;
+            std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
+        }
+        command.spawn().map(drop).context("could not start the host")
+    }
+}

@@ -1,0 +1,148 @@
+//! `solweb serve`.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::extract::State;
+use axum::http::{Method, Uri};
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+use solweb_chat::Chat;
+use solweb_gateway::{Code, Error, Gateway};
+use solweb_store::Store;
+use solweb_wire::LINK_PATH;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, watch};
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+
+use crate::config::{self, Config};
+use crate::home::Home;
+use crate::instance::Instance;
+use crate::link::{self, Door};
+use crate::{guard, setup};
+
+/// Only ever added to: a database's format version is how many of these it has had.
+const MIGRATIONS: [&str; 2] = [solweb_chat::SCHEMA, solweb_gateway::SCHEMA];
+const DATABASE: &str = "solweb.db";
+const DAYS_OF_LOGS: usize = 7;
+const STOP_LIMIT: Duration = Duration::from_secs(2);
+
+pub fn run(home: &Home, port: Option<u16>) -> Result<()> {
+    let instance = Instance::claim(home)?;
+    let files = RollingFileAppender::builder()
+        .rotation(Rotation::DAILY)
+        .filename_suffix("log")
+        .max_log_files(DAYS_OF_LOGS)
+        .build(home.folder("logs")?)?;
+    let log = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
+    log.with_writer(files.and(std::io::stderr)).init();
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(serve(home, &instance, port));
+    runtime.shutdown_background();
+    if let Err(error) = &served {
+        // A host that the browser started has no terminal.
+        drop(home.write("logs/failed-start.txt", format!("{error:#}\n").as_bytes()));
+    }
+    served
+}
+
+async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Result<()> {
+    let config = Config::load(home)?;
+    let profile = json!(config::page_profile(home)?);
+    let port = port.unwrap_or(config.port);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| {
+        format!("could not listen on 127.0.0.1:{port}; choose another with --port or in config.toml")
+    })?;
+    let port = listener.local_addr()?.port();
+
+    // SQLite gives its side files the permissions of this one.
+    home.file(DATABASE)?;
+    let database = home.path(DATABASE);
+    let store = Store::open(&database, &MIGRATIONS)
+        .with_context(|| format!("could not open {}", database.display()))?;
+    let chat = Chat::start(store.clone(), config.chat_settings())?;
+
+    let (stop, stopping) = watch::channel(false);
+    let (open, mut links_closed) = mpsc::channel(1);
+    let door = Door {
+        chat: chat.clone(),
+        secret: home.pairing_secret()?,
+        profile,
+        stopping: stopping.clone(),
+        _open: open,
+    };
+    let router = Router::new()
+        .route("/healthz", get(health).with_state(chat.clone()))
+        .route("/shutdown", post(shut_down).with_state(stop.clone()))
+        .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
+        .merge(solweb_gateway::routes(Gateway::new(chat, store, stopping.clone())))
+        .fallback(not_found)
+        .method_not_allowed_fallback(not_found)
+        .layer(middleware::from_fn_with_state(home.token()?.into(), guard::check));
+
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let server = axum::serve(listener, router).with_graceful_shutdown(told_to_stop(stopping.clone()));
+    let server = tokio::spawn(server.into_future());
+    let signalled = signalled()?;
+    setup::refresh_pairing(home, &config, port)?;
+    instance.announce(port)?;
+    println!("solweb is serving http://127.0.0.1:{port}/v1. Its API key is what `solweb token` prints.");
+
+    tokio::select! {
+        () = told_to_stop(stopping) => {}
+        () = signalled => {}
+    }
+    instance.withdraw();
+    stop.send_replace(true);
+    drop(tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await);
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn health(State(chat): State<Chat>) -> Json<Value> {
+    let status = chat.status();
+    Json(json!({
+        "ok": status.absence.is_none(),
+        "conversations": status.conversations,
+        "queue": status.queue,
+        "turn_p50_s": status.median_turn.map(|median| median.as_secs_f64()),
+    }))
+}
+
+async fn shut_down(State(stop): State<watch::Sender<bool>>) -> Json<Value> {
+    stop.send_replace(true);
+    Json(json!({"ok": true}))
+}
+
+async fn not_found(method: Method, uri: Uri) -> Error {
+    let path = uri.path();
+    Code::NotFound.because(format!("There is no {method} {path}. The endpoint is POST /v1/chat/completions."))
+}
+
+async fn told_to_stop(mut stopping: watch::Receiver<bool>) {
+    drop(stopping.wait_for(|stopping| *stopping).await);
+}
+
+#[cfg(unix)]
+fn signalled() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn signalled() -> Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+}

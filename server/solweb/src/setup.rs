@@ -1,0 +1,120 @@
+//! `solweb setup`: the extension's files, their pairing, and the native host's registration.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use include_dir::{Dir, include_dir};
+use solweb_native_host::registration::{System, Target};
+use solweb_wire::pairing::Pairing;
+
+use crate::config::Config;
+use crate::home::Home;
+use crate::{instance, relay};
+
+static EXTENSION: Dir = include_dir!("$OUT_DIR/extension");
+const FOLDER: &str = "extension";
+
+pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
+    let config = Config::load(home)?;
+    let folder = home.folder(FOLDER)?;
+    for file in EXTENSION.files() {
+        home.write(&format!("{FOLDER}/{}", file.path().display()), file.contents())?;
+    }
+    refresh_pairing(home, &config, instance::running_port(home).unwrap_or(config.port))?;
+    home.token()?;
+
+    let relay = relay::path(home);
+    link_relay(&relay).with_context(|| {
+        format!("could not put {} in place; stop the host and close the browser", relay.display())
+    })?;
+    let targets = targets(profile)?;
+    for target in &targets {
+        target.register(&relay)?;
+        println!("Registered with {}: {}", target.browser, target.place);
+    }
+    if targets.is_empty() {
+        println!(
+            "No Chrome, Edge, Chromium or Brave was found, so the extension will connect by \
+             WebSocket while `solweb serve` runs."
+        );
+    }
+    println!(
+        "\nTo load the extension, open chrome://extensions (or edge://extensions), turn on \
+         Developer mode,\nchoose \"Load unpacked\" and pick this folder:\n\n    {}\n\n\
+         If it is loaded already, reload it there.",
+        folder.display()
+    );
+    Ok(())
+}
+
+pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
+    let relay = relay::path(home);
+    for target in targets(profile)? {
+        if target.unregister(&relay)? {
+            println!("Removed from {}: {}", target.browser, target.place);
+        }
+    }
+    if profile.is_none() {
+        unless_missing(fs::remove_file(&relay)).context("could not remove the relay")?;
+        unless_missing(fs::remove_dir_all(home.path(FOLDER))).context("could not remove the extension")?;
+    }
+    println!(
+        "Remove solweb on the browser's extensions page too. Your data is still in {}.",
+        home.root().display()
+    );
+    Ok(())
+}
+
+pub fn pairing(home: &Home, config: &Config, port: u16) -> Result<Pairing> {
+    let address = format!("127.0.0.1:{port}");
+    Ok(Pairing { transport: config.transport, address, secret: home.pairing_secret()? })
+}
+
+/// Does nothing before `solweb setup` has written the extension.
+pub fn refresh_pairing(home: &Home, config: &Config, port: u16) -> Result<()> {
+    if !home.path(FOLDER).is_dir() {
+        return Ok(());
+    }
+    home.write(&format!("{FOLDER}/pairing.json"), &serde_json::to_vec(&pairing(home, config, port)?)?)
+}
+
+fn targets(profile: Option<&Path>) -> Result<Vec<Target>> {
+    if let Some(profile) = profile {
+        return Ok(vec![Target::in_profile(&std::path::absolute(profile)?)]);
+    }
+    Ok(System::THIS.targets(&browser_data()?))
+}
+
+fn browser_data() -> Result<PathBuf> {
+    let folders = etcetera::base_strategy::choose_native_strategy()?;
+    Ok(match System::THIS {
+        System::Linux => folders.config_dir(),
+        System::MacOs => folders.data_dir(),
+        // This is %LOCALAPPDATA%.
+        System::Windows => folders.cache_dir(),
+    })
+}
+
+#[cfg(unix)]
+fn link_relay(relay: &Path) -> io::Result<()> {
+    let binary = std::env::current_exe()?.canonicalize()?;
+    unless_missing(fs::remove_file(relay))?;
+    std::os::unix::fs::symlink(binary, relay)
+}
+
+/// A symbolic link needs a privilege here. A running program cannot be replaced, only renamed.
+#[cfg(windows)]
+fn link_relay(relay: &Path) -> io::Result<()> {
+    let binary = fs::read(std::env::current_exe()?)?;
+    if fs::read(relay).is_ok_and(|installed| installed == binary) {
+        return Ok(());
+    }
+    unless_missing(fs::rename(relay, relay.with_extension("old")))?;
+    fs::write(relay, binary)
+}
+
+fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
