@@ -1,0 +1,120 @@
+// Real Chromium with the built extension. Every name but the replica's fails to resolve.
+import { once } from "node:events";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import WebSocket from "ws";
+import { start, until } from "./processes.js";
+
+function findChromium() {
+  const places = process.env.PATH.split(delimiter).flatMap((folder) => ["chromium", "chromium-browser"].map((name) => join(folder, name)));
+  const found = process.env.CHROMIUM ?? places.find(existsSync);
+  if (!found) throw new Error("Chromium is not on PATH. Install it, or name it in CHROMIUM.");
+  return found;
+}
+
+export class Browser {
+  #profile;
+
+  constructor({ profile, extension, replicaPort, home, headless = true }) {
+    this.#profile = profile;
+    rmSync(join(profile, "DevToolsActivePort"), { force: true });
+    const sites = ["chatgpt.com", "ws.chatgpt.com", "auth.openai.com"].map((name) => `MAP ${name} 127.0.0.1:${replicaPort}`);
+    const flags = [
+      headless && "--headless",
+      process.getuid?.() === 0 && "--no-sandbox",
+      `--user-data-dir=${profile}`,
+      `--load-extension=${extension}`,
+      `--host-resolver-rules=${sites.join(", ")}, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
+      "--ignore-certificate-errors",
+      "--remote-debugging-port=0",
+      "--no-proxy-server",
+      "--no-first-run",
+      "--disable-gpu",
+      "--disable-quic",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-sync",
+      "--password-store=basic",
+      "about:blank",
+    ];
+    const { PATH, DISPLAY, WAYLAND_DISPLAY, XDG_RUNTIME_DIR, XAUTHORITY } = process.env;
+    const display = headless ? {} : { DISPLAY, WAYLAND_DISPLAY, XDG_RUNTIME_DIR, XAUTHORITY };
+    this.process = start(findChromium(), flags.filter(Boolean), { env: { PATH, HOME: home, LANG: "C.UTF-8", ...display } });
+  }
+
+  /** These requests list, open and close targets without attaching a debugger to any. */
+  async devtools(path, method = "GET") {
+    const port = await until("DevTools", () => parseInt(readFileSync(join(this.#profile, "DevToolsActivePort"), "utf8")));
+    const text = await (await fetch(`http://127.0.0.1:${port}/json/${path}`, { method })).text();
+    return /^[[{]/.test(text) ? JSON.parse(text) : text;
+  }
+
+  async chatTabs() {
+    return (await this.devtools("list")).filter(({ type, url }) => type === "page" && url.startsWith("https://chatgpt.com/"));
+  }
+
+  worker() {
+    return until("the worker", async () => (await this.devtools("list")).find(({ url }) => url.endsWith("/worker.js")));
+  }
+
+  /** Opens one of the extension's pages under a debugger, which a chat tab must never have. */
+  async openPage(name) {
+    const url = new URL(name, (await this.worker()).url);
+    const page = new ExtensionPage(await this.devtools(`new?${url}`, "PUT"), this);
+    await page.ready();
+    return page;
+  }
+
+  close() {
+    return this.process.kill();
+  }
+}
+
+class ExtensionPage {
+  #calls = new Map();
+  #socket;
+  #close;
+
+  constructor(target, browser) {
+    this.#close = () => browser.devtools(`close/${target.id}`);
+    this.#socket = new WebSocket(target.webSocketDebuggerUrl).on("message", (text) => {
+      const { id, result, error } = JSON.parse(text);
+      this.#calls.get(id)?.(result ?? { exceptionDetails: error });
+    });
+  }
+
+  async ready() {
+    await once(this.#socket, "open");
+    await until("the page to draw", () => this.evaluate(`document.querySelector("#status").dataset.state`));
+  }
+
+  async call(method, params) {
+    const id = this.#calls.size + 1;
+    this.#socket.send(JSON.stringify({ id, method, params }));
+    const result = await new Promise((resolve) => this.#calls.set(id, resolve));
+    if (result.exceptionDetails) throw new Error(JSON.stringify(result.exceptionDetails));
+    return result;
+  }
+
+  async evaluate(expression) {
+    return (await this.call("Runtime.evaluate", { expression, awaitPromise: true, returnByValue: true })).result.value;
+  }
+
+  click(selector) {
+    return this.evaluate(`document.querySelector(${JSON.stringify(selector)}).click()`);
+  }
+
+  /** Waits until the page's text matches. */
+  shows(pattern) {
+    return until(`the page to show ${pattern}`, async () => {
+      const text = await this.evaluate("document.body.innerText");
+      if (!pattern.test(text)) throw new Error(text);
+      return text;
+    });
+  }
+
+  close() {
+    this.#socket.terminate();
+    return this.#close();
+  }
+}

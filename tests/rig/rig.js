@@ -1,0 +1,32 @@
+// The replica, the host and Chromium, set up as a user would.
+import { join } from "node:path";
+import { startReplica } from "../../fixtures/replica/server.js";
+import { Browser } from "./browser.js";
+import { Host } from "./host.js";
+
+export class Rig {
+  /** `serve: false` leaves it to the extension to start the host. */
+  async start({ config, serve = true, register = true, headless } = {}) {
+    this.replica = await startReplica();
+    this.host = new Host(config);
+    this.profile = join(this.host.userHome, "browser profile");
+    const setup = await this.host.cli("setup", "--profile", register ? this.profile : `${this.profile} 2`);
+    if (setup.code !== 0) throw new Error(setup.stderr);
+    if (serve) await this.host.serve();
+    this.startBrowser(headless);
+    await this.host.connected();
+    return this;
+  }
+
+  startBrowser(headless) {
+    const { home, userHome } = this.host;
+    const extension = join(home, "extension");
+    this.browser = new Browser({ profile: this.profile, extension, replicaPort: this.replica.port, home: userHome, headless });
+  }
+
+  async close() {
+    await this.browser?.close();
+    await this.host?.close();
+    this.replica?.close();
+  }
+}
