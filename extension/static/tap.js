@@ -30,7 +30,7 @@
   }
 
   window.fetch = new Proxy(window.fetch, {
-    /** @param {Parameters<typeof fetch>} args */
+    /** @param {Parameters<typeof window.fetch>} args */
     apply(fetch, self, args) {
       /** @type {Promise<Response>} */
       const response = Reflect.apply(fetch, self, args);

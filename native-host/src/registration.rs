@@ -34,10 +34,18 @@ const BROWSERS: [Browser; 4] = [
         folders: ["microsoft-edge", "Microsoft Edge", r"Microsoft\Edge"],
         registry_key: r"Microsoft\Edge",
     },
-    Browser { name: "Chromium", folders: ["chromium", "Chromium", "Chromium"], registry_key: "Chromium" },
+    Browser {
+        name: "Chromium",
+        folders: ["chromium", "Chromium", "Chromium"],
+        registry_key: "Chromium",
+    },
     Browser {
         name: "Brave",
-        folders: ["BraveSoftware/Brave-Browser", "BraveSoftware/Brave-Browser", r"BraveSoftware\Brave-Browser"],
+        folders: [
+            "BraveSoftware/Brave-Browser",
+            "BraveSoftware/Brave-Browser",
+            r"BraveSoftware\Brave-Browser",
+        ],
         registry_key: r"BraveSoftware\Brave-Browser",
     },
 ];
@@ -110,7 +118,8 @@ impl Target {
                 Place::RegistryKey(key) => registry::set(key, &path),
             }
         };
-        write().with_context(|| format!("could not register with {} at {}", self.browser, self.place))
+        write()
+            .with_context(|| format!("could not register with {} at {}", self.browser, self.place))
     }
 
     /// False when it was not registered, or is another data folder's.
@@ -119,7 +128,8 @@ impl Target {
         let removed = match &self.place {
             Place::RegistryKey(key) => registry::remove_if(key, &path),
             Place::Manifest(_) => {
-                let manifest = fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
+                let manifest =
+                    fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
                 match manifest.is_some_and(|manifest| manifest["path"].as_str() == relay.to_str()) {
                     true => fs::remove_file(&path).map(|()| true),
                     false => Ok(false),

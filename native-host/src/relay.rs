@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use futures_util::{SinkExt, StreamExt};
 use solweb_wire::{LINK_PATH, chunk};
 use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::{Bytes, Message};
 use tokio_tungstenite::tungstenite::client::ClientRequestBuilder;
+use tokio_tungstenite::tungstenite::{Bytes, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
@@ -70,7 +70,9 @@ async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
     let port = loop {
         match host.port() {
             Some(port) => break port,
-            None if Instant::now() > deadline => bail!("the host did not start; run `solweb serve` to see why"),
+            None if Instant::now() > deadline => {
+                bail!("the host did not start; run `solweb serve` to see why")
+            }
             None => tokio::time::sleep(START_CHECK).await,
         }
     };

@@ -27,7 +27,10 @@ fn main() -> Result<()> {
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")
         .status()?;
-    ensure!(status.success(), "the extension did not build; if a target is missing: rustup target add {TARGET}");
+    ensure!(
+        status.success(),
+        "the extension did not build; if a target is missing: rustup target add {TARGET}"
+    );
 
     let extension = out.join("extension");
     if extension.exists() {

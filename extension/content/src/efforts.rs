@@ -45,7 +45,8 @@ mod tests {
 
     fn check(labels: &[&str], expected: &[Option<Effort>]) {
         let picker = &crate::built_in_profile().picker;
-        let identify = |(position, label): (usize, &&str)| identify(picker, label, position, labels.len());
+        let identify =
+            |(position, label): (usize, &&str)| identify(picker, label, position, labels.len());
         assert_eq!(labels.iter().enumerate().map(identify).collect::<Vec<_>>(), expected);
     }
 

@@ -110,7 +110,8 @@ impl<'a> Follower<'a> {
                 report(Event::Text { from, text });
             }
         }
-        let resting = page.map_or(Some(Resting::default()), |it| it.resting(self.message.as_deref()));
+        let resting =
+            page.map_or(Some(Resting::default()), |it| it.resting(self.message.as_deref()));
         let Some(resting) = resting else {
             self.watched = true;
             self.rest = None;
@@ -121,7 +122,8 @@ impl<'a> Follower<'a> {
 
     fn identify(&mut self, page: Option<Page>, report: &impl Fn(Event)) {
         if self.message.is_none() {
-            self.message = self.stream.message().map(Into::into).or_else(|| self.find_prompt(page?));
+            self.message =
+                self.stream.message().map(Into::into).or_else(|| self.find_prompt(page?));
             if let Some(message) = self.message.clone() {
                 report(Event::Accepted { message });
             }
@@ -175,7 +177,8 @@ impl<'a> Follower<'a> {
 
         if let Some(shown) = &resting.error {
             let shown: String = shown.chars().take(200).collect();
-            let fault = Cause::SiteError.because(format!("chatgpt.com showed an error: \"{shown}\"."));
+            let fault =
+                Cause::SiteError.because(format!("chatgpt.com showed an error: \"{shown}\"."));
             return Err(self.stream.refusal().unwrap_or(fault));
         }
         match page {
@@ -190,9 +193,8 @@ impl<'a> Follower<'a> {
                 let fault = Cause::PageUnknown.because("The page ignored the click on Send.");
                 Ok(Step::Done(Event::NotSent(fault)))
             }
-            _ if self.message.is_none() => {
-                Err(Cause::SendUnknown.because("The prompt may have been sent, but is not on the page."))
-            }
+            _ if self.message.is_none() => Err(Cause::SendUnknown
+                .because("The prompt may have been sent, but is not on the page.")),
             _ => Err(self.stream.refusal().unwrap_or_else(|| {
                 Cause::Unreadable.because("The page shows no finished text in reply to the prompt.")
             })),

@@ -20,11 +20,13 @@ fn words(text: &str) -> BTreeSet<&str> {
 /// Whether `label` stands in `text`, and not as part of a longer word.
 pub fn has_label(text: &str, label: &str) -> bool {
     // From here up are the scripts that put no space between words.
-    let joins = |letter: Option<char>| letter.is_some_and(|it| it.is_alphabetic() && it < '\u{2e80}');
+    let joins =
+        |letter: Option<char>| letter.is_some_and(|it| it.is_alphabetic() && it < '\u{2e80}');
     let (text, label) = (text.to_lowercase(), label.to_lowercase());
     !label.is_empty()
         && text.match_indices(&label).any(|(at, _)| {
-            !joins(text[..at].chars().next_back()) && !joins(text[at + label.len()..].chars().next())
+            !joins(text[..at].chars().next_back())
+                && !joins(text[at + label.len()..].chars().next())
         })
 }
 
@@ -43,7 +45,10 @@ mod tests {
     #[test]
     fn a_prompt_drawn_as_markdown_is_recognised_and_another_is_not() {
         let prompt = "USER\n1. Rename `old_name` in **all** the files under src, then run tests";
-        assert!(resembles(prompt, "USER Rename old_name in all the files under src, then run tests"));
+        assert!(resembles(
+            prompt,
+            "USER Rename old_name in all the files under src, then run tests"
+        ));
         assert!(!resembles(prompt, "What is the weather like?"));
         assert!(!resembles(prompt, "USER"));
         assert!(!resembles("USER\nhi", prompt));

@@ -91,7 +91,8 @@ impl<'a> Page<'a> {
     /// The prompts that are mounted, oldest first. The site unmounts old ones.
     pub fn prompts(&self) -> Vec<Prompt> {
         let attribute = &self.generation.prompt_id_attribute;
-        let prompt = |element: Element| Some(Prompt { id: element.get_attribute(attribute)?, element });
+        let prompt =
+            |element: Element| Some(Prompt { id: element.get_attribute(attribute)?, element });
         self.all(&self.generation.prompt).into_iter().filter_map(prompt).collect()
     }
 
@@ -101,11 +102,16 @@ impl<'a> Page<'a> {
 
     pub fn answer_ids(&self) -> Vec<String> {
         let holders = self.all(&self.generation.answer_holder);
-        holders.iter().filter_map(|it| it.get_attribute(&self.generation.answer_id_attribute)).collect()
+        holders
+            .iter()
+            .filter_map(|it| it.get_attribute(&self.generation.answer_id_attribute))
+            .collect()
     }
 
     pub fn model_of(&self, answer: &Element) -> Option<String> {
-        answer.inside(&self.generation.answer_holder)?.get_attribute(&self.generation.model_attribute)
+        answer
+            .inside(&self.generation.answer_holder)?
+            .get_attribute(&self.generation.model_attribute)
     }
 
     /// The turn that `message` opened, or None while the site is at work on it.
@@ -148,7 +154,8 @@ impl<'a> Page<'a> {
         let stated_complete = !in_turn(&generation.complete).is_empty();
         let looks_finished = answers.last().is_some_and(|last| {
             let actions = in_turn(&generation.actions);
-            stated_complete || actions.iter().filter(is_outside_messages).any(|it| last.precedes(it))
+            stated_complete
+                || actions.iter().filter(is_outside_messages).any(|it| last.precedes(it))
         }) && in_turn(&generation.drawing).is_empty();
         Some(Resting { answers, looks_finished, stated_complete, error })
     }

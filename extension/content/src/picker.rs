@@ -129,7 +129,11 @@ impl Picker<'_> {
         while stop.position != position {
             let distance = stop.position.abs_diff(position);
             stop.handle.focus();
-            stop.handle.press_key(if stop.position < position { "ArrowRight" } else { "ArrowLeft" });
+            stop.handle.press_key(if stop.position < position {
+                "ArrowRight"
+            } else {
+                "ArrowLeft"
+            });
             let nearer = || self.stop().filter(|next| next.position.abs_diff(position) < distance);
             stop = self.wait(stuck, nearer).await?;
         }

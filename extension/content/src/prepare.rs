@@ -39,13 +39,19 @@ impl Preparation {
 
         let draft = composer::text(page).unwrap_or_default();
         if !draft.trim().is_empty() && !self.own_drafts.contains(&Fingerprint::of(&draft)) {
-            return Err(Cause::ForeignDraft.because("The composer holds a draft that is not solweb's."));
+            return Err(
+                Cause::ForeignDraft.because("The composer holds a draft that is not solweb's.")
+            );
         }
         composer::fill(page, &wake, &self.prompt).await?;
         Ok(Prepared { preparation: self, effort_signature: Picker::signature(page) })
     }
 
-    async fn wait_until_idle<'a>(&self, profile: &'a Profile, wake: &Wake) -> Result<Page<'a>, Fault> {
+    async fn wait_until_idle<'a>(
+        &self,
+        profile: &'a Profile,
+        wake: &Wake,
+    ) -> Result<Page<'a>, Fault> {
         let mut obstacle = "";
         let page = wake.until(LOAD_LIMIT_MS, || {
             Ok(self.idle_page(profile)?.inspect_err(|found| obstacle = found).ok())
@@ -55,23 +61,30 @@ impl Preparation {
 
     /// The inner error is an obstacle that may pass by itself.
     fn idle_page<'a>(&self, profile: &'a Profile) -> Result<Result<Page<'a>, &'static str>, Fault> {
-        let Some(page) = Page::detect(profile)? else { return Ok(Err("The page has no composer.")) };
+        let Some(page) = Page::detect(profile)? else {
+            return Ok(Err("The page has no composer."));
+        };
         page.refuse_if_limited()?;
         let prompts = page.prompts();
         let last = prompts.last().map(|prompt| &prompt.id);
         let head = self.place.head.as_ref();
         let url = lasting_url(profile);
-        let conversation = |url: &Option<String>| Some(url.as_ref()?.rsplit('/').next()?.to_owned());
+        let conversation =
+            |url: &Option<String>| Some(url.as_ref()?.rsplit('/').next()?.to_owned());
         if (head.is_none() && last.is_some())
             || (url.is_some() && conversation(&url) != conversation(&self.place.url))
         {
             return Err(Cause::TabLost.because("The tab shows another chat."));
         }
-        let is_behind = self.history.last() == head && last.is_none_or(|id| self.history.contains(id));
+        let is_behind =
+            self.history.last() == head && last.is_none_or(|id| self.history.contains(id));
         if last != head && !is_behind {
-            let head_is_known = |head| self.history.contains(head) || prompts.iter().any(|it| it.id == *head);
+            let head_is_known =
+                |head| self.history.contains(head) || prompts.iter().any(|it| it.id == *head);
             if head.is_some_and(head_is_known) {
-                return Err(Cause::HeadChanged.because("Someone else has added a message to the chat."));
+                return Err(
+                    Cause::HeadChanged.because("Someone else has added a message to the chat.")
+                );
             }
             return Ok(Err("The page does not show the conversation's last message."));
         }

@@ -10,8 +10,25 @@ use crate::composer::push_text;
 use crate::dom::{self, ElementExt};
 
 const KEPT_TAGS: &[&str] = &[
-    "b", "blockquote", "code", "del", "em", "h1", "h2", "h3", "h4", "h5", "h6", "i", "li", "p",
-    "strong", "td", "th", "tr", "ul",
+    "b",
+    "blockquote",
+    "code",
+    "del",
+    "em",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "i",
+    "li",
+    "p",
+    "strong",
+    "td",
+    "th",
+    "tr",
+    "ul",
 ];
 
 pub fn plain_html(rules: &Content, answers: &[Element]) -> Result<String, Fault> {
@@ -53,7 +70,8 @@ impl Writer<'_> {
             let label = first_text(element, &|_| false).unwrap_or_else(|| "source".into());
             let href = attribute(element, "href");
             self.html += &format!(" (<a{href}>{}</a>)", encode_text(&label));
-        } else if let Some((tag, _)) = rules.tags.iter().find(|(_, selector)| element.is(selector)) {
+        } else if let Some((tag, _)) = rules.tags.iter().find(|(_, selector)| element.is(selector))
+        {
             self.wrap(tag, "", element);
         } else {
             self.standard(element);
@@ -64,10 +82,13 @@ impl Writer<'_> {
         match element.local_name().as_str() {
             "br" => self.html += "<br>",
             "hr" => self.html += "<hr>",
-            "a" if element.has_attribute("href") => self.wrap("a", &attribute(element, "href"), element),
+            "a" if element.has_attribute("href") => {
+                self.wrap("a", &attribute(element, "href"), element)
+            }
             "ol" => self.wrap("ol", &attribute(element, "start"), element),
             "img" if element.get_attribute("src").is_some_and(|src| src.starts_with("http")) => {
-                self.html += &format!("<img{}{}>", attribute(element, "src"), attribute(element, "alt"));
+                self.html +=
+                    &format!("<img{}{}>", attribute(element, "src"), attribute(element, "alt"));
             }
             "table" => self.table(element),
             // React nests these where an HTML parser would not, and they would split their parent.
@@ -122,15 +143,16 @@ impl Writer<'_> {
 
     fn code_block(&mut self, block: &Element) {
         let body = block.first(&self.rules.code_body).unwrap_or_else(|| block.clone());
-        let source = attribute_within(block, &self.rules.code_source_attribute).unwrap_or_else(|| {
-            let lines = body.all(&self.rules.code_line);
-            if !lines.is_empty() {
-                return lines.iter().map(ElementExt::text).collect::<Vec<_>>().join("\n");
-            }
-            let mut text = String::new();
-            push_text(&body, "", &mut text);
-            text
-        });
+        let source =
+            attribute_within(block, &self.rules.code_source_attribute).unwrap_or_else(|| {
+                let lines = body.all(&self.rules.code_line);
+                if !lines.is_empty() {
+                    return lines.iter().map(ElementExt::text).collect::<Vec<_>>().join("\n");
+                }
+                let mut text = String::new();
+                push_text(&body, "", &mut text);
+                text
+            });
         let class = self.language(block, &body).map(|name| format!(" class=\"language-{name}\""));
         let (class, source) = (class.unwrap_or_default(), encode_text(&source));
         self.html += &format!("<pre><code{class}>{source}</code></pre>");

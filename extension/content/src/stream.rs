@@ -82,7 +82,9 @@ impl<'a> StreamReader<'a> {
         match signal {
             Signal::Request { id, path, body } => return self.request(id, &path, &parse(&body)),
             Signal::Frame(text) => return self.frame(&text),
-            Signal::Response { id, status } if open == Some(id) => self.response.status = Some(status),
+            Signal::Response { id, status } if open == Some(id) => {
+                self.response.status = Some(status)
+            }
             Signal::Data { id, text } if open == Some(id) => {
                 for data in self.response.http.feed(&text) {
                     self.response.events += 1;
@@ -130,7 +132,9 @@ impl<'a> StreamReader<'a> {
             401 => Cause::SignedOut.because("The session on chatgpt.com has expired."),
             413 => Cause::MessageTooLong.because("chatgpt.com refused the message as too long."),
             429 => Cause::RateLimited.because("chatgpt.com refused the message at a limit."),
-            status => Cause::SiteError.because(format!("chatgpt.com answered with status {status}.")),
+            status => {
+                Cause::SiteError.because(format!("chatgpt.com answered with status {status}."))
+            }
         })
     }
 
@@ -238,7 +242,8 @@ impl<'a> StreamReader<'a> {
         let item = &payload["payload"];
         let is_end = |kind: &Value| kind == "done" || kind == "conversation-turn-complete";
         self.response.ended |= is_end(&item["type"]) || is_end(&payload["type"]);
-        if let (Some(id), Some(encoded)) = (item["stream_item_id"].as_str(), item["encoded_item"].as_str())
+        if let (Some(id), Some(encoded)) =
+            (item["stream_item_id"].as_str(), item["encoded_item"].as_str())
             && self.response.socket_items.insert(id.to_owned())
         {
             for data in sse::Parser::default().feed(&format!("{encoded}\n\n")) {
@@ -267,7 +272,9 @@ impl<'a> StreamReader<'a> {
             }
             Some("stream_handoff") => {
                 let options = event["options"].as_array().into_iter().flatten();
-                response.topics.extend(options.filter_map(|it| Some(it["topic_id"].as_str()?.into())));
+                response
+                    .topics
+                    .extend(options.filter_map(|it| Some(it["topic_id"].as_str()?.into())));
             }
             // Among these is the resume token, which is dropped unread.
             Some(_) => {}
@@ -298,7 +305,11 @@ impl<'a> StreamReader<'a> {
 
     fn markup<'r>(&'r self, generation: &'r Generation, answer: &'r Value) -> markup::Rules<'r> {
         let references = answer["metadata"]["content_references"].as_array();
-        markup::Rules { stream: self.rules, generation, references: references.map_or(&[], |it| it) }
+        markup::Rules {
+            stream: self.rules,
+            generation,
+            references: references.map_or(&[], |it| it),
+        }
     }
 }
 

@@ -38,7 +38,8 @@ mod tests {
     #[test]
     fn pieces_fit_the_limit_and_join_again() {
         let mut joiner = Joiner::default();
-        for message in [String::new(), "\u{1}".repeat(3 << 20), format!("a{}", "😀".repeat(99_999))] {
+        for message in [String::new(), "\u{1}".repeat(3 << 20), format!("a{}", "😀".repeat(99_999))]
+        {
             let mut joined = Vec::new();
             for chunk in split(&message) {
                 assert!(crate::encode(&chunk).len() < 1 << 20);

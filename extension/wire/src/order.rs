@@ -72,11 +72,18 @@ pub struct Report {
 pub enum Event {
     Prepared,
     /// The page gave the prompt this message id.
-    Accepted { message: String },
+    Accepted {
+        message: String,
+    },
     /// The conversation has a lasting address.
-    Located { url: String },
+    Located {
+        url: String,
+    },
     /// More of the answer, starting at this byte.
-    Text { from: usize, text: String },
+    Text {
+        from: usize,
+        text: String,
+    },
     /// The site is still at work.
     Alive,
     /// The reply seems over, but only a freshly loaded page can be trusted to show all of it.
@@ -113,8 +120,10 @@ impl Fingerprint {
     pub fn of(text: &str) -> Self {
         // FNV-1a: the value must be the same natively and in WASM, which rules out std's hasher.
         let letters = text.chars().filter(|letter| letter.is_alphanumeric());
-        Self(letters.fold(0x811c_9dc5, |hash, letter| {
-            (hash ^ u32::from(letter)).wrapping_mul(0x0100_0193)
-        }))
+        Self(
+            letters.fold(0x811c_9dc5, |hash, letter| {
+                (hash ^ u32::from(letter)).wrapping_mul(0x0100_0193)
+            }),
+        )
     }
 }

@@ -21,7 +21,8 @@ impl Settings {
         if self.manual.is_some() {
             return self.manual.clone();
         }
-        let response: web_sys::Response = chrome::fetch("pairing.json").await.ok()?.unchecked_into();
+        let response: web_sys::Response =
+            chrome::fetch("pairing.json").await.ok()?.unchecked_into();
         chrome::from_js(&JsFuture::from(response.json().ok()?).await.ok()?)
     }
 }

@@ -115,7 +115,9 @@ impl Worker {
         let paused = self.settings.paused;
         let link = self.link.status();
         let (status, advice) = match &link {
-            Ok(_) if paused => ("Paused".into(), "Requests wait. Replies under way are still read."),
+            Ok(_) if paused => {
+                ("Paused".into(), "Requests wait. Replies under way are still read.")
+            }
             Ok(transport) => (format!("Connected by {transport}"), ""),
             Err(trouble) => ("Not connected".into(), *trouble),
         };

@@ -78,7 +78,8 @@ impl Chat {
 
     /// Starts a turn, or finds the one with this key. Dropping the receiver does not end it.
     pub fn ask(&self, key: &str, ask: Ask) -> watch::Receiver<Progress> {
-        let ended = |outcome| watch::channel(Progress { outcome: Some(outcome), ..Progress::default() }).1;
+        let ended =
+            |outcome| watch::channel(Progress { outcome: Some(outcome), ..Progress::default() }).1;
         self.update(|state, _| match state.journal.enter(key, &ask) {
             Ok(Entry::New(id, place)) => {
                 state.engine.add(Turn::queued(id, ask), place);
@@ -99,7 +100,9 @@ impl Chat {
     pub fn connect(&self, browser: BrowserState) -> Result<Link, Fault> {
         let outgoing = self.update(|state, _| {
             if state.browser.is_some() {
-                return Err(Cause::OtherBrowser.because("Another browser is connected to this host."));
+                return Err(
+                    Cause::OtherBrowser.because("Another browser is connected to this host.")
+                );
             }
             let (sender, outgoing) = mpsc::unbounded_channel();
             state.browser = Some(sender);

@@ -35,7 +35,11 @@ pub enum Effect {
     Accept(TurnId, String),
     Locate(ConversationId, String),
     Text(TurnId, String),
-    End { turn: TurnId, outcome: Result<Reply, Failure>, took: Millis },
+    End {
+        turn: TurnId,
+        outcome: Result<Reply, Failure>,
+        took: Millis,
+    },
 }
 
 pub struct Engine {
@@ -205,7 +209,8 @@ impl Engine {
 
     fn lose_page(&mut self, conversation: &ConversationId, now: Millis) {
         if let Some(id) = self.first(|turn| turn.ask.conversation == *conversation) {
-            let fault = Cause::TabLost.because("The tab was closed, or its page would not stay open.");
+            let fault =
+                Cause::TabLost.because("The tab was closed, or its page would not stay open.");
             self.change(id, now, |turn| turn.change_page(fault, now));
         }
     }
@@ -217,7 +222,9 @@ impl Engine {
                 let fault = Cause::Stalled.because("No whole reply came in the time allowed.");
                 self.end(id, Err(fault), now);
             }
-            (Phase::Queued { .. }, Browser::Away { since, why }) if now >= since + BROWSER_GRACE => {
+            (Phase::Queued { .. }, Browser::Away { since, why })
+                if now >= since + BROWSER_GRACE =>
+            {
                 self.end(id, Err(why.clone()), now);
             }
             (Phase::Preparing { deadline }, _) if now >= deadline => {
@@ -290,13 +297,24 @@ impl Engine {
         let conversation = turn.ask.conversation.clone();
         let is_busy = |other: &ConversationId| self.places.contains_key(other);
         let released = self.pool.acquire(&conversation, self.settings.max_tabs, is_busy);
-        self.effects.extend(released.into_iter().map(|idle| Effect::Tell(ToBrowser::Release(idle))));
+        self.effects
+            .extend(released.into_iter().map(|idle| Effect::Tell(ToBrowser::Release(idle))));
         let url = self.places[&conversation].url.clone().unwrap_or_else(|| SITE.into());
-        ToBrowser::Order { conversation, url, reload, order: Order { ticket: turn.ticket(), action } }
+        ToBrowser::Order {
+            conversation,
+            url,
+            reload,
+            order: Order { ticket: turn.ticket(), action },
+        }
     }
 
     /// Applies a change to a turn, and ends the turn if the change gives a fault.
-    fn change(&mut self, id: TurnId, now: Millis, change: impl FnOnce(&mut Turn) -> Result<(), Fault>) {
+    fn change(
+        &mut self,
+        id: TurnId,
+        now: Millis,
+        change: impl FnOnce(&mut Turn) -> Result<(), Fault>,
+    ) {
         if let Some(Err(fault)) = self.turns.get_mut(&id).map(change) {
             self.end(id, Err(fault), now);
         }

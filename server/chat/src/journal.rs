@@ -48,7 +48,9 @@ impl Journal {
 
     pub fn record_send(&self, ticket: Ticket) -> Result<(), Error> {
         let sql = "UPDATE turns SET state = 'sent', attempt = ?2 WHERE id = ?1";
-        self.0.transact_durably(|db| db.execute(sql, params![ticket.turn, ticket.attempt])).map(drop)
+        self.0
+            .transact_durably(|db| db.execute(sql, params![ticket.turn, ticket.attempt]))
+            .map(drop)
     }
 
     pub fn record_unsent(&self, turn: TurnId) -> Result<(), Error> {

@@ -52,7 +52,9 @@ impl Code {
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::ForeignOrigin => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
-            Self::InvalidRequest | Self::UnknownModel | Self::Unsupported => StatusCode::BAD_REQUEST,
+            Self::InvalidRequest | Self::UnknownModel | Self::Unsupported => {
+                StatusCode::BAD_REQUEST
+            }
             Self::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::MalformedReply | Self::ReplyRewritten => StatusCode::BAD_GATEWAY,
             Self::Turn(cause) => match cause {

@@ -64,7 +64,13 @@ pub struct Finished {
 impl Gateway {
     /// When `stopping` turns true, every caller is told that the host has stopped.
     pub fn new(chat: Chat, store: Store, stopping: watch::Receiver<bool>) -> Self {
-        Self { chat, ledger: Ledger(store), counter: Arc::default(), flights: Arc::default(), stopping }
+        Self {
+            chat,
+            ledger: Ledger(store),
+            counter: Arc::default(),
+            flights: Arc::default(),
+            stopping,
+        }
     }
 
     pub(crate) fn submit(&self, request: Request) -> Result<Pending, Error> {
@@ -72,14 +78,16 @@ impl Gateway {
         let request = Arc::new(request);
         let mut flights = self.flights.lock();
         let (id, flight) = match self.ledger.admit(&request, &identity)? {
-            Admission::Answered(id, completion) => {
-                (id, watch::channel(Flight { outcome: Some(Ok(completion)), ..Flight::default() }).1)
-            }
+            Admission::Answered(id, completion) => (
+                id,
+                watch::channel(Flight { outcome: Some(Ok(completion)), ..Flight::default() }).1,
+            ),
             Admission::Open(exchange) => {
                 let id = exchange.id;
                 let flight = flights.entry(id).or_insert_with(|| {
                     let (flight, receiver) = watch::channel(Flight::default());
-                    let run = Run { gateway: self.clone(), exchange, request: request.clone(), flight };
+                    let run =
+                        Run { gateway: self.clone(), exchange, request: request.clone(), flight };
                     tokio::spawn(run.finish(identity));
                     receiver
                 });
@@ -198,7 +206,8 @@ impl Run {
         };
         tracing::info!(turn = first.turn, "the reply broke the contract; correcting it");
         let correction = solweb_toolcall::correction(&self.request.offer, &violation);
-        let second = self.turn("correction", correction).await.map_err(failed(Remains::HalfDone))?;
+        let second =
+            self.turn("correction", correction).await.map_err(failed(Remains::HalfDone))?;
         self.read(&second, true).map_err(|violation| {
             let message = format!(
                 "ChatGPT broke the tool contract twice, so nothing was run. {violation} Try again, \
@@ -222,7 +231,8 @@ impl Run {
                 if let Some(outcome) = &progress.outcome {
                     return outcome.clone();
                 }
-                self.flight.send_modify(|flight| flight.text += &progress.text[flight.text.len()..]);
+                self.flight
+                    .send_modify(|flight| flight.text += &progress.text[flight.text.len()..]);
             }
             if turn.changed().await.is_err() {
                 let fault = Cause::HostStopped.because("The host stopped before the reply came.");

@@ -44,7 +44,9 @@ impl Identity {
             if !matches!(item, Item::Reminder(_)) {
                 notes_before_nudge = notes;
             }
-            if item.is_from_model() && !request.items.get(index + 1).is_some_and(Item::is_from_model) {
+            if item.is_from_model()
+                && !request.items.get(index + 1).is_some_and(Item::is_from_model)
+            {
                 reply_ends.push((index + 1, whole));
             }
         }

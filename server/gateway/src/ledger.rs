@@ -65,7 +65,11 @@ impl Ledger {
                     (ConversationId(from.conversation), Some(from.id), prompt)
                 }
                 None => {
-                    let prompt = solweb_toolcall::opening(&request.offer, &request.system, &request.blocks());
+                    let prompt = solweb_toolcall::opening(
+                        &request.offer,
+                        &request.system,
+                        &request.blocks(),
+                    );
                     (solweb_chat::new_conversation(), None, prompt)
                 }
             };
@@ -116,7 +120,11 @@ impl Ledger {
     }
 }
 
-fn retried(db: &Transaction, request: &Request, identity: &Identity) -> rusqlite::Result<Option<Admission>> {
+fn retried(
+    db: &Transaction,
+    request: &Request,
+    identity: &Identity,
+) -> rusqlite::Result<Option<Admission>> {
     let found = db.query_row(
         "UPDATE exchanges SET callers = callers + 1 WHERE id = (
              SELECT max(id) FROM exchanges
@@ -178,7 +186,9 @@ fn continued(
         let is_own = |candidate: &Candidate| candidate.briefing.session == request.session;
         let only_the_tail_changed = !news.iter().any(Item::is_from_model);
         found.retain(|it| it.dropped.is_none() || (is_own(it) && only_the_tail_changed));
-        let fit = |it: &Candidate| (is_own(it), it.dropped.is_none(), it.briefing.system == request.system);
+        let fit = |it: &Candidate| {
+            (is_own(it), it.dropped.is_none(), it.briefing.system == request.system)
+        };
         if let Some(best) = found.into_iter().max_by_key(fit).filter(|_| !news.is_empty()) {
             return Ok(Some((known, best)));
         }

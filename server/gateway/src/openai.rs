@@ -69,8 +69,10 @@ async fn complete(
         let pending = go_on(&update, pending);
         Some((update, pending))
     });
-    let events = stream::iter([first]).chain(rest).map(move |it| Ok::<_, Infallible>(writer.events(&it)));
-    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    let events =
+        stream::iter([first]).chain(rest).map(move |it| Ok::<_, Infallible>(writer.events(&it)));
+    let headers =
+        [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
     Ok((headers, Body::from_stream(events)).into_response())
 }
 

@@ -37,7 +37,10 @@ pub enum Item {
     User(String),
     Assistant(String),
     Call(Call),
-    Result { id: String, content: String },
+    Result {
+        id: String,
+        content: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

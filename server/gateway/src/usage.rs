@@ -27,7 +27,9 @@ pub struct Counter(Mutex<HashMap<Digest, usize>>);
 impl Counter {
     pub fn input(&self, request: &Request) -> usize {
         let tools: usize = request.offer.tools.iter().map(|tool| self.text(&encode(tool))).sum();
-        tools + self.text(&request.system) + request.items.iter().map(|it| self.item(it)).sum::<usize>()
+        tools
+            + self.text(&request.system)
+            + request.items.iter().map(|it| self.item(it)).sum::<usize>()
     }
 
     pub fn output(&self, reply: &Completion) -> usize {
@@ -36,7 +38,10 @@ impl Counter {
 
     fn item(&self, item: &Item) -> usize {
         let text = match item {
-            Item::System(text) | Item::Reminder(text) | Item::User(text) | Item::Assistant(text) => text,
+            Item::System(text)
+            | Item::Reminder(text)
+            | Item::User(text)
+            | Item::Assistant(text) => text,
             Item::Call(call) => &call.arguments,
             Item::Result { content, .. } => content,
         };

@@ -30,7 +30,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write the extension, paired with this host, and register the native host
-    #[command(after_help = "Examples:\n  solweb setup\n  solweb setup --profile ~/browser-data\n  solweb setup --undo")]
+    #[command(
+        after_help = "Examples:\n  solweb setup\n  solweb setup --profile ~/browser-data\n  solweb setup --undo"
+    )]
     Setup {
         /// Register only in this user-data folder of a browser
         #[arg(long, value_name = "DIR")]
@@ -72,7 +74,9 @@ pub fn run() -> Result<()> {
         arguments.insert(1, "serve".into());
     }
     match Cli::parse_from(arguments).command {
-        Command::Setup { profile, undo: false } => setup::install(&Home::open()?, profile.as_deref()),
+        Command::Setup { profile, undo: false } => {
+            setup::install(&Home::open()?, profile.as_deref())
+        }
         Command::Setup { profile, undo: true } => setup::undo(&Home::open()?, profile.as_deref()),
         Command::Serve { port } => serve::run(&Home::open()?, port),
         Command::Stop => instance::stop(&Home::open()?),
@@ -90,7 +94,8 @@ pub fn run() -> Result<()> {
 
 fn print_pairing(home: &Home, as_json: bool) -> Result<()> {
     let config = Config::load(home)?;
-    let pairing = setup::pairing(home, &config, instance::running_port(home).unwrap_or(config.port))?;
+    let pairing =
+        setup::pairing(home, &config, instance::running_port(home).unwrap_or(config.port))?;
     if as_json {
         println!("{}", json!({"address": pairing.address, "secret": pairing.secret}));
     } else {

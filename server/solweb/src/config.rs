@@ -77,16 +77,23 @@ mod tests {
 
     #[test]
     fn a_file_saved_by_notepad_reads_like_a_clean_one() {
-        let config: Config = toml::from_str("\u{feff}port = 9000\r\n\r\nparallel = 1 # slow\r\n").unwrap();
+        let config: Config =
+            toml::from_str("\u{feff}port = 9000\r\n\r\nparallel = 1 # slow\r\n").unwrap();
         assert_eq!((config.port, config.parallel.get(), config.send_gap_ms), (9000, 1, 2000));
     }
 
     #[test]
     fn a_wrong_key_or_value_is_named() {
-        for (text, named) in [("paralel = 2", "paralel"), ("parallel = 0", "parallel"), ("transport = 'x'", "websocket")] {
+        for (text, named) in [
+            ("paralel = 2", "paralel"),
+            ("parallel = 0", "parallel"),
+            ("transport = 'x'", "websocket"),
+        ] {
             assert!(toml::from_str::<Config>(text).unwrap_err().to_string().contains(named));
         }
-        assert!(overridden("[site]\nsigned_in = 'a'").unwrap_err().to_string().contains("signed_in"));
+        assert!(
+            overridden("[site]\nsigned_in = 'a'").unwrap_err().to_string().contains("signed_in")
+        );
     }
 
     #[test]

@@ -11,18 +11,24 @@ use solweb_gateway::{Code, Error};
 use solweb_wire::{EXTENSION_ID, LINK_PATH};
 use subtle::ConstantTimeEq;
 
-pub async fn check(State(token): State<Arc<str>>, request: Request, next: Next) -> Result<Response, Error> {
+pub async fn check(
+    State(token): State<Arc<str>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Error> {
     admit(&request, &token)?;
     Ok(next.run(request).await)
 }
 
 fn admit(request: &Request, token: &str) -> Result<(), Error> {
-    let header = |name: HeaderName| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
+    let header =
+        |name: HeaderName| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
     let origin = header(header::ORIGIN);
     // A browser cannot put a token on a WebSocket. The link proves the pairing secret instead.
     let is_link = request.uri().path() == LINK_PATH
         && header(header::UPGRADE).is_some()
-        && origin.and_then(|origin| origin.strip_prefix("chrome-extension://")) == Some(EXTENSION_ID);
+        && origin.and_then(|origin| origin.strip_prefix("chrome-extension://"))
+            == Some(EXTENSION_ID);
     let has_token = header(header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -36,8 +42,9 @@ fn admit(request: &Request, token: &str) -> Result<(), Error> {
     let host = header(header::HOST).and_then(|host| host.parse::<Authority>().ok());
     let is_loopback = host.is_some_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()));
     if !is_loopback || (origin.is_some() && !is_link) {
-        return Err(Code::ForeignOrigin
-            .because("solweb serves only programs that call 127.0.0.1 or localhost, and no web page."));
+        return Err(Code::ForeignOrigin.because(
+            "solweb serves only programs that call 127.0.0.1 or localhost, and no web page.",
+        ));
     }
     Ok(())
 }

@@ -15,7 +15,9 @@ impl Home {
     pub fn open() -> Result<Self> {
         match env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
             Some(path) => Self::at(Path::new(&path)),
-            None => Self::at(&etcetera::base_strategy::choose_native_strategy()?.data_dir().join("solweb")),
+            None => Self::at(
+                &etcetera::base_strategy::choose_native_strategy()?.data_dir().join("solweb"),
+            ),
         }
     }
 
@@ -39,7 +41,10 @@ impl Home {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&path).with_context(|| format!("could not make {}", path.display()))?;
+        builder
+            .recursive(true)
+            .create(&path)
+            .with_context(|| format!("could not make {}", path.display()))?;
         Ok(path)
     }
 
@@ -85,7 +90,8 @@ impl Home {
             // Of two processes that start together, the first one's secret stays.
             match self.draft(random_hex()?.as_bytes())?.persist_noclobber(&path) {
                 Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => {
-                    return Err(failed.error).with_context(|| format!("could not write {}", path.display()));
+                    return Err(failed.error)
+                        .with_context(|| format!("could not write {}", path.display()));
                 }
                 _ => {}
             }

@@ -68,7 +68,10 @@ pub fn stop(home: &Home) -> Result<()> {
         .header("Authorization", format!("Bearer {}", home.token()?))
         .send_empty()
         .context("the host did not take the request to stop")?;
-    ensure!(lock_within(home, STOP_LIMIT)?.is_some(), "the host was told to stop, but is still running");
+    ensure!(
+        lock_within(home, STOP_LIMIT)?.is_some(),
+        "the host was told to stop, but is still running"
+    );
     println!("The host has stopped.");
     Ok(())
 }
@@ -80,7 +83,9 @@ fn lock_within(home: &Home, limit: Duration) -> Result<Option<File>> {
             Ok(()) => return Ok(Some(file)),
             Err(TryLockError::WouldBlock) if Instant::now() > deadline => return Ok(None),
             Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_CHECK),
-            Err(TryLockError::Error(error)) => return Err(error).context("could not lock the data folder"),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).context("could not lock the data folder");
+            }
         }
     }
 }

@@ -76,13 +76,17 @@ impl Door {
     }
 
     async fn shake_hands(&self, socket: &mut WebSocket) -> Result<Result<Link, Fault>> {
-        let ToHost::Hello { protocol, nonce } = receive(socket).await? else { bail!("it did not say hello") };
+        let ToHost::Hello { protocol, nonce } = receive(socket).await? else {
+            bail!("it did not say hello")
+        };
         if protocol != PROTOCOL {
-            let detail = format!("The extension speaks protocol {protocol}, and the host {PROTOCOL}.");
+            let detail =
+                format!("The extension speaks protocol {protocol}, and the host {PROTOCOL}.");
             return Ok(Err(Cause::VersionMismatch.because(detail)));
         }
         let host_nonce = random_hex()?;
-        let handshake = Handshake { secret: &self.secret, browser_nonce: &nonce, host_nonce: &host_nonce };
+        let handshake =
+            Handshake { secret: &self.secret, browser_nonce: &nonce, host_nonce: &host_nonce };
         let proof = handshake.proof(Side::Host);
         send(socket, &ToBrowser::Challenge { nonce: host_nonce.clone(), proof }).await?;
         // An extension with another secret finds our proof wrong, and hangs up.
@@ -90,7 +94,8 @@ impl Door {
             Ok(ToHost::Proof { proof, state }) if handshake.verify(Side::Browser, &proof) => {
                 self.chat.connect(state)
             }
-            _ => Err(Cause::PairingFailed.because("The extension does not have this host's pairing secret.")),
+            _ => Err(Cause::PairingFailed
+                .because("The extension does not have this host's pairing secret.")),
         })
     }
 }

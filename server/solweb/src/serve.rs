@@ -57,7 +57,9 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
     let profile = json!(config::page_profile(home)?);
     let port = port.unwrap_or(config.port);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| {
-        format!("could not listen on 127.0.0.1:{port}; choose another with --port or in config.toml")
+        format!(
+            "could not listen on 127.0.0.1:{port}; choose another with --port or in config.toml"
+        )
     })?;
     let port = listener.local_addr()?.port();
 
@@ -87,12 +89,15 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
         .layer(middleware::from_fn_with_state(home.token()?.into(), guard::check));
 
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(listener, router).with_graceful_shutdown(told_to_stop(stopping.clone()));
+    let server =
+        axum::serve(listener, router).with_graceful_shutdown(told_to_stop(stopping.clone()));
     let server = tokio::spawn(server.into_future());
     let signalled = signalled()?;
     setup::refresh_pairing(home, &config, port)?;
     instance.announce(port)?;
-    println!("solweb is serving http://127.0.0.1:{port}/v1. Its API key is what `solweb token` prints.");
+    println!(
+        "solweb is serving http://127.0.0.1:{port}/v1. Its API key is what `solweb token` prints."
+    );
 
     tokio::select! {
         () = told_to_stop(stopping) => {}
@@ -100,7 +105,9 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
     }
     instance.withdraw();
     stop.send_replace(true);
-    drop(tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await);
+    drop(
+        tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await,
+    );
     tracing::info!("stopped");
     Ok(())
 }
@@ -122,7 +129,8 @@ async fn shut_down(State(stop): State<watch::Sender<bool>>) -> Json<Value> {
 
 async fn not_found(method: Method, uri: Uri) -> Error {
     let path = uri.path();
-    Code::NotFound.because(format!("There is no {method} {path}. The endpoint is POST /v1/chat/completions."))
+    Code::NotFound
+        .because(format!("There is no {method} {path}. The endpoint is POST /v1/chat/completions."))
 }
 
 async fn told_to_stop(mut stopping: watch::Receiver<bool>) {
@@ -132,7 +140,8 @@ async fn told_to_stop(mut stopping: watch::Receiver<bool>) {
 #[cfg(unix)]
 fn signalled() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -58,7 +58,8 @@ pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
     }
     if profile.is_none() {
         unless_missing(fs::remove_file(&relay)).context("could not remove the relay")?;
-        unless_missing(fs::remove_dir_all(home.path(FOLDER))).context("could not remove the extension")?;
+        unless_missing(fs::remove_dir_all(home.path(FOLDER)))
+            .context("could not remove the extension")?;
     }
     println!(
         "Remove solweb on the browser's extensions page too. Your data is still in {}.",
@@ -77,7 +78,10 @@ pub fn refresh_pairing(home: &Home, config: &Config, port: u16) -> Result<()> {
     if !home.path(FOLDER).is_dir() {
         return Ok(());
     }
-    home.write(&format!("{FOLDER}/pairing.json"), &serde_json::to_vec(&pairing(home, config, port)?)?)
+    home.write(
+        &format!("{FOLDER}/pairing.json"),
+        &serde_json::to_vec(&pairing(home, config, port)?)?,
+    )
 }
 
 fn targets(profile: Option<&Path>) -> Result<Vec<Target>> {
@@ -116,5 +120,6 @@ fn link_relay(relay: &Path) -> io::Result<()> {
 }
 
 fn unless_missing(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    result
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

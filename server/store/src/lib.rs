@@ -90,7 +90,8 @@ mod tests {
         drop(old);
 
         let new = Store::open(&path, &MIGRATIONS).unwrap();
-        let sum = new.transact(|db| db.query_row("SELECT a + b FROM t", [], |row| row.get::<_, i64>(0)));
+        let sum =
+            new.transact(|db| db.query_row("SELECT a + b FROM t", [], |row| row.get::<_, i64>(0)));
         assert_eq!(sum.unwrap(), 8);
         assert!(matches!(Store::open(&path, &MIGRATIONS[..1]), Err(Error::TooNew)));
     }

@@ -14,8 +14,16 @@ pub enum Block<'a> {
     User(&'a str),
     Assistant(&'a str),
     /// `arguments` is JSON as the client gave it back.
-    Call { name: &'a str, id: &'a str, arguments: &'a str },
-    Result { name: &'a str, id: &'a str, content: &'a str },
+    Call {
+        name: &'a str,
+        id: &'a str,
+        arguments: &'a str,
+    },
+    Result {
+        name: &'a str,
+        id: &'a str,
+        content: &'a str,
+    },
 }
 
 /// Every header that any prompt uses, through whatever Markdown might dress it.
@@ -130,6 +138,9 @@ mod tests {
     fn a_long_result_loses_its_middle() {
         assert_eq!(result(&"é".repeat(60_000)), "é".repeat(60_000));
         let (head, tail) = ("é".repeat(30_000), "😀".repeat(30_000));
-        assert_eq!(result(&format!("{head}12345{tail}")), format!("{head}\n…5 chars elided…\n{tail}"));
+        assert_eq!(
+            result(&format!("{head}12345{tail}")),
+            format!("{head}\n…5 chars elided…\n{tail}")
+        );
     }
 }

@@ -23,8 +23,9 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Line numbers that a reading tool adds, and line ends that JSON has escaped.
-static DECORATION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)(?:^|\\+n) *\d+(?:\\+t|[\t:→|])|\\+[nrt]").expect("the pattern is valid"));
+static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(?:^|\\+n) *\d+(?:\\+t|[\t:→|])|\\+[nrt]").expect("the pattern is valid")
+});
 
 pub fn denies_tools(answer: &str) -> bool {
     DENIAL.is_match(&answer[..answer.floor_char_boundary(DENIAL_WITHIN)])
@@ -37,7 +38,8 @@ pub fn names_sandbox(answer: &str, said: &[&str]) -> bool {
 }
 
 pub fn is_echo(entries: &[Value], results: &[&str]) -> bool {
-    let mut suspects = results.iter().filter(|result| result.contains("tool\"") || result.contains("tool\\"));
+    let mut suspects =
+        results.iter().filter(|result| result.contains("tool\"") || result.contains("tool\\"));
     suspects.any(|result| {
         let result = skeleton(result);
         entries.iter().any(|entry| result.contains(&skeleton(&entry.to_string())))

@@ -23,8 +23,11 @@ pub fn opening(offer: &Offer, system: &str, history: &[Block]) -> String {
     parts.extend(history.iter().map(Block::to_string));
     if has_tools {
         parts.push(contract::again(offer));
-    } else if history.iter().any(|block| matches!(block, Block::Assistant(_) | Block::Call { .. })) {
-        parts.push("NOTE\nWrite the assistant's next reply to this conversation, with no header.".into());
+    } else if history.iter().any(|block| matches!(block, Block::Assistant(_) | Block::Call { .. }))
+    {
+        parts.push(
+            "NOTE\nWrite the assistant's next reply to this conversation, with no header.".into(),
+        );
     }
     parts.join("\n\n")
 }
@@ -63,7 +66,9 @@ impl FollowUp<'_> {
         let (told, tools) = (self.told_tools, &self.offer.tools);
         match (told.is_empty(), tools.is_empty()) {
             (true, true) => return Vec::new(),
-            (true, false) => return vec![contract::IN_FULL.into(), contract::tool_list("TOOLS", tools)],
+            (true, false) => {
+                return vec![contract::IN_FULL.into(), contract::tool_list("TOOLS", tools)];
+            }
             (false, true) => return vec![contract::WITHDRAWN.into()],
             (false, false) => {}
         }

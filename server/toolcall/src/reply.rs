@@ -26,7 +26,8 @@ const CERTAIN_REPAIRS: ParseOptions = ParseOptions {
 
 /// How broken JSON is known to have been meant as a call.
 static CALL_START: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^\s*\[?\s*\{\s*["'“]?(?:tool|arguments)["'”]?\s*:"#).expect("the pattern is valid")
+    Regex::new(r#"^\s*\[?\s*\{\s*["'“]?(?:tool|arguments)["'”]?\s*:"#)
+        .expect("the pattern is valid")
 });
 
 pub struct Context<'a> {
@@ -52,7 +53,8 @@ pub fn parse(reply: &str, context: &Context) -> Result<Message, Violation> {
     }
     let mut blocks = call_blocks(reply, offer);
     let Some(CallBlock { start, entries }) = blocks.pop() else {
-        let is_bare_call = serde_json::from_str(reply).is_ok_and(|bare| is_call_shaped(&bare, offer));
+        let is_bare_call =
+            serde_json::from_str(reply).is_ok_and(|bare| is_call_shaped(&bare, offer));
         if is_bare_call && !context.corrected {
             return Err(Violation::Unfenced);
         }
@@ -107,7 +109,9 @@ fn answer(content: String, in_block: bool, context: &Context) -> Result<Message,
         Choice::Required => Err(Violation::CallRequired("a tool".into())),
         Choice::Named(name) => Err(Violation::CallRequired(name.clone())),
         Choice::Auto if context.used_sandbox => Err(Violation::Sandbox),
-        Choice::Auto if !insists && excuses::names_sandbox(&content, &said) => Err(Violation::Sandbox),
+        Choice::Auto if !insists && excuses::names_sandbox(&content, &said) => {
+            Err(Violation::Sandbox)
+        }
         Choice::Auto if !insists && excuses::denies_tools(&content) => Err(Violation::Denial),
         Choice::Auto | Choice::None => Ok(Message { content, calls: Vec::new() }),
     }
@@ -142,9 +146,11 @@ fn call_blocks(reply: &str, offer: &Offer) -> Vec<CallBlock> {
                 open = language.starts_with("json").then(|| (range.start, String::new()));
             }
             Event::Text(text) => open.iter_mut().for_each(|(_, source)| *source += &text),
-            Event::End(TagEnd::CodeBlock) => blocks.extend(open.take().and_then(|(start, source)| {
-                Some(CallBlock { start, entries: entries(&source, offer)? })
-            })),
+            Event::End(TagEnd::CodeBlock) => {
+                blocks.extend(open.take().and_then(|(start, source)| {
+                    Some(CallBlock { start, entries: entries(&source, offer)? })
+                }))
+            }
             _ => {}
         }
     }
@@ -159,7 +165,9 @@ fn entries(source: &str, offer: &Offer) -> Option<Result<Vec<Value>, Violation>>
         Ok(value) if !is_call_shaped(&value, offer) => None,
         Ok(Value::Array(entries)) => Some(Ok(entries)),
         Ok(entry) => Some(Ok(vec![entry])),
-        Err(error) => CALL_START.is_match(source).then(|| Err(Violation::BrokenJson(error.to_string()))),
+        Err(error) => {
+            CALL_START.is_match(source).then(|| Err(Violation::BrokenJson(error.to_string())))
+        }
     }
 }
 

@@ -152,7 +152,12 @@ impl Cleaner {
             return Ok(Some((toggle.len(), String::new())));
         }
         for name in rules.generation.widget_tags.iter().filter(|_| !self.literal) {
-            for form in [format!("<{name}>"), format!("<{name} "), format!("<{name}/"), format!("</{name}>")] {
+            for form in [
+                format!("<{name}>"),
+                format!("<{name} "),
+                format!("<{name}/"),
+                format!("</{name}>"),
+            ] {
                 if rest.starts_with(&form)? {
                     return Ok(rest.through('>')?.map(|tag| (tag.len(), String::new())));
                 }
@@ -221,7 +226,8 @@ fn marker(rules: Rules, rest: Rest) -> Step<Option<(usize, String)>> {
     let inner = whole.trim_start_matches(MARKER_START).trim_end_matches(MARKER_END);
     // Icon fonts use the same characters.
     let is_kind = |kind: &str| kind.chars().all(|it| it.is_ascii_lowercase() || it == '_');
-    let Some((_, data)) = inner.split_once(MARKER_SEPARATOR).filter(|(kind, _)| is_kind(kind)) else {
+    let Some((_, data)) = inner.split_once(MARKER_SEPARATOR).filter(|(kind, _)| is_kind(kind))
+    else {
         return Ok(None);
     };
     let reference = rules.references.iter().find(|reference| reference["matched_text"] == whole);
@@ -236,7 +242,8 @@ fn resolve(reference: Option<&Value>, rest: Rest) -> Step<Option<String>> {
         return Err(Undecided);
     }
     let Some(reference) = reference else { return Ok(None) };
-    let items = reference["items"].as_array().map_or(std::slice::from_ref(reference), Vec::as_slice);
+    let items =
+        reference["items"].as_array().map_or(std::slice::from_ref(reference), Vec::as_slice);
     let links: Vec<_> = items.iter().filter_map(link).collect();
     if links.is_empty() {
         return Ok(reference["alt"].as_str().map(plain));

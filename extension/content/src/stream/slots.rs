@@ -78,9 +78,13 @@ fn operate(tree: &mut Value, path: &str, operation: &str, value: Value) -> Optio
         ("append", Some(target @ Value::Null), value) | ("replace", Some(target), value) => {
             *target = value;
         }
-        ("truncate", Some(Value::Array(items)), length) => items.truncate(length.as_u64()? as usize),
+        ("truncate", Some(Value::Array(items)), length) => {
+            items.truncate(length.as_u64()? as usize)
+        }
         // Whether a length counts code points or UTF-16 units is not known.
-        ("truncate", Some(Value::String(text)), length) if text.chars().all(|it| it.len_utf16() == 1) => {
+        ("truncate", Some(Value::String(text)), length)
+            if text.chars().all(|it| it.len_utf16() == 1) =>
+        {
             *text = text.chars().take(length.as_u64()? as usize).collect();
         }
         ("add" | "remove", _, value) | ("append" | "replace", None, value) => {

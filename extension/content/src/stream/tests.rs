@@ -69,7 +69,8 @@ fn check(events: &[Value], expected: Option<Result<&str, Cause>>) {
 fn cleaned(raw: &str, references: Value) -> Option<String> {
     let mut reader = sent(&[]);
     let mut live = String::new();
-    let references = json!({"p": "/message/metadata/content_references", "o": "append", "v": references});
+    let references =
+        json!({"p": "/message/metadata/content_references", "o": "append", "v": references});
     let letters = raw.chars().map(|letter| append(0, &letter.to_string()));
     for event in [add(0, json!({}))].into_iter().chain(letters).chain([references]) {
         reader.feed(Signal::Data { id: 1, text: sse(&[event]) });
@@ -138,7 +139,8 @@ fn what_is_cut_or_not_understood_is_never_an_answer() {
     check(&with(json!({"words": "x"})), None);
     check(&with(json!("v2")), None);
     check(&with(json!({"error": "Something went wrong"})), Some(Err(Cause::SiteError)));
-    let stopped = json!({"p": "/message/metadata", "v": {"finish_details": {"type": "interrupted"}}});
+    let stopped =
+        json!({"p": "/message/metadata", "v": {"finish_details": {"type": "interrupted"}}});
     check(&with(stopped), Some(Err(Cause::Interrupted)));
     check(&with(json!({"o": "truncate", "v": 2})), Some(Ok("Ha")));
     check(&with(json!({"o": "replace", "v": "Whole"})), Some(Ok("Whole")));
@@ -148,7 +150,11 @@ fn what_is_cut_or_not_understood_is_never_an_answer() {
 fn someone_elses_message_is_not_followed() {
     let mut reader = StreamReader::new(&crate::built_in_profile().stream, "another prompt", &[]);
     let body = json!({"messages": [{"id": "x", "content": {"parts": [PROMPT]}}]}).to_string();
-    assert!(!reader.feed(Signal::Request { id: 1, path: "/backend-api/f/conversation".into(), body }));
+    assert!(!reader.feed(Signal::Request {
+        id: 1,
+        path: "/backend-api/f/conversation".into(),
+        body
+    }));
     let text = sse(&[add(0, json!({})), append(0, "no"), finish(0, true), complete()]);
     assert!(!reader.feed(Signal::Data { id: 1, text }));
     assert_eq!(outcome(&reader), None);
@@ -172,7 +178,8 @@ fn a_resumed_stream_is_trusted_only_from_where_it_broke() {
 #[test]
 fn the_socket_takes_over_with_repeats_and_other_chats() {
     let item = |topic: &str, id: &str, event: Value| {
-        let item = json!({"type": "stream-item", "stream_item_id": id, "encoded_item": sse(&[event])});
+        let item =
+            json!({"type": "stream-item", "stream_item_id": id, "encoded_item": sse(&[event])});
         json!({"topic_id": topic, "payload": {"type": "conversation-turn-stream", "payload": item}})
     };
     let mut reader = sent(&[]);

@@ -63,9 +63,15 @@ impl Bench {
                     Action::Capture { .. } => "capture",
                     Action::Send { .. } => panic!("a send must be recorded first"),
                 };
-                Some(format!("{}{verb} {}", if reload { "reload and " } else { "" }, order.ticket.turn))
+                Some(format!(
+                    "{}{verb} {}",
+                    if reload { "reload and " } else { "" },
+                    order.ticket.turn
+                ))
             }
-            Effect::Tell(ToBrowser::Release(conversation)) => Some(format!("release {}", conversation.0)),
+            Effect::Tell(ToBrowser::Release(conversation)) => {
+                Some(format!("release {}", conversation.0))
+            }
             Effect::Send(ticket, _) => Some(format!("send {}", ticket.turn)),
             Effect::Text(_, text) => Some(text),
             Effect::End { turn, outcome: Ok(_), .. } => Some(format!("answer {turn}")),

@@ -32,14 +32,23 @@ pub struct Turn {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
-    Queued { not_before: Millis, reload: bool },
-    Preparing { deadline: Millis },
+    Queued {
+        not_before: Millis,
+        reload: bool,
+    },
+    Preparing {
+        deadline: Millis,
+    },
     /// Waiting for the gap between sends.
     Prepared,
     /// It may have been sent, and a page is reading the reply.
-    Sent { deadline: Millis },
+    Sent {
+        deadline: Millis,
+    },
     /// It may have been sent, and no page is known to be reading the reply.
-    Adrift { reload: bool },
+    Adrift {
+        reload: bool,
+    },
 }
 
 impl Turn {
@@ -85,7 +94,8 @@ impl Turn {
         let not_before = now + (FIRST_BACK_OFF << self.failed_tries);
         self.phase = Phase::Queued { not_before, reload: true };
         self.failed_tries += 1;
-        let may_pass = matches!(fault.cause, Cause::TabLost | Cause::PageUnknown | Cause::PromptAltered);
+        let may_pass =
+            matches!(fault.cause, Cause::TabLost | Cause::PageUnknown | Cause::PromptAltered);
         if may_pass && self.failed_tries < MOST_FAILED_TRIES { Ok(()) } else { Err(fault) }
     }
 

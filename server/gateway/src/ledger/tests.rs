@@ -1,0 +1,268 @@
+use axum::http::{HeaderMap, HeaderName};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::Code;
+use crate::openai::incoming;
+use crate::request::Call;
+
+/// A ledger, used as the gateway uses it.
+pub struct Desk(Ledger);
+
+pub struct Case {
+    pub request: Request,
+    identity: Identity,
+    pub admission: Result<Admission, Error>,
+}
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(Ledger(Store::in_memory(&[crate::SCHEMA]).unwrap()))
+    }
+
+    pub fn admit(&self, body: &Value, headers: &Value) -> Case {
+        let header = |(name, value): (&String, &Value)| {
+            (name.parse::<HeaderName>().unwrap(), value.as_str().unwrap().parse().unwrap())
+        };
+        let headers: HeaderMap = headers.as_object().into_iter().flatten().map(header).collect();
+        let (request, _) = incoming::parse(body.to_string().as_bytes(), &headers).unwrap();
+        let identity = Identity::of(&request);
+        let admission = self.0.admit(&request, &identity);
+        Case { request, identity, admission }
+    }
+
+    pub fn answer(&self, case: &Case, content: &str, calls: Vec<Call>) {
+        let reply = Completion { turn: case.open().id, content: content.into(), calls };
+        self.0.record_answer(case.open(), &case.request, &case.identity, &reply).unwrap();
+    }
+
+    pub fn deliver(&self, case: &Case) {
+        self.0.record_delivery(case.open().id).unwrap();
+    }
+
+    pub fn forget(&self, case: &Case) {
+        self.0.forget(case.open().id).unwrap();
+    }
+}
+
+impl Case {
+    pub fn open(&self) -> &Exchange {
+        match &self.admission {
+            Ok(Admission::Open(exchange)) => exchange,
+            other => panic!("no exchange was opened: {other:?}"),
+        }
+    }
+
+    fn stored_answer(&self) -> Option<&Completion> {
+        match &self.admission {
+            Ok(Admission::Answered(_, reply)) => Some(reply),
+            _ => None,
+        }
+    }
+}
+
+/// A client that keeps its own history.
+#[derive(Clone)]
+struct Client {
+    body: Value,
+    headers: Value,
+}
+
+impl Client {
+    fn plain() -> Self {
+        let messages = [json!({"role": "system", "content": "Be brief."})];
+        Self { body: json!({"model": "sol-web-high", "messages": messages}), headers: json!({}) }
+    }
+
+    fn agent(headers: Value) -> Self {
+        let mut client = Self { headers, ..Self::plain() };
+        client.body["tools"] = json!([{"function": {"name": "Bash"}}]);
+        client.set_system("x-anthropic-billing-header: cch=71fea;\nBe brief.");
+        client.say("user", "go");
+        client
+    }
+
+    fn messages(&mut self) -> &mut Vec<Value> {
+        self.body["messages"].as_array_mut().unwrap()
+    }
+
+    fn set_system(&mut self, text: &str) {
+        self.messages()[0]["content"] = text.into();
+    }
+
+    fn say(&mut self, role: &str, text: &str) -> &mut Self {
+        self.messages().push(json!({"role": role, "content": text}));
+        self
+    }
+
+    fn admit(&self, desk: &Desk) -> Case {
+        desk.admit(&self.body, &self.headers)
+    }
+
+    /// Is answered with text.
+    fn chat(&mut self, desk: &Desk, answer: &str) -> Case {
+        let case = self.admit(desk);
+        desk.answer(&case, answer, Vec::new());
+        desk.deliver(&case);
+        self.say("assistant", answer);
+        case
+    }
+
+    /// Is answered with a call, and runs it.
+    fn step(&mut self, desk: &Desk, result: &str) -> Case {
+        let case = self.admit(desk);
+        let id = format!("call_{}_0123abcd", case.open().id);
+        let call = Call { id: id.clone(), name: "Bash".into(), arguments: "{}".into() };
+        desk.answer(&case, "", vec![call]);
+        desk.deliver(&case);
+        self.run(&id, result);
+        case
+    }
+
+    fn run(&mut self, id: &str, result: &str) {
+        let call = json!({"id": id, "function": {"name": "Bash", "arguments": "{\"changed\":1}"}});
+        self.messages().push(json!({"role": "assistant", "content": "", "tool_calls": [call]}));
+        self.messages().push(json!({"role": "tool", "tool_call_id": id, "content": result}));
+    }
+}
+
+fn same_chat(first: &Case, second: &Case) -> bool {
+    first.open().conversation == second.open().conversation
+}
+
+/// What was typed, less the closing reminder.
+fn typed(case: &Case) -> &str {
+    case.open().prompt.split("\n\nREMINDER: ").next().unwrap()
+}
+
+#[test]
+fn a_billing_line_that_changes_costs_nothing() {
+    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+    let first = agent.step(&desk, "done");
+    agent.set_system("x-anthropic-billing-header: cch=0aaa9;\nBe brief.");
+    let second = agent.admit(&desk);
+    assert!(same_chat(&first, &second));
+    assert_eq!(typed(&second), "TOOL RESULT Bash [call_1_0123abcd]\ndone");
+}
+
+#[test]
+fn a_note_added_each_turn_is_delivered_without_a_replay() {
+    for merged_at_the_front in [false, true] {
+        let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+        let mut system = "Be brief.\nUse the tools, and say what you did with them.".to_owned();
+        agent.set_system(&system);
+        let first = agent.step(&desk, "ok");
+        for turn in 1..=10 {
+            let note = format!("<total_tokens>{turn}</total_tokens>");
+            let result = format!("TOOL RESULT Bash [call_{turn}_0123abcd]\nok");
+            let expected = if merged_at_the_front {
+                system += &format!("\n{note}");
+                agent.set_system(&system);
+                format!("SYSTEM LINES ADDED\n{note}\n\n{result}")
+            } else {
+                agent.say("system", &note);
+                format!("{result}\n\nSYSTEM\n{note}")
+            };
+            let next = agent.step(&desk, "ok");
+            assert!(same_chat(&first, &next));
+            assert_eq!(typed(&next), expected);
+        }
+    }
+}
+
+#[test]
+fn sessions_and_sub_agents_with_the_same_words_never_cross() {
+    let desk = Desk::new();
+    let (session, sub_agent) = ("x-claude-code-session-id", "x-claude-code-agent-id");
+    let mut agents = [
+        json!({session: "a"}),
+        json!({session: "b"}),
+        json!({session: "a", sub_agent: "1"}),
+        json!({session: "a", sub_agent: "2"}),
+        json!({}),
+        json!({}),
+    ]
+    .map(Client::agent);
+    let mut round = || -> Vec<Case> {
+        let step = |(index, agent): (usize, &mut Client)| agent.step(&desk, &format!("of {index}"));
+        agents.iter_mut().enumerate().map(step).collect()
+    };
+    let firsts = round();
+    for _ in 0..3 {
+        for (index, case) in round().iter().enumerate() {
+            assert_eq!(firsts.iter().position(|first| same_chat(first, case)), Some(index));
+            assert!(typed(case).ends_with(&format!("]\nof {index}")));
+        }
+    }
+}
+
+#[test]
+fn twins_that_shared_a_reply_part_when_they_differ() {
+    let (desk, mut first) = (Desk::new(), Client::agent(json!({})));
+    let mut second = first.clone();
+    let opened = second.admit(&desk);
+    assert_eq!(first.step(&desk, "of the first").open().id, opened.open().id);
+    second.run("call_1_0123abcd", "of the second");
+
+    assert!(same_chat(&opened, &first.step(&desk, "more")));
+    let parted = second.admit(&desk);
+    assert!(!same_chat(&opened, &parted));
+    assert!(typed(&parted).contains("of the second") && !typed(&parted).contains("of the first"));
+}
+
+#[test]
+fn results_sent_again_get_the_stored_reply_and_a_prompt_asked_again_a_new_one() {
+    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+    let opening = agent.clone();
+    agent.step(&desk, "ok");
+    let with_result = agent.clone();
+    agent.chat(&desk, "Done.");
+    assert_eq!(with_result.admit(&desk).stored_answer().unwrap().content, "Done.");
+
+    let again = opening.admit(&desk);
+    desk.answer(&again, "Nobody got this.", Vec::new());
+    assert_eq!(opening.admit(&desk).stored_answer().unwrap().content, "Nobody got this.");
+}
+
+#[test]
+fn an_agent_that_drops_its_last_exchange_stays_in_its_chat() {
+    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+    let first = agent.chat(&desk, "Hello.");
+    agent.clone().say("user", "a slip").chat(&desk, "Pardon?");
+    let retyped = agent.say("user", "what I meant").admit(&desk);
+    assert!(same_chat(&first, &retyped));
+    assert!(typed(&retyped).starts_with("NOTE\nThe last exchange was withdrawn."));
+    assert!(typed(&retyped).ends_with("\n\nUSER\nwhat I meant"));
+}
+
+#[test]
+fn a_history_that_was_rewritten_is_replayed_in_a_fresh_chat() {
+    let (desk, mut client) = (Desk::new(), Client::plain());
+    let first = client.say("user", "one").step(&desk, "the result");
+    client.chat(&desk, "Fine.");
+    client.say("user", "two");
+    for edited_message in [1, 3, 4] {
+        let mut edited = client.clone();
+        edited.messages()[edited_message]["content"] = "EDITED".into();
+        let replay = edited.admit(&desk);
+        assert!(!same_chat(&first, &replay));
+        assert!(
+            typed(&replay).starts_with("SYSTEM\nBe brief.") && typed(&replay).contains("EDITED")
+        );
+    }
+    assert_eq!(typed(&client.admit(&desk)), "USER\ntwo");
+}
+
+#[test]
+fn a_failed_request_is_replayed_twice_at_most() {
+    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+    let mut chats = vec![agent.step(&desk, "ok").open().conversation.clone()];
+    for _ in 0..3 {
+        let case = agent.admit(&desk);
+        chats.push(case.open().conversation.clone());
+        desk.0.record_failure(case.open().id, &Code::MalformedReply.because("No.")).unwrap();
+    }
+    chats.dedup();
+    assert_eq!(chats.len(), 3);
+    assert_eq!(agent.admit(&desk).admission.unwrap_err().code, Code::MalformedReply);
+}

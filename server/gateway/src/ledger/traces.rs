@@ -1,0 +1,76 @@
+//! The ledger against requests recorded from real clients. They are not part of the repository.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::tests::Desk;
+use super::*;
+use crate::request::Call;
+
+/// What became of each request, or None where the trace is absent.
+fn replay(name: &str) -> Option<String> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/traces").join(name);
+    let Ok(files) = fs::read_dir(&folder) else {
+        // The test harness would swallow `eprintln!`.
+        writeln!(std::io::stderr(), "skipped: there is no trace {name}").unwrap();
+        return None;
+    };
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    files.sort();
+    let desk = Desk::new();
+    let mut chats = Vec::new();
+    let mut fates = Vec::new();
+    for (number, file) in (1..).zip(files) {
+        let record: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+        let case = desk.admit(&record["body"], &record["headers"]);
+        if let Ok(Admission::Answered(..)) = case.admission {
+            fates.push("stored");
+            continue;
+        }
+        let Exchange { conversation, prompt, .. } = case.open();
+        if chats.contains(conversation) {
+            let news = case.request.items.iter().rev().take_while(|item| !item.is_from_model());
+            let is_header = |line: &&str| *line == "USER" || line.starts_with("TOOL RESULT ");
+            assert_eq!(prompt.lines().filter(is_header).count(), news.count(), "{prompt}");
+            assert!(!prompt.contains("CONTRACT\n") && !prompt.contains("TOOL CALL"), "{prompt}");
+            fates.push("suffix");
+        } else {
+            chats.push(conversation.clone());
+            fates.push("new");
+        }
+        match (record["fault"].as_str(), record["reply"].as_array()) {
+            (Some("ctx"), _) => desk.forget(&case),
+            (_, None) => desk.answer(&case, "A reply that never reached the client.", Vec::new()),
+            (_, Some(reply)) => {
+                let call = |(index, call): (usize, &Value)| Call {
+                    id: format!("call_{number}_deadbe0{index}"),
+                    name: call["name"].as_str().unwrap().into(),
+                    arguments: call["args"].to_string(),
+                };
+                let calls = reply.iter().filter(|part| part.is_object()).enumerate().map(call);
+                let text: String = reply.iter().filter_map(Value::as_str).collect();
+                desk.answer(&case, &text, calls.collect());
+                desk.deliver(&case);
+            }
+        }
+    }
+    Some(fates.join(" "))
+}
+
+#[test]
+fn every_follow_up_but_a_restart_is_typed_as_a_suffix() {
+    for (name, expected) in [
+        ("claude-code-ccr", "new suffix suffix suffix suffix suffix suffix"),
+        ("claude-code-ccr-empty-reply", "new stored"),
+        ("claude-code-ccr-stream-error", "new stored"),
+        ("claude-code-ccr-overflow", "new suffix suffix suffix suffix new suffix"),
+        ("opencode", "new new suffix suffix suffix suffix suffix suffix suffix"),
+    ] {
+        if let Some(fates) = replay(name) {
+            assert_eq!(fates, expected, "{name}");
+        }
+    }
+}

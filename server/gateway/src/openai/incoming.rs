@@ -77,8 +77,10 @@ struct CalledFunction {
 
 /// The request, and whether its reply is to be streamed.
 pub fn parse(body: &[u8], headers: &HeaderMap) -> Result<(Request, bool), Error> {
-    let body: Body = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(body))
-        .map_err(|error| invalid(format!("The body is not a Chat Completions request: {error}.")))?;
+    let body: Body = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(
+        body,
+    ))
+    .map_err(|error| invalid(format!("The body is not a Chat Completions request: {error}.")))?;
     if body.n.is_some_and(|n| n != 1) {
         return Err(Code::Unsupported.because("`n` must be 1: each answer costs a message."));
     }
@@ -122,9 +124,13 @@ fn push(request: &mut Request, message: Message) -> Result<(), Error> {
 
 fn texts(content: Value) -> Result<Vec<String>, Error> {
     let text = |mut part: Value| match (part["type"].as_str().unwrap_or("text"), &part["text"]) {
-        ("text", Value::String(_)) => Ok(serde_json::from_value(part["text"].take()).unwrap_or_default()),
+        ("text", Value::String(_)) => {
+            Ok(serde_json::from_value(part["text"].take()).unwrap_or_default())
+        }
         ("text", _) => Err(invalid("A part of `content` has no `text`.")),
-        (kind, _) => Err(Code::Unsupported.because(format!("Only text is supported, not {kind:?}."))),
+        (kind, _) => {
+            Err(Code::Unsupported.because(format!("Only text is supported, not {kind:?}.")))
+        }
     };
     match content {
         Value::Null => Ok(Vec::new()),
@@ -155,7 +161,9 @@ fn choice(choice: &Value, tools: &[Tool]) -> Result<Choice, Error> {
         (Some("auto"), _) => Ok(Choice::Auto),
         (Some("none"), _) => Ok(Choice::None),
         (Some("required"), _) if !tools.is_empty() => Ok(Choice::Required),
-        (_, Some(name)) if tools.iter().any(|tool| tool.name == name) => Ok(Choice::Named(name.into())),
+        (_, Some(name)) if tools.iter().any(|tool| tool.name == name) => {
+            Ok(Choice::Named(name.into()))
+        }
         (Some("required"), _) | (_, Some(_)) => {
             Err(invalid("`tool_choice` asks for a tool that is not in `tools`."))
         }

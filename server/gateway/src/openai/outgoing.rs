@@ -31,7 +31,9 @@ impl Writer {
     pub fn events(&mut self, update: &Update) -> String {
         let (mut delta, finished) = match update {
             Update::Heartbeat => return ": ping\n\n".into(),
-            Update::Done(Err(failure)) => return format!("data: {}\n\ndata: [DONE]\n\n", error(failure)),
+            Update::Done(Err(failure)) => {
+                return format!("data: {}\n\ndata: [DONE]\n\n", error(failure));
+            }
             Update::Text(text) => (json!({"content": text}), None),
             // Usage must be on the chunk that finishes, or ccr loses it.
             Update::Done(Ok(finished)) => (message(finished, true), Some(finished)),
@@ -44,15 +46,15 @@ impl Writer {
     }
 
     fn wrap(&self, object: &str, mut choice: Value, finished: Option<&Finished>) -> Value {
-        let reason = |it: &Finished| if it.completion.calls.is_empty() { "stop" } else { "tool_calls" };
+        let reason =
+            |it: &Finished| if it.completion.calls.is_empty() { "stop" } else { "tool_calls" };
         choice["index"] = 0.into();
         choice["finish_reason"] = finished.map(reason).into();
         let mut body = self.envelope.clone();
         body["object"] = object.into();
         body["choices"] = json!([choice]);
         if let Some(Usage { input, output }) = finished.map(|finished| finished.usage) {
-            body["usage"] =
-                json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
+            body["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
         }
         body
     }

@@ -1,0 +1,56 @@
+use insta::assert_snapshot;
+use serde_json::json;
+use solweb_toolcall::{Block, Choice, FollowUp, Offer, Tool, Violation, correction, opening};
+
+fn tool(name: &str, description: &str) -> Tool {
+    let schema =
+        json!({"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object"});
+    Tool { name: name.into(), description: description.into(), schema }
+}
+
+fn offer() -> Offer {
+    Offer {
+        tools: vec![tool("Bash", "Runs a command."), tool("Read", "Reads a file.")],
+        ..Offer::default()
+    }
+}
+
+const HISTORY: [Block; 4] = [
+    Block::User("List the files."),
+    Block::Assistant("Listing."),
+    Block::Call { name: "Bash", id: "call_1", arguments: r#"{"command":"ls"}"# },
+    Block::Result { name: "Bash", id: "call_1", content: "a.txt" },
+];
+
+#[test]
+fn an_opening_has_the_contract_first_and_last() {
+    assert_snapshot!(opening(&offer(), "Be brief.", &HISTORY));
+}
+
+#[test]
+fn without_tools_there_is_no_contract() {
+    let prompt = opening(&Offer::default(), "Be brief.", &HISTORY[..1]);
+    assert_eq!(prompt, "SYSTEM\nBe brief.\n\nUSER\nList the files.");
+}
+
+#[test]
+fn a_follow_up_gives_only_the_differences() {
+    let follow_up = FollowUp {
+        offer: &Offer { choice: Choice::Required, one_at_a_time: true, ..offer() },
+        system: "You are an agent that works in a terminal.\nToday is Friday.",
+        told_tools: &[
+            tool("Bash", "Runs a command."),
+            tool("Read", "Reads."),
+            tool("Glob", "Finds."),
+        ],
+        told_system: "You are an agent that works in a terminal.\nToday is Thursday.",
+        rewound: false,
+        news: &[HISTORY[3], Block::User("And hurry.")],
+    };
+    assert_snapshot!(follow_up.render());
+}
+
+#[test]
+fn a_correction_names_the_violation() {
+    assert_snapshot!(correction(&offer(), &Violation::MissingArguments("Read".into())));
+}
