@@ -80,7 +80,9 @@ fn insert(page: Page, method: Insertion, prompt: &str) {
     match method {
         Insertion::Literal => {
             let attribute = &page.generation.literal_attribute;
-            let lines = escaped.replace('\n', "<br>");
+            // A <br> at the very end only holds its line open, and is dropped.
+            let last_line = if prompt.ends_with('\n') { "<br>" } else { "" };
+            let lines = escaped.replace('\n', "<br>") + last_line;
             command("insertHTML", &format!("<span {attribute}=\"\">{lines}</span>"));
         }
         Insertion::Paragraphs => {

@@ -64,7 +64,7 @@ impl<'a> Follower<'a> {
             subject,
             tap: Tap::arm(&profile.stream, wake.bell()),
             wake,
-            stream: StreamReader::new(&profile.stream, &subject.prompt, &subject.earlier),
+            stream: StreamReader::new(&profile.stream, &subject.prompt, subject.earlier.clone()),
             message: subject.message.clone(),
             located: false,
             watched: subject.clicked_here,
@@ -75,7 +75,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Gives the event that ends the turn on this page.
-    pub async fn run(mut self, report: impl Fn(Event)) -> Event {
+    pub async fn run(&mut self, report: impl Fn(Event)) -> Event {
         loop {
             match self.step(&report) {
                 Ok(Step::Wait(deadline)) => self.wake.changed(deadline).await,
@@ -83,6 +83,10 @@ impl<'a> Follower<'a> {
                 Err(fault) => return Event::Failed(fault),
             }
         }
+    }
+
+    pub fn answer_ids(&self) -> Vec<String> {
+        self.stream.answer_ids()
     }
 
     fn step(&mut self, report: &impl Fn(Event)) -> Result<Step, Fault> {

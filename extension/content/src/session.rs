@@ -27,6 +27,8 @@ struct Session {
     turn: Option<Turn>,
     /// Ids of the prompts that this page has shown before a send, or sent.
     history: Vec<String>,
+    /// Ids of the answers that it has streamed. It may be slow to draw them.
+    answers: Vec<String>,
 }
 
 struct Turn {
@@ -102,8 +104,7 @@ impl Session {
                     live: false,
                 };
                 self.start(ticket, Stage::Following(Vec::new()), async move {
-                    let end = Follower::new(&profile, &subject).run(|event| report(ticket, event));
-                    report(ticket, end.await);
+                    follow(ticket, Follower::new(&profile, &subject)).await;
                 });
             }
         }
@@ -150,14 +151,22 @@ async fn send(ticket: Ticket, profile: Rc<Profile>, prepared: Prepared, live: bo
     let unseen: Vec<_> =
         page.prompts().into_iter().map(|it| it.id).filter(|id| !history.contains(id)).collect();
     history.extend(unseen);
-    let earlier = [&history[..], &page.answer_ids()].concat();
-    SESSION.with_borrow_mut(|session| session.history = history);
+    let earlier = SESSION.with_borrow_mut(|session| {
+        session.history = history;
+        [&session.history[..], &session.answers, &page.answer_ids()].concat()
+    });
 
     let subject =
         Subject { prompt, head: place.head, message: None, earlier, clicked_here: true, live };
     let follower = Follower::new(&profile, &subject);
     button.click();
-    report(ticket, follower.run(|event| report(ticket, event)).await);
+    follow(ticket, follower).await;
+}
+
+async fn follow(ticket: Ticket, mut follower: Follower<'_>) {
+    let end = follower.run(|event| report(ticket, event)).await;
+    SESSION.with_borrow_mut(|session| session.answers.extend(follower.answer_ids()));
+    report(ticket, end);
 }
 
 fn report(ticket: Ticket, event: Event) {

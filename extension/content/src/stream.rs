@@ -34,7 +34,7 @@ pub struct StreamReader<'a> {
     rules: &'a Stream,
     prompt: &'a str,
     /// The stream may echo these messages, already finished.
-    earlier: &'a [String],
+    earlier: Vec<String>,
     /// The id of our prompt. Until it is known, the stream is not tied to this turn.
     message: Option<String>,
     conversation: Option<String>,
@@ -62,7 +62,7 @@ struct Response {
 }
 
 impl<'a> StreamReader<'a> {
-    pub fn new(rules: &'a Stream, prompt: &'a str, earlier: &'a [String]) -> Self {
+    pub fn new(rules: &'a Stream, prompt: &'a str, earlier: Vec<String>) -> Self {
         Self {
             rules,
             prompt,
@@ -107,6 +107,10 @@ impl<'a> StreamReader<'a> {
 
     pub fn conversation(&self) -> Option<&str> {
         self.conversation.as_deref()
+    }
+
+    pub fn answer_ids(&self) -> Vec<String> {
+        self.answers().filter_map(id_of).collect()
     }
 
     pub fn saw_request(&self) -> bool {
@@ -264,7 +268,13 @@ impl<'a> StreamReader<'a> {
         }
         let response = &mut self.response;
         match event["type"].as_str() {
-            Some("input_message") => drop(self.tie(&event["input_message"])),
+            Some("input_message") => {
+                // What was finished before the site had our prompt is no reply to it.
+                let finished = self.messages().filter(|message| message["end_turn"] == true);
+                let echoes: Vec<_> = finished.filter_map(id_of).collect();
+                self.earlier.extend(echoes);
+                self.tie(&event["input_message"]);
+            }
             Some("message_stream_complete") => response.ended = true,
             Some("error") => response.error = true,
             Some("server_ste_metadata") => {
@@ -321,6 +331,10 @@ fn is_answer(message: &Value) -> bool {
         && matches!(message["channel"].as_str(), None | Some("final"))
         && metadata["is_visually_hidden_from_conversation"] != true
         && metadata["is_thinking_preamble_message"] != true
+}
+
+fn id_of(message: &Value) -> Option<String> {
+    message["id"].as_str().map(Into::into)
 }
 
 fn text_of(message: &Value) -> std::borrow::Cow<'_, str> {

@@ -78,6 +78,8 @@ impl Cleaner {
         if let Some((length, replacement)) = replaced {
             self.removed_markup = true;
             self.mid_line |= !replacement.is_empty();
+            let follows_a_word = self.output.ends_with(|last: char| !last.is_whitespace());
+            self.output.extend((follows_a_word && replacement.starts_with("([")).then_some(' '));
             self.output += &replacement;
             return Ok(length);
         }

@@ -11,8 +11,8 @@ fn generation() -> &'static Generation {
     &crate::built_in_profile().generations["shell"]
 }
 
-fn sent(earlier: &[String]) -> StreamReader<'_> {
-    let mut reader = StreamReader::new(&crate::built_in_profile().stream, PROMPT, earlier);
+fn sent(earlier: &[String]) -> StreamReader<'static> {
+    let mut reader = StreamReader::new(&crate::built_in_profile().stream, PROMPT, earlier.to_vec());
     let body = json!({"messages": [{"id": "ours", "content": {"parts": [PROMPT]}}]}).to_string();
     reader.feed(Signal::Request { id: 1, path: "/backend-api/f/conversation".into(), body });
     reader
@@ -119,6 +119,9 @@ fn hidden_preamble_and_echoed_messages_are_no_answer() {
     ] {
         check(&[add(0, done(changes)), complete()], None);
     }
+    let ours = json!({"type": "input_message", "input_message": {"id": "ours"}});
+    let answer = [add(1, json!({})), append(1, "Yes"), finish(1, true), complete()];
+    check(&[&[add(0, done(json!({}))), ours][..], &answer].concat(), Some(Ok("Yes")));
 }
 
 #[test]
@@ -233,6 +236,8 @@ fn citations_become_links_that_cannot_break_json() {
     for marker in [marker, ":chatgpt-content-reference{index=\"0\"}"] {
         let answer = cleaned(&format!("So {marker}."), references.clone());
         assert_eq!(answer.unwrap(), format!("So {link}."));
+        let answer = cleaned(&format!("So.{marker}"), references.clone());
+        assert_eq!(answer.unwrap(), format!("So. {link}"));
     }
 }
 
