@@ -22,7 +22,10 @@ for (const [transport, generation, stream] of [
   test(`creates hello.txt: ${transport}, ${generation} page, ${stream} stream`, async (t) => {
     const { replica, project, say } = await agentOn(t, transport);
     const file = join(project, "hello.txt");
-    replica.reset({ generation, stream }, [call("Write", { file_path: file, content: "hi" }), final("Created hello.txt.")]);
+    replica.reset({ generation, stream }, [
+      call("Write", { file_path: file, content: "hi" }),
+      final("Created hello.txt."),
+    ]);
 
     const run = await say("create hello.txt containing hi");
 
@@ -35,7 +38,10 @@ for (const [transport, generation, stream] of [
     assert.match(first.text, /^CONTRACT\n[^]*\nTOOL Write\n[^]*\nSYSTEM\n[^]*\nUSER\ncreate hello.txt containing hi\n/);
     assert.ok(first.text.includes(project), "the model is told the working directory");
     assert.doesNotMatch(first.text, /DeferredToolPlaceholder|x-anthropic-billing-header/);
-    assert.match(second.text, /^TOOL RESULT Write \[call_\d+_[0-9a-f]{8}\]\nFile created successfully[^]*\n\nREMINDER: .*$/);
+    assert.match(
+      second.text,
+      /^TOOL RESULT Write \[call_\d+_[0-9a-f]{8}\]\nFile created successfully[^]*\n\nREMINDER: .*$/,
+    );
     assert.ok(second.text.length < 800, second.text);
   });
 }

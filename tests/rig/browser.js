@@ -1,12 +1,14 @@
 // Real Chromium with the built extension. Every name but the replica's fails to resolve.
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import WebSocket from "ws";
 import { start, until } from "./processes.js";
 
 function findChromium() {
-  const places = process.env.PATH.split(delimiter).flatMap((folder) => ["chromium", "chromium-browser"].map((name) => join(folder, name)));
+  const places = process.env.PATH.split(delimiter).flatMap((folder) =>
+    ["chromium", "chromium-browser"].map((name) => join(folder, name)),
+  );
   const found = process.env.CHROMIUM ?? places.find(existsSync);
   if (!found) throw new Error("Chromium is not on PATH. Install it, or name it in CHROMIUM.");
   return found;
@@ -18,7 +20,9 @@ export class Browser {
   constructor({ profile, extension, replicaPort, home, headless = true }) {
     this.#profile = profile;
     rmSync(join(profile, "DevToolsActivePort"), { force: true });
-    const sites = ["chatgpt.com", "ws.chatgpt.com", "auth.openai.com"].map((name) => `MAP ${name} 127.0.0.1:${replicaPort}`);
+    const sites = ["chatgpt.com", "ws.chatgpt.com", "auth.openai.com"].map(
+      (name) => `MAP ${name} 127.0.0.1:${replicaPort}`,
+    );
     const flags = [
       headless && "--headless",
       process.getuid?.() === 0 && "--no-sandbox",
@@ -39,18 +43,24 @@ export class Browser {
     ];
     const { PATH, DISPLAY, WAYLAND_DISPLAY, XDG_RUNTIME_DIR, XAUTHORITY } = process.env;
     const display = headless ? {} : { DISPLAY, WAYLAND_DISPLAY, XDG_RUNTIME_DIR, XAUTHORITY };
-    this.process = start(findChromium(), flags.filter(Boolean), { env: { PATH, HOME: home, LANG: "C.UTF-8", ...display } });
+    this.process = start(findChromium(), flags.filter(Boolean), {
+      env: { PATH, HOME: home, LANG: "C.UTF-8", ...display },
+    });
   }
 
   /** These requests list, open and close targets without attaching a debugger to any. */
   async devtools(path, method = "GET") {
-    const port = await until("DevTools", () => parseInt(readFileSync(join(this.#profile, "DevToolsActivePort"), "utf8")));
+    const port = await until("DevTools", () =>
+      parseInt(readFileSync(join(this.#profile, "DevToolsActivePort"), "utf8")),
+    );
     const text = await (await fetch(`http://127.0.0.1:${port}/json/${path}`, { method })).text();
     return /^[[{]/.test(text) ? JSON.parse(text) : text;
   }
 
   async chatTabs() {
-    return (await this.devtools("list")).filter(({ type, url }) => type === "page" && url.startsWith("https://chatgpt.com/"));
+    return (await this.devtools("list")).filter(
+      ({ type, url }) => type === "page" && url.startsWith("https://chatgpt.com/"),
+    );
   }
 
   worker() {
@@ -84,7 +94,7 @@ class ExtensionPage {
   }
 
   async ready() {
-    await once(this.#socket, "open");
+    if (this.#socket.readyState !== WebSocket.OPEN) await once(this.#socket, "open");
     await until("the page to draw", () => this.evaluate(`document.querySelector("#status").dataset.state`));
   }
 
@@ -102,6 +112,26 @@ class ExtensionPage {
 
   click(selector) {
     return this.evaluate(`document.querySelector(${JSON.stringify(selector)}).click()`);
+  }
+
+  async reload() {
+    await this.evaluate(`delete document.querySelector("#status").dataset.state, location.reload()`);
+    await this.ready();
+  }
+
+  /** Fills in the form's fields, by id, and submits it. */
+  submit(fields) {
+    return this.evaluate(`for (const [id, value] of ${JSON.stringify(Object.entries(fields))}) {
+      document.getElementById(id).value = value;
+    }
+    document.querySelector("form").requestSubmit()`);
+  }
+
+  /** Saves a picture where SCREENSHOTS names a folder. */
+  async screenshot(name) {
+    if (!process.env.SCREENSHOTS) return;
+    const { data } = await this.call("Page.captureScreenshot");
+    writeFileSync(join(process.env.SCREENSHOTS, `${name}.png`), data, "base64");
   }
 
   /** Waits until the page's text matches. */

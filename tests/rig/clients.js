@@ -16,8 +16,19 @@ function sandbox(host, name) {
 export async function startCcr(host) {
   const env = sandbox(host, "ccr");
   const port = await freePort();
-  const provider = { name: "solweb", api_base_url: `${host.url}/v1/chat/completions`, api_key: host.token, models: ["sol-web-medium"] };
-  const config = { HOST: "127.0.0.1", PORT: port, LOG: false, Providers: [provider], Router: { default: "solweb,sol-web-medium" } };
+  const provider = {
+    name: "solweb",
+    api_base_url: `${host.url}/v1/chat/completions`,
+    api_key: host.token,
+    models: ["sol-web-medium"],
+  };
+  const config = {
+    HOST: "127.0.0.1",
+    PORT: port,
+    LOG: false,
+    Providers: [provider],
+    Router: { default: "solweb,sol-web-medium" },
+  };
   mkdirSync(join(env.HOME, ".claude-code-router"));
   writeFileSync(join(env.HOME, ".claude-code-router/config.json"), JSON.stringify(config));
   const ccr = start(process.execPath, [CCR, "start"], { env, cwd: env.HOME });

@@ -47,6 +47,7 @@ export class Host {
     ended.then(() => (hasEnded = true));
     await until("the host", () => hasEnded || output.stdout.includes("is serving"));
     if (hasEnded) throw new Error(`the host ended: ${output.stderr}`);
+    return this;
   }
 
   fetch(path, init = {}) {

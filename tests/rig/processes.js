@@ -6,7 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 const running = new Set();
 process.on("exit", () => running.forEach((child) => signalGroup(child, "SIGKILL")));
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(130));
+
+let cleanUp = async () => {};
+export const onInterrupt = (action) => (cleanUp = action);
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => cleanUp().finally(() => process.exit(130)));
 
 /** In a process group of its own, so that all it starts can be ended with it. */
 export function start(command, args, options) {
@@ -46,7 +49,9 @@ export async function until(what, probe, limitMs = 45_000) {
   const deadline = performance.now() + limitMs;
   for (;;) {
     let cause;
-    const value = await Promise.resolve().then(probe).catch((error) => void (cause = error));
+    const value = await Promise.resolve()
+      .then(probe)
+      .catch((error) => void (cause = error));
     if (value) return value;
     if (performance.now() > deadline) throw new Error(`gave up waiting for ${what}`, { cause });
     await sleep(25);

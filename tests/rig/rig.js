@@ -6,9 +6,10 @@ import { Host } from "./host.js";
 
 export class Rig {
   /** `serve: false` leaves it to the extension to start the host. */
-  async start({ config, serve = true, register = true, headless } = {}) {
+  async start({ config, files = {}, serve = true, register = true, headless } = {}) {
     this.replica = await startReplica();
     this.host = new Host(config);
+    for (const [name, text] of Object.entries(files)) this.host.write(name, text);
     this.profile = join(this.host.userHome, "browser profile");
     const setup = await this.host.cli("setup", "--profile", register ? this.profile : `${this.profile} 2`);
     if (setup.code !== 0) throw new Error(setup.stderr);
@@ -21,7 +22,13 @@ export class Rig {
   startBrowser(headless) {
     const { home, userHome } = this.host;
     const extension = join(home, "extension");
-    this.browser = new Browser({ profile: this.profile, extension, replicaPort: this.replica.port, home: userHome, headless });
+    this.browser = new Browser({
+      profile: this.profile,
+      extension,
+      replicaPort: this.replica.port,
+      home: userHome,
+      headless,
+    });
   }
 
   async close() {

@@ -1,6 +1,11 @@
 // What the test files share.
+import assert from "node:assert/strict";
 import { after, before } from "node:test";
+import { Host } from "./host.js";
+import { user } from "./replies.js";
 import { Rig } from "./rig.js";
+
+export * from "./replies.js";
 
 /** One rig for all the tests of a file or a suite. */
 export function sharedRig(options) {
@@ -17,32 +22,27 @@ export function ownRig(test, options) {
   return rig.start(options);
 }
 
-export const user = (content) => ({ role: "user", content });
-export const system = (content) => ({ role: "system", content });
-export const result = (call, content) => ({ role: "tool", tool_call_id: call.id, content });
-
-export const fenced = (value) => `\`\`\`json\n${JSON.stringify(value)}\n\`\`\``;
-export const call = (tool, args) => fenced({ tool, arguments: args });
-export const final = (text) => fenced({ tool: "final", text });
-
-export function tool(name, properties, required = Object.keys(properties)) {
-  const typed = Object.fromEntries(Object.entries(properties).map(([key, type]) => [key, { type }]));
-  const parameters = { type: "object", properties: typed, required, additionalProperties: false };
-  return { type: "function", function: { name, description: `The ${name} tool.`, parameters } };
+/** A host for one test, with no browser. */
+export function ownHost(test, config) {
+  const host = new Host(config);
+  test.after(() => host.close());
+  return host;
 }
 
-export const TOOLS = [
-  tool("Write", { file_path: "string", content: "string" }),
-  tool("Read", { file_path: "string", pages: "string" }, ["file_path"]),
-  tool("Bash", { command: "string" }),
-];
+/** A plain client that keeps its history. Gives the function that says one more thing. */
+export function chat(host) {
+  const messages = [];
+  return async (text, more) => {
+    const { message, error } = await host.complete({ messages: [...messages, user(text)], ...more });
+    if (error) throw new Error(`${error.code}: ${error.message}`);
+    messages.push(user(text), message);
+    return message.content;
+  };
+}
+
+export function assertFails(reply, status, code, words = "") {
+  assert.deepEqual([reply.status, reply.error?.code], [status, code], JSON.stringify(reply).slice(0, 500));
+  assert.ok(reply.error.message.includes(words), reply.error.message);
+}
 
 export const conversationsOf = (replica) => new Set(replica.prompts.map((prompt) => prompt.conversation)).size;
-
-/** Holds a scripted reply at `gate.piece` until `gate.open()`. */
-export function gate() {
-  const made = {};
-  const opened = new Promise((resolve) => (made.open = resolve));
-  made.reached = new Promise((resolve) => (made.piece = (controls) => (resolve(controls), opened)));
-  return made;
-}

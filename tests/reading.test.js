@@ -1,0 +1,121 @@
+// Both readers, in hidden tabs. An opaque stream leaves only the page to read.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { describe, test } from "node:test";
+import { assertFails, chat, gate, sharedRig, user } from "./rig/testing.js";
+
+const rig = sharedRig();
+
+async function read(site, reply) {
+  rig.replica.reset(site, [reply]);
+  return chat(rig.host)("Tell me.");
+}
+
+const PROSE = `## Plan
+
+Some **bold**, *slanted* and ~~struck~~ text with \`a_b\` and a [link](https://example.com/a).
+
+- one
+- two
+
+3. third
+4. fourth
+
+> Quoted.
+
+| Name | Size |
+| ---- | ---- |
+| café | 😀    |`;
+const CODE = '```python\ndef f(x):\n\n    return "<b>&amp;"  # **not bold**\n\tpass\n```';
+
+const CITED = {
+  text: "Rust is fast.\ue200cite\ue202turn0search1\ue201 Yes.",
+  references: [
+    {
+      matched_text: "\ue200cite\ue202turn0search1\ue201",
+      items: [{ url: "https://example.com/rust", title: "About Rust", attribution: "Example" }],
+    },
+  ],
+};
+
+describe("the stream", () => {
+  for (const [generation, stream] of [
+    ["classic", "http"],
+    ["shell", "socket"],
+    ["dil", "http"],
+    ["dil", "socket"],
+  ]) {
+    test(`gives exact Markdown that the page never drew: ${generation}, ${stream}`, async () => {
+      const text = `${PROSE}\n\n${CODE}\n\n${"* odd   spacing_kept\n".repeat(200)}END`;
+      assert.equal(await read({ generation, stream }, text), text);
+      assert.deepEqual([rig.replica.loads, rig.replica.prompts[0].wasEverVisible], [["/"], false]);
+    });
+  }
+
+  test("turns citations into links and drops the site's markup", async () => {
+    assert.equal(await read({}, CITED), "Rust is fast. ([Example](https://example.com/rust)) Yes.");
+    assert.equal(await read({}, '<box gap="2"><text>See</text></box> <escape>{"a":1}</escape>'), 'See {"a":1}');
+  });
+
+  test("goes on where a broken connection is resumed", async () => {
+    const held = gate();
+    rig.replica.reset({}, [{ pieces: ["Before the break", held.piece, ", and after."] }]);
+    const response = await rig.host.post({ messages: [user("Break.")], stream: true });
+    const resumed = once(rig.replica, "resume");
+    (await held.reached).breakConnection();
+    await resumed;
+    held.open();
+    assert.match(await response.text(), /"Before the break"[^]*", and after\."/);
+    assert.deepEqual(rig.replica.loads, ["/"]);
+  });
+
+  test("never takes an error or a stopped reply for an answer", async () => {
+    rig.replica.reset({}, [
+      { text: "Half", ending: "error" },
+      { text: "Half", ending: "interrupted" },
+    ]);
+    assertFails(await rig.host.ask("one"), 502, "site_error");
+    assertFails(await rig.host.ask("two"), 502, "reply_interrupted");
+  });
+});
+
+describe("the page", () => {
+  for (const [generation, codeForm] of [
+    ["classic", "pre-code"],
+    ["classic", "cm-br"],
+    ["classic", "nested-pre"],
+    ["shell", "shell-code"],
+    ["shell", "cm-line"],
+    ["dil", "widget"],
+  ]) {
+    test(`gives prose and code whole, though it stalled while hidden: ${generation}, ${codeForm}`, async () => {
+      const text = `${PROSE}\n\n${CODE}`;
+      assert.equal(await read({ generation, codeForm, stream: "opaque" }, text), text);
+      assert.deepEqual(
+        rig.replica.prompts.map((prompt) => prompt.wasEverVisible),
+        [false],
+      );
+    });
+  }
+
+  test("turns citations into links", async () => {
+    assert.equal(await read({ stream: "opaque" }, CITED), "Rust is fast. ([Example](https://example.com/rust)) Yes.");
+  });
+
+  test("refuses a code block that is only partly drawn", async () => {
+    rig.replica.reset({ stream: "opaque", codeForm: "cm-gap" }, [CODE]);
+    assertFails(await rig.host.ask("code"), 502, "reply_unreadable");
+  });
+});
+
+for (const stream of ["http", "opaque"]) {
+  test(`each prompt gets its own reply, though turns mount late and old ones go: ${stream}`, async () => {
+    rig.replica.reset({ stream, mountDelayMs: 3000, keptTurns: 5 }, ({ text }) => `Reply to ${text.at(-1)}`);
+    const say = chat(rig.host);
+    for (let number = 1; number <= 7; number++) assert.equal(await say(`Prompt ${number}`), `Reply to ${number}`);
+    assert.deepEqual(
+      rig.replica.prompts.map((prompt) => prompt.turn),
+      [0, 1, 2, 3, 4, 5, 6],
+    );
+  });
+}
