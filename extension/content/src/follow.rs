@@ -164,9 +164,10 @@ impl<'a> Follower<'a> {
         let trusted = !(self.watched && self.was_hidden);
         let has_proof = resting.looks_finished && !text.trim().is_empty();
         let can_reload = self.watched && self.located;
+        let can_go_on = if trusted { has_proof } else { can_reload };
         let must_last = if resting.error.is_some() {
             QUIET_MS
-        } else if !(trusted && has_proof) && !(!trusted && can_reload) {
+        } else if !can_go_on {
             if self.watched { PATIENCE_MS } else { LOAD_LIMIT_MS }
         } else {
             match (self.stream.is_flowing(), resting.stated_complete) {

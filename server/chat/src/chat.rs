@@ -229,7 +229,9 @@ impl State {
 
     fn tell(&self, message: ToBrowser) {
         // With the link gone, the engine asks again when it is back.
-        drop(self.browser.as_ref().map(|browser| browser.send(message)));
+        if let Some(browser) = &self.browser {
+            drop(browser.send(message));
+        }
     }
 }
 

@@ -151,7 +151,8 @@ fn what_is_cut_or_not_understood_is_never_an_answer() {
 
 #[test]
 fn someone_elses_message_is_not_followed() {
-    let mut reader = StreamReader::new(&crate::built_in_profile().stream, "another prompt", &[]);
+    let mut reader =
+        StreamReader::new(&crate::built_in_profile().stream, "another prompt", Vec::new());
     let body = json!({"messages": [{"id": "x", "content": {"parts": [PROMPT]}}]}).to_string();
     assert!(!reader.feed(Signal::Request {
         id: 1,
