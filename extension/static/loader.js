@@ -11,6 +11,8 @@ chrome.runtime.onConnect.addListener((port) => {
     navigator.locks.request("solweb", { mode: "shared" }, () => new Promise(() => {}));
   }
   const loaded = loading;
+  // If the worker has died, any message starts another.
+  port.onDisconnect.addListener(() => chrome.runtime.sendMessage("wake").catch(() => {}));
   port.onMessage.addListener((/** @type {string} */ message) => {
     loaded.then(
       () => wasm_bindgen.receive(port, message),

@@ -1,5 +1,5 @@
 // Runs in the page's own world and copies the page's response stream to the content script.
-// It makes no request and changes none. Until a turn in a managed tab arms it, it reads nothing.
+// It makes no request and changes none. It reads nothing but in a tab that solweb manages.
 (() => {
   /** @type {string[] | null} The paths to copy, while a turn is under way. */
   let paths = null;
@@ -8,6 +8,33 @@
   document.addEventListener("solweb-arm", (event) => {
     paths = JSON.parse(/** @type {CustomEvent<string>} */ (event).detail);
   });
+
+  /** @type {{read: string, note: string[]} | null} The path whose body to pass on, and prefixes for a status alone. */
+  let sides = null;
+  /** @type {[string, Response][] | null} Unread copies, from before the worker could say that the tab is ours. */
+  let early = [];
+  setTimeout(() => (early = null), 5000);
+
+  document.addEventListener("solweb-watch", (event) => {
+    sides = JSON.parse(/** @type {CustomEvent<string>} */ (event).detail);
+    for (const [path, response] of early ?? []) side(path, response);
+    early = null;
+  });
+
+  /**
+   * Passes on a `Side` of extension/content/src/sides.rs.
+   * @param {string} path
+   * @param {Response} response
+   */
+  async function side(path, response) {
+    if (!sides) {
+      if (!response.ok || response.headers.get("content-type")?.includes("json")) early?.push([path, response.clone()]);
+    } else if (path === sides.read || sides.note.some((prefix) => path.startsWith(prefix))) {
+      const body = path === sides.read ? await response.clone().text() : "";
+      const detail = JSON.stringify({ path, status: response.status, body });
+      document.dispatchEvent(new CustomEvent("solweb-side", { detail }));
+    }
+  }
 
   /** @param {object} signal A `Signal` of extension/content/src/stream.rs. */
   function emit(signal) {
@@ -19,7 +46,7 @@
    * @param {Response} response
    */
   async function copy(id, response) {
-    emit({ response: { id, status: response.status } });
+    emit({ response: { id, status: response.status, retry_after: response.headers.get("retry-after") } });
     const reader = response.clone().body?.getReader();
     const decoder = new TextDecoder();
     while (reader) {
@@ -34,11 +61,12 @@
     apply(fetch, self, args) {
       /** @type {Promise<Response>} */
       const response = Reflect.apply(fetch, self, args);
-      if (!paths) return response;
+      if (!paths && !sides && !early) return response;
       const [input, init] = args;
       const url = input instanceof Request ? input.url : String(input);
       const path = URL.canParse(url, location.href) ? new URL(url, location.href).pathname : "";
-      if (paths.includes(path)) {
+      response.then((response) => side(path, response)).catch(() => {});
+      if (paths?.includes(path)) {
         const id = ++requests;
         const end = () => emit({ end: { id } });
         emit({ request: { id, path, body: typeof init?.body === "string" ? init.body : "" } });

@@ -9,12 +9,16 @@ chrome.runtime.onMessage.addListener((message, sender, respond) => {
     return true;
   }
   const tab = sender.tab?.id;
-  if (tab !== undefined && sender.documentLifecycle === "active") loaded.then(() => worker.page_loaded(tab));
+  const isNewPage = message === "loaded" && sender.documentLifecycle === "active";
+  if (tab !== undefined && isNewPage) loaded.then(() => worker.page_loaded(tab));
   return false;
 });
 chrome.tabs.onUpdated.addListener((tab, change) => {
   if (change.status === "complete") loaded.then(() => worker.tab_settled(tab));
+  if (change.frozen || change.discarded) loaded.then(() => worker.tab_slept(tab));
 });
+chrome.tabs.onActivated.addListener(({ tabId }) => loaded.then(() => worker.tab_shown(tabId)));
+chrome.tabs.onReplaced.addListener((added, removed) => loaded.then(() => worker.tab_replaced(added, removed)));
 chrome.tabs.onRemoved.addListener((tab) => loaded.then(() => worker.tab_removed(tab)));
 
 // Being woken is enough: the module connects when it starts.

@@ -10,5 +10,8 @@ declare module "*/solweb_worker.js" {
   export function ask(request: string, respond: (view: unknown) => void): void;
   export function page_loaded(tab: number): void;
   export function tab_settled(tab: number): void;
+  export function tab_slept(tab: number): void;
+  export function tab_shown(tab: number): void;
+  export function tab_replaced(added: number, removed: number): void;
   export function tab_removed(tab: number): void;
 }

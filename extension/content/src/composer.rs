@@ -1,13 +1,14 @@
 //! Putting text into the editor exactly, and reading it back.
 
 use solweb_wire::profile::Insertion;
-use solweb_wire::{Cause, Fault};
+use solweb_wire::{Cause, Effort, Fault};
 use wasm_bindgen::{JsCast, JsValue, UnwrapThrowExt};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Element, HtmlDocument, InputEvent, InputEventInit, Node};
 
 use crate::dom::{self, ElementExt};
 use crate::likeness::reads_back;
+use crate::notices::Notices;
 use crate::page::Page;
 use crate::wake::Wake;
 
@@ -45,16 +46,12 @@ pub fn send_button(page: Page, prompt: &str) -> Option<Element> {
 }
 
 /// Replaces what the editor holds.
-pub async fn fill(page: Page<'_>, wake: &Wake, prompt: &str) -> Result<(), Fault> {
+pub async fn fill(page: Page<'_>, wake: &Wake, prompt: &str, effort: Effort) -> Result<(), Fault> {
     for &method in &page.generation.insertion {
         insert(page, method, prompt);
         // The editor takes a change up in a microtask, and may redraw it.
         drop(JsFuture::from(js_sys::Promise::resolve(&JsValue::NULL)).await);
-        let ready = wake.until(TAKE_UP_LIMIT_MS, || {
-            page.refuse_if_limited()?;
-            Ok(send_button(page, prompt))
-        });
-        if ready.await?.is_some() {
+        if becomes_sendable(page, wake, prompt, effort).await? {
             return Ok(());
         }
     }
@@ -65,6 +62,24 @@ pub async fn fill(page: Page<'_>, wake: &Wake, prompt: &str) -> Result<(), Fault
     };
     clear(page);
     Err(fault)
+}
+
+pub async fn becomes_sendable(
+    page: Page<'_>,
+    wake: &Wake,
+    prompt: &str,
+    effort: Effort,
+) -> Result<bool, Fault> {
+    let ready = wake.until(TAKE_UP_LIMIT_MS, || {
+        Notices::on(page).allow(effort)?;
+        Ok(send_button(page, prompt))
+    });
+    Ok(ready.await?.is_some())
+}
+
+/// Enough to bring up the Send button.
+pub fn type_sample(page: Page) {
+    page.generation.insertion.iter().take(1).for_each(|&method| insert(page, method, "."));
 }
 
 /// The site would keep the text as a draft, and put it back in other tabs.

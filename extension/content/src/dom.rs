@@ -1,10 +1,19 @@
 //! Small conveniences over the DOM.
 
+use solweb_wire::Millis;
 use wasm_bindgen::{JsCast, UnwrapThrowExt};
 use web_sys::{
     Document, Element, HtmlElement, KeyboardEvent, KeyboardEventInit, Node, PointerEvent,
     PointerEventInit, Window,
 };
+
+#[wasm_bindgen::prelude::wasm_bindgen]
+extern "C" {
+    type Visibility;
+
+    #[wasm_bindgen(method, js_name = checkVisibility)]
+    fn check_visibility(this: &Visibility) -> bool;
+}
 
 pub fn window() -> Window {
     web_sys::window().unwrap_throw()
@@ -16,6 +25,11 @@ pub fn document() -> Document {
 
 pub fn now_ms() -> f64 {
     window().performance().unwrap_throw().now()
+}
+
+/// Unlike `now_ms`, it runs on while the computer sleeps.
+pub fn clock() -> Millis {
+    js_sys::Date::now() as Millis
 }
 
 pub fn children(node: &Node) -> impl Iterator<Item = Node> + use<> {
@@ -38,6 +52,7 @@ pub trait ElementExt {
     fn text(&self) -> String;
     /// The text with a space between nodes, so that a label and its badge stay two words.
     fn words(&self) -> String;
+    fn is_shown(&self) -> bool;
     fn focus(&self);
     fn click(&self);
     fn press_key(&self, key: &str);
@@ -85,6 +100,10 @@ impl ElementExt for Element {
             None => child.text_content().unwrap_or_default(),
         });
         words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn is_shown(&self) -> bool {
+        self.unchecked_ref::<Visibility>().check_visibility()
     }
 
     fn focus(&self) {

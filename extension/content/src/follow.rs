@@ -5,29 +5,25 @@
 //! read: it is loaded afresh, which draws the stored reply in one go.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Body, Cause, Event, Fault, Fingerprint, Reply, SITE};
+use solweb_wire::{Body, Cause, Event, Fault, Fingerprint, Reply, SITE, Sought};
 
 use crate::dom::{self, ElementExt};
-use crate::likeness::resembles;
-use crate::page::{Page, Resting, lasting_url};
-use crate::prepare::LOAD_LIMIT_MS;
+use crate::notices::Notices;
+use crate::page::{Page, Resting, lasting_url, refuse_unloaded};
+use crate::stop::{StopWatch, interrupted};
 use crate::stream::StreamReader;
 use crate::tap::Tap;
 use crate::wake::Wake;
-use crate::{composer, rendered};
+use crate::{composer, files, limits, rendered, sides};
 
 /// Stop can vanish and the action bar flash in mid-reply, so a look of being done must last.
 const QUIET_MS: f64 = 2_000.0;
 /// For a page that contradicts a stream still open, or that shows no reply at all.
 const PATIENCE_MS: f64 = 20_000.0;
-const ALIVE_EVERY_MS: f64 = 10_000.0;
+const ALIVE_EVERY_MS: f64 = 1_000.0;
 
 pub struct Subject {
-    pub prompt: String,
-    /// The prompt before ours.
-    pub head: Option<String>,
-    /// Our prompt's id, once it is known.
-    pub message: Option<String>,
+    pub sought: Sought,
     /// Ids of the messages that were there before the click.
     pub earlier: Vec<String>,
     pub clicked_here: bool,
@@ -39,16 +35,21 @@ pub struct Follower<'a> {
     subject: &'a Subject,
     wake: Wake,
     tap: Tap,
+    stop: StopWatch,
     stream: StreamReader<'a>,
     message: Option<String>,
-    located: bool,
+    url: Option<String>,
+    told_of_limit: bool,
     /// This page has seen the reply being made.
     watched: bool,
     was_hidden: bool,
     /// How the resting page looked, and since when.
-    rest: Option<((Fingerprint, bool), f64)>,
+    rest: Option<(Look, f64)>,
     last_alive: f64,
 }
+
+/// Its text, and whether the reply is whole, the prompt absent, or an error shown.
+type Look = (Fingerprint, bool, bool, bool);
 
 enum Step {
     Done(Event),
@@ -64,9 +65,15 @@ impl<'a> Follower<'a> {
             subject,
             tap: Tap::arm(&profile.stream, wake.bell()),
             wake,
-            stream: StreamReader::new(&profile.stream, &subject.prompt, subject.earlier.clone()),
-            message: subject.message.clone(),
-            located: false,
+            stream: StreamReader::new(
+                &profile.stream,
+                &subject.sought.prompt,
+                subject.earlier.clone(),
+            ),
+            stop: StopWatch::new(profile),
+            message: subject.sought.message.clone(),
+            told_of_limit: false,
+            url: None,
             watched: subject.clicked_here,
             was_hidden: false,
             rest: None,
@@ -102,11 +109,29 @@ impl<'a> Follower<'a> {
                 }
             }
         }
-        let page = Page::detect(self.profile)?;
-        self.identify(page, report);
+        let page = Page::detect(self.profile);
+        self.identify(page.clone().ok().flatten(), report);
+        if let Some(refused) = self.refused(true) {
+            return Ok(Step::Done(refused));
+        }
+        let page = page?;
+        if self.stop.was_pressed() {
+            return Err(interrupted());
+        }
+        if !self.subject.clicked_here {
+            refuse_unloaded(self.profile, &self.subject.sought.place)?;
+        }
         if let Some(page) = page {
-            if let Some(outcome) = self.stream.outcome(page.generation) {
-                return Ok(Step::Done(Event::Finished(outcome?)));
+            if !self.told_of_limit
+                && let Some(limit) = Notices::on(page).limit()
+            {
+                self.told_of_limit = true;
+                report(Event::Limited(limit));
+            }
+            if let Some(reply) = self.stream.outcome(page.generation).transpose()?
+                && let Some(finished) = self.finish(page, reply)?
+            {
+                return Ok(Step::Done(finished));
             }
             if self.subject.live
                 && let Some((from, text)) = self.stream.new_text(page.generation)
@@ -125,50 +150,74 @@ impl<'a> Follower<'a> {
     }
 
     fn identify(&mut self, page: Option<Page>, report: &impl Fn(Event)) {
+        let Subject { sought, earlier, clicked_here, .. } = self.subject;
+        let on_page = || page?.find(sought, earlier, *clicked_here);
         if self.message.is_none() {
-            self.message =
-                self.stream.message().map(Into::into).or_else(|| self.find_prompt(page?));
+            self.message = self.stream.message().map(Into::into).or_else(on_page);
             if let Some(message) = self.message.clone() {
                 report(Event::Accepted { message });
             }
         }
-        if !self.located && self.message.is_some() {
+        let is_here = || self.message.is_some() && (*clicked_here || on_page().is_some());
+        if self.url.is_none() && !sought.place.start.temporary && is_here() {
             let path = self.profile.site.conversation_path.trim_start_matches('/');
             let from_stream = || Some(format!("{SITE}{path}{}", self.stream.conversation()?));
             if let Some(url) = lasting_url(self.profile).or_else(from_stream) {
-                self.located = true;
+                self.url = Some(url.clone());
                 report(Event::Located { url });
             }
         }
     }
 
-    /// Our prompt is the one after the head, and has our text.
-    fn find_prompt(&self, page: Page) -> Option<String> {
-        let prompts = page.prompts();
-        let head = self.subject.head.as_ref();
-        let candidate = match prompts.iter().position(|prompt| Some(&prompt.id) == head) {
-            Some(head) => prompts.get(head + 1),
-            None if head.is_none() => prompts.first(),
-            None => prompts.last().filter(|_| self.subject.clicked_here),
+    fn refused(&self, only_if_final: bool) -> Option<Event> {
+        let refusal = self.stream.refusal().filter(|it| it.is_final() || !only_if_final)?;
+        let resets = sides::resets(&self.profile.stream);
+        let fault = refusal.fault(self.profile, self.subject.sought.effort, &resets, dom::clock());
+        Some(if self.stream.was_never_taken() {
+            Event::NotSent(fault)
+        } else {
+            Event::Failed(fault)
+        })
+    }
+
+    /// None while a picture of the reply is still to come.
+    fn finish(&self, page: Page, mut reply: Reply) -> Result<Option<Event>, Fault> {
+        let galleries = page.in_turn(self.message.as_deref(), &page.generation.gallery);
+        let pictures = files::loaded_pictures(page, &galleries);
+        let Some(pictures) = pictures.filter(|it| it.len() >= self.stream.pictures()) else {
+            return Ok(None);
         };
-        let candidate = candidate.filter(|prompt| !self.subject.earlier.contains(&prompt.id))?;
-        resembles(&self.subject.prompt, &page.text_of(candidate)).then(|| candidate.id.clone())
+        reply.pictures = files::copy(&pictures)?;
+        reply.demoted = reply.model.as_ref().is_some_and(|model| {
+            limits::is_demoted(&self.profile.families, self.subject.sought.effort, model)
+        });
+        Ok(self.message.clone().map(|message| Event::Finished {
+            reply,
+            message,
+            url: self.url.clone(),
+        }))
     }
 
     fn judge(&mut self, page: Option<Page>, resting: &Resting, now: f64) -> Result<Step, Fault> {
         let text: String = resting.answers.iter().map(ElementExt::text).collect();
-        let look = (Fingerprint::of(&text), resting.looks_finished);
+        let pictures = page.and_then(|page| files::loaded_pictures(page, &resting.galleries));
+        let pictures = pictures.map(|it| it.len()).filter(|count| *count >= self.stream.pictures());
+        let has_proof = resting.looks_finished
+            && pictures.is_some_and(|count| count > 0 || !text.trim().is_empty());
+        let is_absent = page.is_some_and(|page| self.ends_at_head(page));
+        let look = (Fingerprint::of(&text), has_proof, is_absent, resting.error.is_some());
         let since = self.rest.filter(|(last, _)| *last == look).map_or(now, |(_, since)| since);
         self.rest = Some((look, since));
 
         let trusted = !(self.watched && self.was_hidden);
-        let has_proof = resting.looks_finished && !text.trim().is_empty();
-        let can_reload = self.watched && self.located;
-        let can_go_on = if trusted { has_proof } else { can_reload };
-        let must_last = if resting.error.is_some() {
+        let can_reload = self.watched && self.url.is_some();
+        let awaits_picture = pictures.is_none() && page.is_some();
+        let can_go_on = if trusted { has_proof } else { can_reload && !awaits_picture };
+        let must_last = if resting.error.is_some() || is_absent {
             QUIET_MS
         } else if !can_go_on {
-            if self.watched { PATIENCE_MS } else { LOAD_LIMIT_MS }
+            let load_limit = f64::from(self.profile.site.load_limit_ms);
+            if self.watched { PATIENCE_MS.min(load_limit) } else { load_limit }
         } else {
             match (self.stream.is_flowing(), resting.stated_complete) {
                 (false, true) => 0.0,
@@ -180,36 +229,54 @@ impl<'a> Follower<'a> {
             return Ok(Step::Wait(Some(since + must_last)));
         }
 
-        if let Some(shown) = &resting.error {
-            let shown: String = shown.chars().take(200).collect();
-            let fault =
-                Cause::SiteError.because(format!("chatgpt.com showed an error: \"{shown}\"."));
-            return Err(self.stream.refusal().unwrap_or(fault));
+        if let Some(refused) = self.refused(false) {
+            return Ok(Step::Done(refused));
         }
-        match page {
-            Some(page) if trusted && has_proof => Ok(Step::Done(Event::Finished(Reply {
-                body: Body::Html(rendered::plain_html(&self.profile.content, &resting.answers)?),
+        if let Some(fault) = &resting.error {
+            // An error of the page's connection leaves the site free to finish the reply.
+            let may_be_stored = can_reload && fault.cause == Cause::SiteError;
+            return match page.and_then(|page| Notices::on(page).closure()) {
+                Some(closure) => Err(closure),
+                None if may_be_stored => Ok(Step::Done(Event::NeedsReload)),
+                None => Err(fault.clone()),
+            };
+        }
+        if let Some(page) = page.filter(|_| trusted && has_proof) {
+            let html = rendered::plain_html(&self.profile.content, &resting.answers)?;
+            let reply = Reply {
                 model: resting.answers.last().and_then(|answer| page.model_of(answer)),
                 used_sandbox: self.stream.used_sandbox(),
-            }))),
+                ..Reply::of(Body::Html(html))
+            };
+            return Ok(self.finish(page, reply)?.map_or(Step::Wait(None), Step::Done));
+        }
+        match page {
+            _ if is_absent => Ok(Step::Done(Event::Absent)),
             _ if can_reload => Ok(Step::Done(Event::NeedsReload)),
             Some(page) if self.click_was_swallowed(page) => {
                 composer::clear(page);
                 let fault = Cause::PageUnknown.because("The page ignored the click on Send.");
                 Ok(Step::Done(Event::NotSent(fault)))
             }
-            _ if self.message.is_none() => Err(Cause::SendUnknown
-                .because("The prompt may have been sent, but is not on the page.")),
-            _ => Err(self.stream.refusal().unwrap_or_else(|| {
-                Cause::Unreadable.because("The page shows no finished text in reply to the prompt.")
-            })),
+            _ if self.url.is_none() && !self.subject.sought.place.start.temporary => {
+                Err(Cause::SendUnknown.because(
+                    "The prompt may have been sent, but the page shows no stored chat with it.",
+                ))
+            }
+            _ => Err(Cause::Unreadable.because("The page shows no finished reply to the prompt.")),
         }
+    }
+
+    /// The stored conversation, freshly loaded, has nothing after the prompt before ours.
+    fn ends_at_head(&self, page: Page) -> bool {
+        let last = page.prompts().pop().map(|prompt| prompt.id);
+        !self.watched && last.is_some() && last == self.subject.sought.place.head
     }
 
     fn click_was_swallowed(&self, page: Page) -> bool {
         self.subject.clicked_here
             && self.message.is_none()
             && !self.stream.saw_request()
-            && composer::send_button(page, &self.subject.prompt).is_some()
+            && composer::send_button(page, &self.subject.sought.prompt).is_some()
     }
 }

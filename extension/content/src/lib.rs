@@ -1,18 +1,25 @@
 //! The content script: it composes, sends, reads and classifies the page, one turn at a time.
 //!
-//! `stream`, `efforts` and `likeness` are pure and tested natively. The rest touches the page.
+//! `stream`, `efforts`, `likeness` and `limits` are pure and tested natively. The rest touches the page.
 
 mod composer;
 mod dom;
 mod efforts;
+mod files;
 mod follow;
 mod likeness;
+mod limits;
+mod notices;
+mod outline;
 mod page;
 mod picker;
 mod prepare;
 mod rendered;
 mod session;
+mod sides;
+mod stop;
 mod stream;
+mod survey;
 mod tap;
 mod wake;
 

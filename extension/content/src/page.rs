@@ -1,10 +1,13 @@
 //! What the page shows now: its generation, its state and its turns.
 
 use solweb_wire::profile::{Generation, Profile};
-use solweb_wire::{Cause, Fault};
+use solweb_wire::{Cause, Fault, Place, Sought};
 use web_sys::Element;
 
 use crate::dom::{self, ElementExt};
+use crate::likeness::resembles;
+use crate::notices::is_labelled;
+use crate::{sides, stop};
 
 #[derive(Clone, Copy)]
 pub struct Page<'a> {
@@ -24,7 +27,8 @@ pub struct Resting {
     /// The answer is drawn and has its action bar, or is stated to be complete.
     pub looks_finished: bool,
     pub stated_complete: bool,
-    pub error: Option<String>,
+    pub galleries: Vec<Element>,
+    pub error: Option<Fault>,
 }
 
 /// Elements of the active page only.
@@ -42,6 +46,16 @@ pub fn lasting_url(profile: &Profile) -> Option<String> {
     let (_, id) = path.rsplit_once(&profile.site.conversation_path)?;
     let provisional = id.is_empty() || id.contains(':') || id.to_ascii_lowercase().contains("%3a");
     (!provisional).then(|| Some(location.origin().ok()? + &path))?
+}
+
+pub fn conversation_id(url: &str) -> &str {
+    url.rsplit('/').next().unwrap_or_default()
+}
+
+/// Fails where the site has refused the page the stored conversation.
+pub fn refuse_unloaded(profile: &Profile, place: &Place) -> Result<(), Fault> {
+    let refusal = |url: &String| sides::history_refusal(&profile.stream, conversation_id(url));
+    place.url.as_ref().and_then(refusal).map_or(Ok(()), Err)
 }
 
 impl<'a> Page<'a> {
@@ -77,11 +91,8 @@ impl<'a> Page<'a> {
         self.all_in_form(selector).into_iter().next()
     }
 
-    pub fn refuse_if_limited(&self) -> Result<(), Fault> {
-        if self.all(&self.profile.site.rate_limit).is_empty() {
-            return Ok(());
-        }
-        Err(Cause::RateLimited.because("chatgpt.com says that there are too many requests."))
+    pub fn shows(&self, selector: &str) -> bool {
+        self.all(selector).iter().any(ElementExt::is_shown)
     }
 
     pub fn shows_stop(&self) -> bool {
@@ -96,8 +107,23 @@ impl<'a> Page<'a> {
         self.all(&self.generation.prompt).into_iter().filter_map(prompt).collect()
     }
 
-    pub fn text_of(&self, prompt: &Prompt) -> String {
-        prompt.element.first(&self.generation.prompt_text).map(|it| it.words()).unwrap_or_default()
+    /// The id of a prompt on the page: the one after the head, if it has the text and is none of
+    /// the `earlier` ones. Only the page that sent it can do without the head.
+    pub fn find(&self, sought: &Sought, earlier: &[String], clicked_here: bool) -> Option<String> {
+        let prompts = self.prompts();
+        if let Some(known) = prompts.iter().find(|it| Some(&it.id) == sought.message.as_ref()) {
+            return Some(known.id.clone());
+        }
+        let head = sought.place.head.as_ref();
+        let candidate = match prompts.iter().position(|prompt| Some(&prompt.id) == head) {
+            Some(head) => prompts.get(head + 1),
+            None if head.is_none() => prompts.first(),
+            None => prompts.last().filter(|_| clicked_here),
+        };
+        let candidate =
+            candidate.filter(|it| sought.message.is_none() && !earlier.contains(&it.id))?;
+        let shown = candidate.element.first(&self.generation.prompt_text)?.words();
+        resembles(&sought.prompt, &shown).then(|| candidate.id.clone())
     }
 
     pub fn answer_ids(&self) -> Vec<String> {
@@ -114,49 +140,84 @@ impl<'a> Page<'a> {
             .get_attribute(&self.generation.model_attribute)
     }
 
+    /// What matches in the turn that `message` opened.
+    pub fn in_turn(&self, message: Option<&str>, selector: &str) -> Vec<Element> {
+        let (Some(ours), next) = self.bounds(message) else { return Vec::new() };
+        within(self.all(selector), &ours, next.as_ref())
+    }
+
     /// The turn that `message` opened, or None while the site is at work on it.
     pub fn resting(&self, message: Option<&str>) -> Option<Resting> {
         let generation = self.generation;
-        let prompts = self.prompts();
-        let mut from_ours = prompts.iter().skip_while(|prompt| Some(&*prompt.id) != message);
-        let (ours, next) = (from_ours.next(), from_ours.next());
+        let (ours, next) = self.bounds(message);
         if next.is_none() && self.shows_stop() {
             return None;
         }
         let Some(ours) = ours else { return Some(Resting::default()) };
-        let in_turn = |selector: &str| {
-            let mut found = self.all(selector);
-            found.retain(|element| {
-                ours.element.precedes(element)
-                    && next.is_none_or(|next| element.precedes(&next.element))
-            });
-            found
-        };
-        let is_outside_messages = |element: &&Element| {
-            element.inside(&generation.answer).is_none()
-                && element.inside(&generation.prompt_text).is_none()
-        };
-        let error = in_turn(&generation.error)
-            .iter()
-            .filter(is_outside_messages)
-            .filter(|element| element.inside(&self.profile.content.skip).is_none())
-            .map(|element| element.words().split_whitespace().collect::<Vec<_>>().join(" "))
-            .find(|text| !text.is_empty());
+        let in_turn = |selector: &str| within(self.all(selector), &ours, next.as_ref());
+        let holders =
+            ours.element.inside(&generation.turn).into_iter().chain(in_turn(&generation.turn));
+        let holders =
+            holders.filter(|it| next.as_ref().is_none_or(|next| !it.contains(Some(&next.element))));
+        let error = self.error_of(&holders.collect::<Vec<_>>(), &in_turn(&generation.error));
         if error.is_none() && !in_turn(&generation.generating).is_empty() {
             return None;
         }
 
         let mut answers = in_turn(&generation.answer);
         answers.dedup_by(|inner, outer| outer.contains(Some(inner)));
-        if generation.last_answer_only {
+        let is_comparison = !in_turn(&self.profile.site.comparison).is_empty();
+        if generation.last_answer_only || is_comparison {
             answers = answers.pop().into_iter().collect();
         }
+        let galleries = in_turn(&generation.gallery);
         let stated_complete = !in_turn(&generation.complete).is_empty();
-        let looks_finished = answers.last().is_some_and(|last| {
+        let has_actions = |last: &Element| {
             let actions = in_turn(&generation.actions);
-            stated_complete
-                || actions.iter().filter(is_outside_messages).any(|it| last.precedes(it))
+            actions.iter().any(|it| self.is_outside_messages(it) && last.precedes(it))
+        };
+        // A reply that is only a picture has no action bar.
+        let looks_finished = answers.last().map_or(!galleries.is_empty(), |last| {
+            stated_complete || is_comparison || has_actions(last)
         }) && in_turn(&generation.drawing).is_empty();
-        Some(Resting { answers, looks_finished, stated_complete, error })
+        Some(Resting { answers, looks_finished, stated_complete, galleries, error })
     }
+
+    fn bounds(&self, message: Option<&str>) -> (Option<Prompt>, Option<Prompt>) {
+        let mut from_ours = self.prompts().into_iter().skip_while(|it| Some(&*it.id) != message);
+        (from_ours.next(), from_ours.next())
+    }
+
+    fn is_outside_messages(&self, element: &Element) -> bool {
+        element.inside(&self.generation.answer).is_none()
+            && element.inside(&self.generation.prompt_text).is_none()
+    }
+
+    fn error_of(&self, holders: &[Element], marks: &[Element]) -> Option<Fault> {
+        let notices = &self.profile.notices;
+        let says = |phrases| holders.iter().any(|holder| is_labelled(*self, holder, phrases));
+        if says(&notices.stopped) {
+            return Some(stop::interrupted());
+        }
+        let shown = marks
+            .iter()
+            .filter(|mark| self.is_outside_messages(mark) && mark.is_shown())
+            .filter(|mark| mark.inside(&self.profile.content.skip).is_none())
+            .map(|mark| mark.words().split_whitespace().collect::<Vec<_>>().join(" "))
+            .find(|text| !text.is_empty());
+        match shown.map(|shown| shown.chars().take(200).collect::<String>()) {
+            Some(shown) => {
+                Some(Cause::SiteError.because(format!("chatgpt.com showed an error: \"{shown}\".")))
+            }
+            None => says(&notices.failed)
+                .then(|| Cause::SiteError.because("chatgpt.com says that the model failed.")),
+        }
+    }
+}
+
+fn within(mut found: Vec<Element>, ours: &Prompt, next: Option<&Prompt>) -> Vec<Element> {
+    found.retain(|element| {
+        ours.element.precedes(element) && next.is_none_or(|next| element.precedes(&next.element))
+    });
+    found
 }

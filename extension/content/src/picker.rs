@@ -7,6 +7,7 @@ use crate::dom::{self, ElementExt};
 use crate::efforts::{identify, not_offered};
 use crate::likeness::has_label;
 use crate::page::Page;
+use crate::sides;
 use crate::wake::Wake;
 
 const RESPONSE_LIMIT_MS: f64 = 5_000.0;
@@ -38,8 +39,7 @@ impl Picker<'_> {
     }
 
     pub async fn choose_effort(&self, wanted: Effort) -> Result<(), Fault> {
-        let missing = "The page has neither an effort picker nor a Think toggle.";
-        self.wait(missing, || self.trigger().or_else(|| self.think_toggle())).await?;
+        self.wait_for_control().await?;
         if self.trigger().is_none() {
             return self.set_think(wanted).await;
         }
@@ -53,6 +53,11 @@ impl Picker<'_> {
             }
         }
         Err(Cause::PageUnknown.because(format!("The picker did not keep the effort {wanted}.")))
+    }
+
+    pub async fn wait_for_control(&self) -> Result<Element, Fault> {
+        let missing = "The page has neither an effort picker nor a Think toggle.";
+        self.wait(missing, || self.trigger().or_else(|| self.think_toggle())).await
     }
 
     /// Changes when the effort does, without opening the menu. It does not say which effort.
@@ -79,19 +84,29 @@ impl Picker<'_> {
 
     fn pick_row(&self, wanted: Effort) -> Result<bool, Fault> {
         let rows = self.in_menu(&self.page.profile.picker.effort_row);
-        let mut offered = Vec::new();
-        for (position, row) in rows.iter().enumerate().filter(|(_, row)| !row.is_disabled()) {
-            let effort = identify(&self.page.profile.picker, &row.words(), position, rows.len());
-            if effort == Some(wanted) {
-                let was_set = is_on(row);
-                if !was_set {
-                    row.click();
-                }
-                return Ok(was_set);
-            }
-            offered.push(effort);
+        let effort = |(position, row): (usize, &Element)| {
+            identify(&self.page.profile.picker, &row.words(), position, rows.len())
+        };
+        let offered: Vec<_> = rows.iter().enumerate().map(effort).collect();
+        let Some(row) = offered.iter().position(|it| *it == Some(wanted)).map(|at| &rows[at])
+        else {
+            return Err(not_offered(wanted, &offered));
+        };
+        if row.is_disabled() {
+            let disabled = rows.iter().zip(offered).filter(|(row, _)| row.is_disabled());
+            return Err(self.cap(disabled.filter_map(|(_, effort)| effort).collect()));
         }
-        Err(not_offered(wanted, &offered))
+        let was_set = is_on(row);
+        if !was_set {
+            row.click();
+        }
+        Ok(was_set)
+    }
+
+    /// The site greys out what the plan has but a limit bars.
+    fn cap(&self, efforts: Vec<Effort>) -> Fault {
+        let profile = self.page.profile;
+        sides::resets(&profile.stream).cap(&profile.families, efforts)
     }
 
     async fn slide_to(&self, wanted: Effort) -> Result<bool, Fault> {
@@ -100,7 +115,9 @@ impl Picker<'_> {
             return Ok(true);
         }
         if start.handle.is_disabled() {
-            return Err(not_offered(wanted, &[start.effort]));
+            return Err(
+                self.cap(Effort::ALL.into_iter().filter(|it| Some(*it) != start.effort).collect())
+            );
         }
         if start.handle.inside("[inert]").is_some() {
             self.in_menu(&self.page.profile.picker.model_row).iter().for_each(ElementExt::click);
@@ -156,7 +173,7 @@ impl Picker<'_> {
         Some(Stop { handle, position, count, effort: identify(picker, &label, position, count) })
     }
 
-    async fn open(&self) -> Result<(), Fault> {
+    pub async fn open(&self) -> Result<(), Fault> {
         if let (None, Some(trigger)) = (self.menu(), self.trigger()) {
             // These menus ignore a bare click.
             trigger.press_pointer();
@@ -166,14 +183,14 @@ impl Picker<'_> {
         self.wait("The effort picker did not open.", filled).await
     }
 
-    async fn close(&self) -> Result<(), Fault> {
+    pub async fn close(&self) -> Result<(), Fault> {
         if let Some(menu) = self.menu() {
             menu.press_key("Escape");
         }
         self.wait("The effort picker did not close.", || self.menu().is_none().then_some(())).await
     }
 
-    fn trigger(&self) -> Option<Element> {
+    pub fn trigger(&self) -> Option<Element> {
         self.page.in_form(&self.page.profile.picker.trigger)
     }
 

@@ -1,22 +1,17 @@
 //! Everything up to the click: the right chat, an idle page, the effort, and the prompt in place.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Cause, Effort, Fault, Fingerprint, Place};
+use solweb_wire::{Cause, Draft, Fault, Fingerprint};
 use web_sys::Element;
 
-use crate::composer;
-use crate::page::{Page, lasting_url};
+use crate::notices::Notices;
+use crate::page::{Page, conversation_id, lasting_url, refuse_unloaded};
 use crate::picker::Picker;
 use crate::wake::Wake;
-
-/// The editor has been seen to mount more than 30 s after the page.
-pub const LOAD_LIMIT_MS: f64 = 60_000.0;
+use crate::{composer, dom, files};
 
 pub struct Preparation {
-    pub place: Place,
-    pub prompt: String,
-    pub effort: Effort,
-    pub own_drafts: Vec<Fingerprint>,
+    pub draft: Draft,
     /// The prompts that this very page has sent or shown, oldest first. It may be slow to draw
     /// the last of them.
     pub history: Vec<String>,
@@ -29,22 +24,34 @@ pub struct Prepared {
 
 impl Preparation {
     pub async fn run(mut self, profile: &Profile) -> Result<Prepared, Fault> {
-        self.prompt = self.prompt.replace("\r\n", "\n").replace('\r', "\n");
+        self.draft.prompt = self.draft.prompt.replace("\r\n", "\n").replace('\r', "\n");
+        let page = self.compose(profile).await.map_err(|fault| explained(profile, fault))?;
+        Ok(Prepared { preparation: self, effort_signature: Picker::signature(page) })
+    }
+
+    async fn compose<'a>(&self, profile: &'a Profile) -> Result<Page<'a>, Fault> {
+        let Draft { prompt, files, effort, own_drafts, .. } = &self.draft;
         let wake = Wake::new();
         let page = self.wait_until_idle(profile, &wake).await?;
         Picker { page, wake: &wake }.choose_chat().await?;
         // A change of surface replaces the composer.
         let page = self.wait_until_idle(profile, &wake).await?;
-        Picker { page, wake: &wake }.choose_effort(self.effort).await?;
+        Picker { page, wake: &wake }.choose_effort(*effort).await?;
 
         let draft = composer::text(page).unwrap_or_default();
-        if !draft.trim().is_empty() && !self.own_drafts.contains(&Fingerprint::of(&draft)) {
+        let is_foreign = !draft.trim().is_empty() && !own_drafts.contains(&Fingerprint::of(&draft));
+        if is_foreign || files::attachments(page) > 0 {
             return Err(
                 Cause::ForeignDraft.because("The composer holds a draft that is not solweb's.")
             );
         }
-        composer::fill(page, &wake, &self.prompt).await?;
-        Ok(Prepared { preparation: self, effort_signature: Picker::signature(page) })
+        // The text goes in first, so that a draft which the site restores late finds no room.
+        composer::fill(page, &wake, prompt, *effort).await?;
+        if !files.is_empty() {
+            files::attach(page, &wake, files).await?;
+            composer::becomes_sendable(page, &wake, prompt, *effort).await?;
+        }
+        Ok(page)
     }
 
     async fn wait_until_idle<'a>(
@@ -52,49 +59,57 @@ impl Preparation {
         profile: &'a Profile,
         wake: &Wake,
     ) -> Result<Page<'a>, Fault> {
-        let mut obstacle = "";
-        let page = wake.until(LOAD_LIMIT_MS, || {
-            Ok(self.idle_page(profile)?.inspect_err(|found| obstacle = found).ok())
+        let mut obstacle = Cause::PageUnknown.because("");
+        let page = wake.until(profile.site.load_limit_ms.into(), || {
+            Ok(self.idle_page(profile)?.map_err(|found| obstacle = found).ok())
         });
-        page.await?.ok_or_else(|| Cause::PageUnknown.because(obstacle))
+        page.await?.ok_or(obstacle)
     }
 
     /// The inner error is an obstacle that may pass by itself.
-    fn idle_page<'a>(&self, profile: &'a Profile) -> Result<Result<Page<'a>, &'static str>, Fault> {
-        let Some(page) = Page::detect(profile)? else {
-            return Ok(Err("The page has no composer."));
-        };
-        page.refuse_if_limited()?;
+    fn idle_page<'a>(&self, profile: &'a Profile) -> Result<Result<Page<'a>, Fault>, Fault> {
+        let unknown = |detail| Ok(Err(Cause::PageUnknown.because(detail)));
+        let place = &self.draft.place;
+        let page = Page::detect(profile)?;
+        refuse_unloaded(profile, place)?;
+        let Some(page) = page else { return unknown("The page has no composer.") };
+        Notices::on(page).allow(self.draft.effort)?;
         let prompts = page.prompts();
         let last = prompts.last().map(|prompt| &prompt.id);
-        let head = self.place.head.as_ref();
-        let url = lasting_url(profile);
-        let conversation =
-            |url: &Option<String>| Some(url.as_ref()?.rsplit('/').next()?.to_owned());
-        if (head.is_none() && last.is_some())
-            || (url.is_some() && conversation(&url) != conversation(&self.place.url))
-        {
+        let head = place.head.as_ref();
+        let is_elsewhere = match (lasting_url(profile), &place.url) {
+            (Some(here), Some(ours)) => conversation_id(&here) != conversation_id(ours),
+            (here, _) => head.is_none() && (here.is_some() || last.is_some()),
+        };
+        if is_elsewhere {
             return Err(Cause::TabLost.because("The tab shows another chat."));
+        }
+        let address = dom::window().location().href().unwrap_or_default();
+        if head.is_none() && !address.contains(&place.start.mark) {
+            let detail = format!("chatgpt.com sent the tab away from {}.", place.start.url);
+            return Err(Cause::WrongStart.because(detail));
         }
         let is_behind =
             self.history.last() == head && last.is_none_or(|id| self.history.contains(id));
         if last != head && !is_behind {
-            let head_is_known =
+            let changed =
+                Cause::HeadChanged.because("Someone else has added a message to the chat.");
+            let is_known =
                 |head| self.history.contains(head) || prompts.iter().any(|it| it.id == *head);
-            if head.is_some_and(head_is_known) {
-                return Err(
-                    Cause::HeadChanged.because("Someone else has added a message to the chat.")
-                );
-            }
-            return Ok(Err("The page does not show the conversation's last message."));
+            return match last {
+                _ if head.is_some_and(is_known) => Err(changed),
+                // The page may be showing an old copy while it loads the chat.
+                Some(_) => Ok(Err(changed)),
+                None => unknown("The page does not show the conversation's last message."),
+            };
         }
-        Ok(if page.in_form(&page.generation.editor).is_none() {
-            Err("The composer has no editor.")
+        if page.in_form(&page.generation.editor).is_none() {
+            unknown("The composer has no editor.")
         } else if page.shows_stop() {
-            Err("The page is still generating.")
+            unknown("The page is still generating.")
         } else {
-            Ok(page)
-        })
+            Ok(Ok(page))
+        }
     }
 }
 
@@ -102,11 +117,26 @@ impl Prepared {
     /// Checks everything once more: the host may have held the turn for a while.
     pub fn send_button<'a>(&self, profile: &'a Profile) -> Result<(Page<'a>, Element), Fault> {
         let changed = |detail| Cause::PromptAltered.because(detail);
-        let page = self.preparation.idle_page(profile)?.map_err(changed)?;
+        let draft = &self.preparation.draft;
+        let page = self.preparation.idle_page(profile)??;
         if Picker::signature(page) != self.effort_signature {
             return Err(changed("The effort changed before the send."));
         }
-        let button = composer::send_button(page, &self.preparation.prompt);
+        if files::attachments(page) != draft.files.len() || files::is_uploading(page) {
+            return Err(changed("The attachments changed before the send."));
+        }
+        let button = composer::send_button(page, &draft.prompt);
         Ok((page, button.ok_or_else(|| changed("The editor's text changed before the send."))?))
     }
+}
+
+/// A dialog makes the page behind it inert, and then every step fails in its own way.
+fn explained(profile: &Profile, fault: Fault) -> Fault {
+    let page = Page::detect(profile).ok().flatten();
+    if matches!(fault.cause, Cause::PageUnknown | Cause::PromptAltered)
+        && page.is_some_and(|page| page.shows(&profile.site.dialog))
+    {
+        return Cause::PageUnknown.because("A dialog that solweb does not know covers the page.");
+    }
+    fault
 }

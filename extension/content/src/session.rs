@@ -5,12 +5,17 @@ use std::rc::Rc;
 
 use futures_util::future::{AbortHandle, abortable};
 use solweb_wire::profile::Profile;
-use solweb_wire::{Action, Cause, Event, Fault, Order, Report, Ticket, ToPage};
+use solweb_wire::{
+    Action, Cause, Draft, Event, Fault, Fingerprint, FromPage, Millis, Order, Report, Sought,
+    Ticket, ToPage, Vacancy,
+};
 use wasm_bindgen::prelude::*;
 
 use crate::dom::{self, ElementExt};
 use crate::follow::{Follower, Subject};
+use crate::page::Page;
 use crate::prepare::{Preparation, Prepared};
+use crate::{composer, sides, stop, survey};
 
 #[wasm_bindgen]
 extern "C" {
@@ -29,6 +34,9 @@ struct Session {
     history: Vec<String>,
     /// Ids of the answers that it has streamed. It may be slow to draw them.
     answers: Vec<String>,
+    own_drafts: Vec<Fingerprint>,
+    /// Files of ours may be in the composer, or on their way there.
+    has_unsent_files: bool,
 }
 
 struct Turn {
@@ -39,7 +47,7 @@ struct Turn {
 
 enum Stage {
     Preparing,
-    Prepared(Prepared),
+    Prepared(Box<Prepared>),
     /// With what has been reported that still matters.
     Following(Vec<Event>),
 }
@@ -55,6 +63,7 @@ pub fn receive(port: Port, message: &str) {
         match message {
             ToPage::Profile(profile) => session.profile = Some(checked(profile)),
             ToPage::Order(order) => session.obey(order),
+            ToPage::Vacate => session.vacate(),
         }
     });
 }
@@ -68,16 +77,35 @@ impl Session {
         };
         let stage = self.turn.as_mut().filter(|turn| turn.ticket == ticket).map(|it| &mut it.stage);
         match (action, stage) {
-            (Action::Prepare { place, prompt, effort, own_drafts }, _) => {
-                let history = self.history.clone();
-                let preparation = Preparation { place, prompt, effort, own_drafts, history };
+            (Action::Probe, _) => self.post(ticket, Event::Here),
+            (Action::Survey(place), _) => self.start(ticket, Stage::Preparing, async move {
+                report(ticket, Event::Surveyed(survey::run(&profile, &place).await));
+            }),
+            (Action::Prepare(_), _) if self.has_unsent_files => {
+                let fault = Cause::TabLost.because("The composer holds files from an earlier try.");
+                self.post(ticket, Event::NotSent(fault));
+            }
+            (Action::Prepare(draft), _) => {
+                self.own_drafts.clone_from(&draft.own_drafts);
+                self.has_unsent_files = !draft.files.is_empty();
+                let preparation = Preparation { draft, history: self.history.clone() };
                 self.start(ticket, Stage::Preparing, prepare(ticket, profile, preparation));
             }
-            (Action::Send { live }, Some(stage @ Stage::Prepared(_))) => {
+            (Action::Send { live, not_after }, Some(stage @ Stage::Prepared(_))) => {
                 if let Stage::Prepared(prepared) = std::mem::replace(stage, Stage::Preparing) {
-                    let task = send(ticket, profile, prepared, live);
+                    let task = send(ticket, profile, *prepared, live, not_after);
                     self.start(ticket, Stage::Following(Vec::new()), task);
                 }
+            }
+            (Action::Capture { sought, stop: true, .. }, Some(Stage::Following(events)))
+                if !events.iter().any(is_outcome) =>
+            {
+                let stage = Stage::Following(std::mem::take(events));
+                let is_last =
+                    self.history.last() == sought.message.as_ref() || sought.message.is_none();
+                self.start(ticket, stage, async move {
+                    report(ticket, stop::press(&profile, &sought, is_last).await);
+                });
             }
             (Action::Send { .. } | Action::Capture { .. }, Some(Stage::Following(events))) => {
                 for event in events.clone() {
@@ -94,20 +122,39 @@ impl Session {
                 self.post(ticket, Event::NotSent(fault));
             }
             (Action::Capture { fresh: false, .. }, None) => self.post(ticket, Event::NeedsReload),
-            (Action::Capture { place, prompt, message, .. }, None) => {
-                let subject = Subject {
-                    prompt,
-                    head: place.head,
-                    message,
-                    earlier: Vec::new(),
-                    clicked_here: false,
-                    live: false,
-                };
+            (Action::Capture { sought, stop: true, .. }, None) => {
+                self.start(ticket, Stage::Following(Vec::new()), async move {
+                    report(ticket, stop::press(&profile, &sought, false).await);
+                });
+            }
+            (Action::Capture { sought, .. }, None) => {
+                let subject =
+                    Subject { sought, earlier: Vec::new(), clicked_here: false, live: false };
                 self.start(ticket, Stage::Following(Vec::new()), async move {
                     follow(ticket, Follower::new(&profile, &subject)).await;
                 });
             }
         }
+    }
+
+    fn vacate(&mut self) {
+        self.turn = None;
+        let profile = self.profile.as_ref().and_then(|profile| profile.as_ref().ok());
+        let page = profile.and_then(|profile| Page::detect(profile).ok()?);
+        let is_ours =
+            |draft: String| !draft.is_empty() && self.own_drafts.contains(&Fingerprint::of(&draft));
+        if let Some(page) = page.filter(|page| composer::text(*page).is_some_and(is_ours)) {
+            composer::clear(page);
+        }
+        self.say(&FromPage::Vacancy(
+            if dom::window().navigator().user_activation().has_been_active() {
+                Vacancy::InUse
+            } else if page.is_some_and(|page| page.shows_stop()) {
+                Vacancy::Generating
+            } else {
+                Vacancy::Vacant
+            },
+        ));
     }
 
     fn start(&mut self, ticket: Ticket, stage: Stage, work: impl Future<Output = ()> + 'static) {
@@ -117,9 +164,13 @@ impl Session {
     }
 
     fn post(&self, ticket: Ticket, event: Event) {
+        self.say(&FromPage::Report(Report { ticket, event }));
+    }
+
+    fn say(&self, message: &FromPage) {
         if let Some(port) = &self.port {
             // It fails while the worker is away. The host asks again when it is back.
-            drop(port.post_message(&solweb_wire::encode(&Report { ticket, event })));
+            drop(port.post_message(&solweb_wire::encode(message)));
         }
     }
 }
@@ -134,20 +185,27 @@ async fn prepare(ticket: Ticket, profile: Rc<Profile>, preparation: Preparation)
     let outcome = preparation.run(&profile).await;
     SESSION.with_borrow_mut(|session| match (outcome, &mut session.turn) {
         (Ok(prepared), Some(turn)) if turn.ticket == ticket => {
-            turn.stage = Stage::Prepared(prepared);
-            session.post(ticket, Event::Prepared);
+            turn.stage = Stage::Prepared(prepared.into());
+            session.post(ticket, Event::Prepared { clock: dom::clock() });
         }
         (Ok(_), _) => {}
         (Err(fault), _) => session.post(ticket, Event::NotSent(fault)),
     });
 }
 
-async fn send(ticket: Ticket, profile: Rc<Profile>, prepared: Prepared, live: bool) {
+async fn send(
+    ticket: Ticket,
+    profile: Rc<Profile>,
+    prepared: Prepared,
+    live: bool,
+    not_after: Millis,
+) {
     let (page, button) = match prepared.send_button(&profile) {
         Ok(ready) => ready,
         Err(fault) => return report(ticket, Event::NotSent(fault)),
     };
-    let Preparation { place, prompt, mut history, .. } = prepared.preparation;
+    let Preparation { draft: Draft { place, prompt, effort, .. }, mut history } =
+        prepared.preparation;
     let unseen: Vec<_> =
         page.prompts().into_iter().map(|it| it.id).filter(|id| !history.contains(id)).collect();
     history.extend(unseen);
@@ -156,10 +214,15 @@ async fn send(ticket: Ticket, profile: Rc<Profile>, prepared: Prepared, live: bo
         [&session.history[..], &session.answers, &page.answer_ids()].concat()
     });
 
-    let subject =
-        Subject { prompt, head: place.head, message: None, earlier, clicked_here: true, live };
+    let sought = Sought { place, prompt, effort, message: None };
+    let subject = Subject { sought, earlier, clicked_here: true, live };
     let follower = Follower::new(&profile, &subject);
+    if dom::clock() > not_after {
+        let fault = Cause::TabLost.because("The order to send reached the page too late.");
+        return report(ticket, Event::NotSent(fault));
+    }
     button.click();
+    SESSION.with_borrow_mut(|session| session.has_unsent_files = false);
     follow(ticket, follower).await;
 }
 
@@ -175,7 +238,7 @@ fn report(ticket: Ticket, event: Event) {
             session.history.push(message.clone());
         }
         if let Some(Turn { stage: Stage::Following(events), .. }) = &mut session.turn
-            && !matches!(event, Event::Text { .. } | Event::Alive)
+            && !matches!(event, Event::Text { .. } | Event::Alive | Event::Limited(_))
         {
             events.push(event.clone());
         }
@@ -183,10 +246,18 @@ fn report(ticket: Ticket, event: Event) {
     });
 }
 
+fn is_outcome(event: &Event) -> bool {
+    matches!(event, Event::Finished { .. } | Event::NotSent(_) | Event::Failed(_) | Event::Absent)
+}
+
 /// Only a browser can tell whether a selector is well formed.
 fn checked(profile: Profile) -> Result<Rc<Profile>, Fault> {
-    if let Some(bad) = profile.selectors().find(|selector| !dom::is_valid_selector(selector)) {
-        return Err(Cause::BadProfile.because(format!("`{bad}` is not a valid CSS selector.")));
+    let bad = profile.selectors().into_iter().find(|(_, it)| !dom::is_valid_selector(it));
+    if let Some((key, bad)) = bad {
+        return Err(
+            Cause::BadProfile.because(format!("{key}: `{bad}` is not a valid CSS selector."))
+        );
     }
+    sides::watch(&profile.stream);
     Ok(Rc::new(profile))
 }

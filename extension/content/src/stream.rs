@@ -3,6 +3,7 @@
 //! Whatever it does not understand, it gives up on, and the page is read instead.
 
 mod markup;
+mod refusal;
 mod slots;
 mod sse;
 #[cfg(test)]
@@ -16,15 +17,17 @@ use solweb_wire::profile::{Generation, Stream};
 use solweb_wire::{Body, Cause, Fault, Reply};
 
 use self::markup::Cleaner;
+pub use self::refusal::Refusal;
 use self::slots::Slots;
 use crate::likeness::resembles;
+use crate::stop::interrupted;
 
 /// What `tap.js` sees.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Signal {
     Request { id: u32, path: String, body: String },
-    Response { id: u32, status: u16 },
+    Response { id: u32, status: u16, retry_after: Option<String> },
     Data { id: u32, text: String },
     End { id: u32 },
     Frame(String),
@@ -38,7 +41,10 @@ pub struct StreamReader<'a> {
     /// The id of our prompt. Until it is known, the stream is not tied to this turn.
     message: Option<String>,
     conversation: Option<String>,
-    saw_request: bool,
+    /// How often the page has sent the prompt, and how often the site has refused it.
+    sends: u32,
+    refusals: u32,
+    stopped: bool,
     response: Response,
     live: Cleaner,
     reported: usize,
@@ -49,7 +55,8 @@ pub struct StreamReader<'a> {
 struct Response {
     /// The request that is being answered now.
     open: Option<u32>,
-    status: Option<u16>,
+    refusal: Option<Refusal>,
+    is_resumed: bool,
     http: sse::Parser,
     events: u64,
     topics: Vec<String>,
@@ -69,7 +76,9 @@ impl<'a> StreamReader<'a> {
             earlier,
             message: None,
             conversation: None,
-            saw_request: false,
+            sends: 0,
+            refusals: 0,
+            stopped: false,
             response: Response::default(),
             live: Cleaner::default(),
             reported: 0,
@@ -82,8 +91,18 @@ impl<'a> StreamReader<'a> {
         match signal {
             Signal::Request { id, path, body } => return self.request(id, &path, &parse(&body)),
             Signal::Frame(text) => return self.frame(&text),
-            Signal::Response { id, status } if open == Some(id) => {
-                self.response.status = Some(status)
+            Signal::Response { id, status, retry_after } if open == Some(id) => {
+                let refusal = Refusal { status, retry_after, body: String::new() };
+                // That a resumption is refused says nothing of the prompt.
+                self.response.refusal =
+                    (status >= 400 && !self.response.is_resumed).then_some(refusal);
+                self.refusals += u32::from(status < 500 && self.response.refusal.is_some());
+            }
+            Signal::Data { id, text }
+                if open == Some(id)
+                    && let Some(refusal) = &mut self.response.refusal =>
+            {
+                refusal.body += &text;
             }
             Signal::Data { id, text } if open == Some(id) => {
                 for data in self.response.http.feed(&text) {
@@ -114,7 +133,7 @@ impl<'a> StreamReader<'a> {
     }
 
     pub fn saw_request(&self) -> bool {
-        self.saw_request
+        self.sends > 0
     }
 
     /// More is known to be on its way.
@@ -130,21 +149,30 @@ impl<'a> StreamReader<'a> {
         })
     }
 
-    /// What the site's status says. After most statuses the page may still try again.
-    pub fn refusal(&self) -> Option<Fault> {
-        Some(match self.response.status.filter(|status| *status >= 400)? {
-            401 => Cause::SignedOut.because("The session on chatgpt.com has expired."),
-            413 => Cause::MessageTooLong.because("chatgpt.com refused the message as too long."),
-            429 => Cause::RateLimited.because("chatgpt.com refused the message at a limit."),
-            status => {
-                Cause::SiteError.because(format!("chatgpt.com answered with status {status}."))
-            }
-        })
+    /// The site's whole answer to the latest send, where that is an error.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.response.refusal.as_ref().filter(|_| self.response.open.is_none())
+    }
+
+    /// The site has said no to every send, so it does not have the prompt.
+    pub fn was_never_taken(&self) -> bool {
+        self.refusals == self.sends
+    }
+
+    /// How many images the reply has. Their pixels are not in the stream.
+    pub fn pictures(&self) -> usize {
+        let replies = self.messages().filter(|message| {
+            message["author"]["role"] != "user"
+                && message["metadata"]["is_visually_hidden_from_conversation"] != true
+        });
+        let parts = replies.filter_map(|message| message["content"]["parts"].as_array()).flatten();
+        let generated = parts.filter(|part| !part["metadata"]["dalle"].is_null());
+        generated.filter_map(|part| part["asset_pointer"].as_str()).collect::<BTreeSet<_>>().len()
     }
 
     pub fn outcome(&self, generation: &Generation) -> Option<Result<Reply, Fault>> {
-        if matches!(self.response.status, Some(413 | 429)) {
-            return self.refusal().map(Err);
+        if self.stopped {
+            return Some(Err(interrupted()));
         }
         if !self.is_understood() {
             return None;
@@ -157,23 +185,25 @@ impl<'a> StreamReader<'a> {
             ending == Some("interrupted") || (ending == Some("max_tokens") && is_answer(message))
         };
         if self.messages().any(was_cut) {
-            return Some(Err(Cause::Interrupted.because("The reply was stopped before its end.")));
+            return Some(Err(interrupted()));
         }
-        let terminal = self.terminal().filter(|_| self.response.ended)?;
+        let is_only_pictures = self.pictures() > 0 && self.answers().next().is_none();
+        let terminal = self.terminal().or(is_only_pictures.then_some(&Value::Null));
+        let terminal = terminal.filter(|_| self.response.ended)?;
         let texts = self.answers().map(|answer| {
             let mut cleaner = Cleaner::default();
             cleaner.advance(self.markup(generation, answer), &text_of(answer), true);
             cleaner.settled().to_owned()
         });
         let text = texts.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
-        if text.is_empty() {
+        if text.is_empty() && self.pictures() == 0 {
             return Some(Err(Cause::Unreadable.because("The reply has no text.")));
         }
         let model = terminal["metadata"]["model_slug"].as_str().map(str::to_owned);
         Some(Ok(Reply {
-            body: Body::Markdown(text),
             model: self.response.model.clone().or(model),
             used_sandbox: self.used_sandbox(),
+            ..Reply::of(Body::Markdown(text))
         }))
     }
 
@@ -191,6 +221,10 @@ impl<'a> StreamReader<'a> {
     }
 
     fn request(&mut self, id: u32, path: &str, body: &Value) -> bool {
+        if self.rules.stop_paths.iter().any(|stop| stop == path) {
+            self.stopped = true;
+            return true;
+        }
         if self.rules.resume_paths.iter().any(|resume| resume == path) {
             // A gap or an overlap would garble the text, so the offset must be just where we are.
             match body["offset"].as_u64() {
@@ -198,12 +232,13 @@ impl<'a> StreamReader<'a> {
                 offset => self.response.lost |= offset != Some(self.response.events),
             }
             self.response.http = sse::Parser::default();
+            self.response.is_resumed = true;
         } else {
             let sent = &body["messages"][0];
             if sent["id"].is_string() && !self.tie(sent) {
                 return false;
             }
-            self.saw_request = true;
+            self.sends += 1;
             self.response = Response::default();
         }
         self.response.open = Some(id);
@@ -303,8 +338,12 @@ impl<'a> StreamReader<'a> {
         self.response.slots.trees().map(|tree| &tree["message"]).filter(is_new)
     }
 
+    /// Of two replies that are offered for comparison, only the first counts.
     fn answers(&self) -> impl Iterator<Item = &Value> {
-        self.messages().filter(|message| is_answer(message))
+        let key = &self.rules.comparison_key;
+        let is_comparison = self.messages().any(|message| !message["metadata"][key].is_null());
+        let answers = self.messages().filter(|message| is_answer(message));
+        answers.take(if is_comparison { 1 } else { usize::MAX })
     }
 
     fn terminal(&self) -> Option<&Value> {

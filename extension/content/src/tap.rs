@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use gloo_events::EventListener;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use solweb_wire::profile;
 use wasm_bindgen::{JsCast, UnwrapThrowExt};
 use web_sys::{CustomEvent, CustomEventInit};
@@ -11,6 +13,8 @@ use web_sys::{CustomEvent, CustomEventInit};
 use crate::dom;
 use crate::stream::Signal;
 use crate::wake::Bell;
+
+const ARM: &str = "solweb-arm";
 
 /// The tap is armed until this is dropped.
 pub struct Tap {
@@ -22,12 +26,11 @@ impl Tap {
     pub fn arm(stream: &profile::Stream, bell: Bell) -> Self {
         let signals = Rc::<RefCell<Vec<Signal>>>::default();
         let queue = signals.clone();
-        let listener = EventListener::new(&dom::document(), "solweb-tap", move |event| {
-            let detail = event.unchecked_ref::<CustomEvent>().detail().as_string();
-            queue.borrow_mut().extend(detail.and_then(|json| serde_json::from_str(&json).ok()));
+        let listener = listen("solweb-tap", move |signal| {
+            queue.borrow_mut().push(signal);
             bell.ring();
         });
-        set_paths(&solweb_wire::encode(&[&stream.send_paths[..], &stream.resume_paths].concat()));
+        tell(ARM, &[&stream.send_paths[..], &stream.resume_paths, &stream.stop_paths].concat());
         Self { signals, _listener: listener }
     }
 
@@ -38,13 +41,23 @@ impl Tap {
 
 impl Drop for Tap {
     fn drop(&mut self) {
-        set_paths("null");
+        tell(ARM, &());
     }
 }
 
-fn set_paths(json: &str) {
+pub fn listen<T: DeserializeOwned>(
+    kind: &'static str,
+    take: impl Fn(T) + 'static,
+) -> EventListener {
+    EventListener::new(&dom::document(), kind, move |event| {
+        let detail = event.unchecked_ref::<CustomEvent>().detail().as_string();
+        detail.and_then(|json| serde_json::from_str(&json).ok()).map(&take);
+    })
+}
+
+pub fn tell(kind: &str, message: &impl Serialize) {
     let init = CustomEventInit::new();
-    init.set_detail(&json.into());
-    let event = CustomEvent::new_with_event_init_dict("solweb-arm", &init).unwrap_throw();
+    init.set_detail(&solweb_wire::encode(message).into());
+    let event = CustomEvent::new_with_event_init_dict(kind, &init).unwrap_throw();
     drop(dom::document().dispatch_event(&event));
 }

@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 
-use gloo_events::EventListener;
+use gloo_events::{EventListener, EventListenerOptions};
 use gloo_timers::callback::Timeout;
 use solweb_wire::Fault;
 use wasm_bindgen::prelude::*;
@@ -37,7 +37,7 @@ pub struct Wake {
     bell: Bell,
     observer: MutationObserver,
     _on_mutation: Closure<dyn Fn()>,
-    _listeners: [EventListener; 2],
+    _listeners: [EventListener; 4],
 }
 
 impl Wake {
@@ -58,12 +58,16 @@ impl Wake {
 
         let listen = |target: &EventTarget, kind| {
             let ring = ringer();
-            EventListener::new(target, kind, move |_| ring())
+            let options = EventListenerOptions::run_in_capture_phase();
+            EventListener::new_with_options(target, kind, options, move |_| ring())
         };
         let navigation = js_sys::Reflect::get(&dom::window(), &"navigation".into()).unwrap_throw();
         let listeners = [
             listen(navigation.unchecked_ref(), "currententrychange"),
             listen(&dom::document(), "visibilitychange"),
+            // An image has loaded.
+            listen(&dom::document(), "load"),
+            listen(&dom::document(), crate::sides::EVENT),
         ];
         Self { bell, observer, _on_mutation: on_mutation, _listeners: listeners }
     }

@@ -4,11 +4,30 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Effort, Millis};
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     pub cause: Cause,
     /// One sentence on what was seen. It never quotes a prompt or a reply.
     pub detail: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
+}
+
+/// What a limit of the site covers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limit {
+    /// Empty for all of them.
+    pub efforts: Vec<Effort>,
+    /// When it ends, where that is known.
+    pub until: Option<Millis>,
+}
+
+impl Limit {
+    pub fn covers(&self, effort: Effort) -> bool {
+        self.efforts.is_empty() || self.efforts.contains(&effort)
+    }
 }
 
 macro_rules! causes {
@@ -51,21 +70,31 @@ causes! {
     BadProfile = "bad_profile":
         "Correct it in page.toml in the data folder, and restart the host.",
     SignedOut = "signed_out":
-        "Sign in to chatgpt.com in the browser, then try again.",
+        "Sign in to chatgpt.com in the browser. Work then goes on.",
     Challenged = "challenged":
-        "Open the tab in the solweb group and complete the check yourself, then try again.",
+        "Open chatgpt.com in the browser and complete the check yourself. Work then goes on.",
     RateLimited = "rate_limited":
         "Wait a few minutes. Lower `parallel` or raise `send_gap_ms` if it happens often.",
+    UsageCap = "usage_limit_reached":
+        "Wait for it to reset, or ask for an effort that it does not cover.",
+    QueueFull = "queue_full":
+        "Ask again when some have ended, or raise `max_queue`.",
     EffortUnavailable = "effort_unavailable":
         "Ask for one of those.",
     MessageTooLong = "message_too_long":
         "Send less text at once.",
+    UploadFailed = "upload_failed":
+        "Check that chatgpt.com takes a file of this type and size.",
+    ChatClosed = "conversation_closed":
+        "Go on in a new chat.",
+    WrongStart = "wrong_start_page":
+        "Check `project` and `temporary_chats` in config.toml.",
     ForeignDraft = "foreign_draft":
         "Send or delete that draft on chatgpt.com, then try again.",
     HeadChanged = "conversation_head_changed":
         "Leave the chats in the solweb tab group to solweb.",
     PageUnknown = "page_unknown":
-        "Look at the tab in the solweb group. If the site has changed, update solweb or mend the selector in page.toml.",
+        "Look at the tab in the solweb group, and run `solweb doctor`.",
     PromptAltered = "prompt_altered":
         "Turn off extensions that edit text fields on chatgpt.com, then try again.",
     TabLost = "tab_lost":
@@ -79,7 +108,13 @@ causes! {
     Stalled = "reply_stalled":
         "Look at the chat on chatgpt.com, then ask again.",
     SendUnknown = "send_unknown":
-        "Look at the chat on chatgpt.com. solweb will not send this prompt there again.",
+        "solweb will not send it again by itself. Run `solweb turns`, and reconcile or abandon the turn.",
+    PromptLost = "prompt_lost":
+        "Ask again.",
+    Cancelled = "cancelled":
+        "Ask again in a minute if you still want the answer.",
+    Abandoned = "abandoned":
+        "Ask again.",
     HostStopped = "host_stopped":
         "Start the host with `solweb serve`, then ask again.",
     Storage = "storage_failed":
@@ -88,7 +123,27 @@ causes! {
 
 impl Cause {
     pub fn because(self, detail: impl Into<String>) -> Fault {
-        Fault { cause: self, detail: detail.into() }
+        Fault { cause: self, detail: detail.into(), limit: None }
+    }
+
+    /// Nothing works until the owner has done something on the site.
+    pub fn needs_owner(self) -> bool {
+        matches!(self, Self::SignedOut | Self::Challenged)
+    }
+
+    /// It holds for the account, and not just for one page.
+    pub fn pauses(self) -> bool {
+        self.needs_owner() || matches!(self, Self::RateLimited | Self::UsageCap)
+    }
+}
+
+impl Fault {
+    pub fn limiting(self, efforts: Vec<Effort>, until: Option<Millis>) -> Self {
+        Self { limit: Some(Limit { efforts, until }), ..self }
+    }
+
+    pub fn covers(&self, effort: Effort) -> bool {
+        self.limit.as_ref().is_none_or(|limit| limit.covers(effort))
     }
 }
 

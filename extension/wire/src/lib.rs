@@ -7,16 +7,22 @@ mod link;
 mod order;
 pub mod pairing;
 pub mod profile;
+mod survey;
 
 pub use effort::Effort;
-pub use fault::{Cause, Fault};
-pub use link::{BrowserState, ConversationId, ToBrowser, ToHost};
+pub use fault::{Cause, Fault, Limit};
+pub use link::{BrowserState, ConversationId, Load, ToBrowser, ToHost};
 pub use order::{
-    Action, Body, Event, Fingerprint, Order, Place, Reply, Report, Ticket, ToPage, TurnId,
+    Action, Body, Draft, Event, File, Fingerprint, FromPage, Order, Place, Reply, Report, Sought,
+    Start, Ticket, ToPage, TurnId, Vacancy,
 };
+pub use survey::{Finding, Survey};
+
+/// A duration, or a time since 1970.
+pub type Millis = u64;
 
 /// Raised whenever a message changes shape. The two ends must agree on it exactly.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// Follows from the `key` in the extension's manifest.
 pub const EXTENSION_ID: &str = "iklmphlcgfbcnoobhdaniobhikjabbpe";

@@ -5,10 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Order, Report};
+use crate::{Fault, Millis, Order, Report};
 
 /// Random, so that a tab left over from another data folder is never taken for one of ours.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConversationId(pub String);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub enum ToHost {
     PageLost(ConversationId),
     /// The conversation has no tab any more.
     TabGone(ConversationId),
+    /// The owner has loaded the site in a tab, perhaps to sign in.
+    SiteOpened,
     Pong,
 }
 
@@ -35,6 +37,8 @@ pub enum ToHost {
 pub struct BrowserState {
     pub tabs: Vec<ConversationId>,
     pub paused: bool,
+    /// The `version_name` in the manifest that the browser has loaded.
+    pub build: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,15 +56,33 @@ pub enum ToBrowser {
     /// Carry out an order in the conversation's tab, which is opened at `url` if there is none.
     Order {
         conversation: ConversationId,
-        url: String,
-        /// Load `url` afresh first.
-        reload: bool,
+        /// None where only the tab knows the address.
+        url: Option<String>,
+        load: Load,
         order: Order,
     },
-    /// The conversation needs its tab no more.
-    Release(ConversationId),
+    /// The conversation needs its tab no more. For this long it may be kept for another.
+    Release {
+        conversation: ConversationId,
+        spare_ms: Millis,
+    },
+    /// Show a desktop notification.
+    Notify {
+        title: String,
+        message: String,
+    },
     /// Traffic keeps a service worker alive.
     Ping,
     /// The host is stopping on purpose.
     Goodbye,
+}
+
+/// What becomes of the conversation's page before an order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Load {
+    Keep,
+    Reload,
+    /// Close the tab and open another: a page that hangs may not even reload.
+    Replace,
 }

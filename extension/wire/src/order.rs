@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, Fault};
+use crate::{Effort, Fault, Millis, SITE, Survey};
 
 pub type TurnId = i64;
 
@@ -19,6 +19,24 @@ pub struct Ticket {
 pub enum ToPage<Profile> {
     Profile(Profile),
     Order(Order),
+    /// Drop the turn, leave no draft of ours behind, and say whether the tab may be closed.
+    Vacate,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FromPage {
+    Report(Report),
+    Vacancy(Vacancy),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Vacancy {
+    Vacant,
+    Generating,
+    /// The owner has clicked or typed in the page.
+    InUse,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,34 +49,77 @@ pub struct Order {
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Do everything short of the click.
-    Prepare {
-        place: Place,
-        prompt: String,
-        effort: Effort,
-        /// The site restores drafts across tabs. These are ours, and may be replaced.
-        own_drafts: Vec<Fingerprint>,
-    },
+    Prepare(Draft),
     /// Click Send, if this very page is prepared for the ticket, and read the reply.
     Send {
         /// Report text as it arrives.
         live: bool,
+        /// By the page's own clock. An order that comes later does not click.
+        not_after: Millis,
     },
     /// Find a prompt that may have been sent, and read its reply. This never sends.
     Capture {
-        place: Place,
-        prompt: String,
-        message: Option<String>,
+        sought: Sought,
         /// The page was loaded for this order, so it has no half-drawn reply left over.
         fresh: bool,
+        /// Press Stop instead of reading.
+        stop: bool,
     },
+    /// Answer with `Event::Here`, and go on.
+    Probe,
+    /// Check the profile against the page. This never sends.
+    Survey(Place),
 }
 
-/// Where a conversation stands on the site. Both fields are empty for a new chat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub place: Place,
+    pub prompt: String,
+    pub files: Vec<File>,
+    pub effort: Effort,
+    /// The site restores drafts across tabs. These are ours, and may be replaced.
+    pub own_drafts: Vec<Fingerprint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sought {
+    pub place: Place,
+    pub prompt: String,
+    pub effort: Effort,
+    /// The prompt's id, once it is known.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    pub name: String,
+    pub media_type: String,
+    pub base64: String,
+}
+
+/// Where a conversation stands on the site. A new chat has only a start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
+    pub start: Start,
     pub url: Option<String>,
     /// The id of the last prompt that was answered.
     pub head: Option<String>,
+}
+
+/// The page on which a chat begins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Start {
+    pub url: String,
+    /// Stands in the page's address, unless the site has sent the tab elsewhere.
+    pub mark: String,
+    /// The site does not keep the chat, so it never has an address and ends with its page.
+    pub temporary: bool,
+}
+
+impl Default for Start {
+    fn default() -> Self {
+        Self { url: SITE.into(), mark: String::new(), temporary: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +131,9 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    Prepared,
+    Prepared {
+        clock: Millis,
+    },
     /// The page gave the prompt this message id.
     Accepted {
         message: String,
@@ -86,12 +149,24 @@ pub enum Event {
     },
     /// The site is still at work.
     Alive,
+    /// The answer to a probe.
+    Here,
+    /// The page shows a limit, which does not end this turn.
+    Limited(Fault),
+    /// The stored conversation ends with the prompt before ours.
+    Absent,
     /// The reply seems over, but only a freshly loaded page can be trusted to show all of it.
     NeedsReload,
-    Finished(Reply),
-    /// The prompt provably never left the page.
+    /// It repeats the prompt's id and the address, which may have been said while the link was down.
+    Finished {
+        reply: Reply,
+        message: String,
+        url: Option<String>,
+    },
+    /// The prompt provably never left the page, or the site refused to take it.
     NotSent(Fault),
     Failed(Fault),
+    Surveyed(Survey),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +174,10 @@ pub struct Reply {
     pub body: Body,
     /// The model that really answered, where the site says.
     pub model: Option<String>,
+    /// That is a lesser model than the effort asks for.
+    pub demoted: bool,
+    /// Generated images.
+    pub pictures: Vec<File>,
     /// ChatGPT ran code in its own container on the way.
     pub used_sandbox: bool,
 }
@@ -110,6 +189,12 @@ pub enum Body {
     Markdown(String),
     /// From the page, reduced to plain semantic HTML with none of the site's own markup.
     Html(String),
+}
+
+impl Reply {
+    pub fn of(body: Body) -> Self {
+        Self { body, model: None, demoted: false, pictures: Vec::new(), used_sandbox: false }
+    }
 }
 
 /// Recognises a text again, whatever an editor did to its spacing and punctuation. Not secure.

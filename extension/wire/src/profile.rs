@@ -17,6 +17,8 @@ pub type Selector = String;
 pub struct Profile {
     pub site: Site,
     pub generations: BTreeMap<String, Generation>,
+    pub notices: Notices,
+    pub families: Vec<Family>,
     pub picker: Picker,
     pub content: Content,
     pub stream: Stream,
@@ -26,11 +28,15 @@ pub struct Profile {
 #[serde(deny_unknown_fields)]
 pub struct Site {
     pub conversation_path: String,
+    pub temporary_query: String,
+    pub load_limit_ms: u32,
     pub stale_page: Selector,
     pub signed_out: Selector,
     pub challenge: Selector,
     pub challenge_titles: Vec<String>,
     pub rate_limit: Selector,
+    pub dialog: Selector,
+    pub comparison: Selector,
     pub surface_buttons: Selector,
     pub work_labels: Vec<String>,
 }
@@ -45,6 +51,10 @@ pub struct Generation {
     pub literal_attribute: String,
     pub send: Selector,
     pub stop: Selector,
+    pub file_input: Selector,
+    pub attachment: Selector,
+    pub uploading: Selector,
+    pub turn: Selector,
     pub prompt: Selector,
     pub prompt_id_attribute: String,
     pub prompt_text: Selector,
@@ -58,8 +68,31 @@ pub struct Generation {
     pub drawing: Selector,
     pub complete: Selector,
     pub error: Selector,
+    pub gallery: Selector,
+    pub picture: Selector,
     pub widget_tags: Vec<String>,
     pub widget_directives: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notices {
+    pub areas: Selector,
+    pub never: Selector,
+    pub rate_limit: Vec<String>,
+    pub hard_cap: Vec<String>,
+    pub soft_cap: Vec<String>,
+    pub closed: Vec<String>,
+    pub upload_failed: Vec<String>,
+    pub stopped: Vec<String>,
+    pub failed: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Family {
+    pub word: String,
+    pub efforts: Vec<Effort>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -110,57 +143,46 @@ pub struct Content {
 pub struct Stream {
     pub send_paths: Vec<String>,
     pub resume_paths: Vec<String>,
+    pub stop_paths: Vec<String>,
+    pub history_paths: Vec<String>,
+    pub limits_path: String,
+    pub cap_codes: Vec<String>,
+    pub too_long_codes: Vec<String>,
+    pub closed_codes: Vec<String>,
+    pub comparison_key: String,
     pub sandbox_recipients: Vec<String>,
     pub literal_tag: String,
     pub writing_block: String,
     pub reference_directive: String,
 }
 
+/// Pairs each field with its key in the profile.
+macro_rules! keyed {
+    ($table:expr, $prefix:expr; $($field:ident),*) => {
+        [$((stringify!($field), &$table.$field)),*]
+            .map(|(field, selector)| (format!("{}.{field}", $prefix), selector))
+    };
+}
+
 impl Profile {
-    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
-        let Self { site, generations, picker, content, .. } = self;
-        let shared = [
-            &site.stale_page,
-            &site.signed_out,
-            &site.challenge,
-            &site.rate_limit,
-            &site.surface_buttons,
-            &picker.trigger,
-            &picker.menu,
-            &picker.slider,
-            &picker.slider_handle,
-            &picker.model_row,
-            &picker.effort_row,
-            &picker.think_toggle,
-            &content.skip,
-            &content.partial,
-            &content.code_block,
-            &content.code_body,
-            &content.code_line,
-            &content.math,
-            &content.display_math,
-            &content.math_source,
-            &content.citation,
-            &content.checkbox,
-        ];
-        let of_generations = generations.values().flat_map(|generation| {
-            [
-                &generation.form,
-                &generation.editor,
-                &generation.editor_filler,
-                &generation.send,
-                &generation.stop,
-                &generation.prompt,
-                &generation.prompt_text,
-                &generation.answer,
-                &generation.answer_holder,
-                &generation.actions,
-                &generation.generating,
-                &generation.drawing,
-                &generation.complete,
-                &generation.error,
-            ]
-        });
-        shared.into_iter().chain(of_generations).chain(content.tags.values())
+    /// Every selector, with its key.
+    pub fn selectors(&self) -> Vec<(String, &Selector)> {
+        let mut all = Vec::new();
+        all.extend(keyed!(self.site, "site";
+            stale_page, signed_out, challenge, rate_limit, dialog, comparison, surface_buttons));
+        for (name, generation) in &self.generations {
+            all.extend(keyed!(generation, format_args!("generations.{name}");
+                form, editor, editor_filler, send, stop, file_input, attachment, uploading, turn,
+                prompt, prompt_text, answer, answer_holder, actions, generating, drawing, complete,
+                error, gallery, picture));
+        }
+        all.extend(keyed!(self.notices, "notices"; areas, never));
+        all.extend(keyed!(self.picker, "picker";
+            trigger, menu, slider, slider_handle, model_row, effort_row, think_toggle));
+        all.extend(keyed!(self.content, "content";
+            skip, partial, code_block, code_body, code_line, math, display_math, math_source,
+            citation, checkbox));
+        all.extend(self.content.tags.iter().map(|(tag, it)| (format!("content.tags.{tag}"), it)));
+        all
     }
 }

@@ -46,6 +46,11 @@ extern "C" {
     #[wasm_bindgen(js_namespace = ["chrome", "runtime"], js_name = connectNative)]
     pub fn connect_native(name: &str) -> RawPort;
 
+    #[wasm_bindgen(js_namespace = ["chrome", "runtime"], js_name = getManifest)]
+    fn manifest() -> JsValue;
+    #[wasm_bindgen(js_namespace = ["chrome", "notifications"], js_name = create)]
+    pub fn notify(options: JsValue);
+
     #[wasm_bindgen(js_namespace = ["chrome", "tabs"], js_name = connect)]
     pub fn connect_tab(tab: TabId) -> RawPort;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = create)]
@@ -54,6 +59,8 @@ extern "C" {
     async fn get_tab(tab: TabId) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = update)]
     pub async fn update_tab(tab: TabId, properties: JsValue) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = reload)]
+    pub async fn reload_tab(tab: TabId) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = remove)]
     pub async fn remove_tab(tab: TabId) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = group)]
@@ -82,6 +89,10 @@ extern "C" {
     pub async fn fetch(url: &str) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(js_namespace = crypto, js_name = randomUUID)]
     pub fn random_uuid() -> String;
+}
+
+pub fn build() -> String {
+    field(&manifest(), "version_name").and_then(|name| name.as_string()).unwrap_or_default()
 }
 
 pub async fn tab_info(tab: TabId) -> Option<TabInfo> {

@@ -19,6 +19,9 @@ pub enum Input {
     PageClosed(Channel),
     TabSettled(TabId),
     TabRemoved(TabId),
+    TabSlept(TabId),
+    TabShown(TabId),
+    TabReplaced { new: TabId, old: TabId },
     Ask(Request, js_sys::Function),
 }
 

@@ -2,9 +2,11 @@
 //! between them. It knows nothing of the page's markup.
 
 mod chrome;
+mod group;
 mod inbox;
 mod link;
 mod settings;
+mod tab;
 mod tabs;
 mod transport;
 mod view;
@@ -41,4 +43,20 @@ pub fn tab_settled(tab: TabId) {
 #[wasm_bindgen]
 pub fn tab_removed(tab: TabId) {
     inbox::post(Input::TabRemoved(tab));
+}
+
+/// The browser froze or discarded it.
+#[wasm_bindgen]
+pub fn tab_slept(tab: TabId) {
+    inbox::post(Input::TabSlept(tab));
+}
+
+#[wasm_bindgen]
+pub fn tab_shown(tab: TabId) {
+    inbox::post(Input::TabShown(tab));
+}
+
+#[wasm_bindgen]
+pub fn tab_replaced(new: TabId, old: TabId) {
+    inbox::post(Input::TabReplaced { new, old });
 }

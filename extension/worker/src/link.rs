@@ -94,7 +94,6 @@ impl Link {
                     self.failures = 0;
                     return Some(welcome);
                 }
-                (ToBrowser::Ping, Stage::Up) => attempt.send(&ToHost::Pong),
                 (ToBrowser::Goodbye, Stage::Up) => {
                     attempt.stage = Stage::Over;
                     self.trouble = "The host was stopped. Start it with `solweb serve`.".into();

@@ -38,22 +38,31 @@ pub const IDLE: &str = "Idle";
 pub const FREE: &str = "Free for a new chat";
 pub const LOADING: &str = "Loading";
 
-pub fn activity_of_order(action: &Action) -> &'static str {
+pub fn activity_of_order(action: &Action) -> Option<&'static str> {
     match action {
-        Action::Prepare { .. } => "Typing",
-        Action::Send { .. } => "Sending",
-        Action::Capture { .. } => "Reading the reply",
+        Action::Prepare(_) => Some("Typing"),
+        Action::Send { .. } => Some("Sending"),
+        Action::Capture { stop: false, .. } => Some("Reading the reply"),
+        Action::Capture { stop: true, .. } => Some("Stopping"),
+        Action::Survey(_) => Some("Checking the page"),
+        Action::Probe => None,
     }
 }
 
 pub fn activity_after(event: &Event) -> Option<String> {
     match event {
-        Event::Prepared => Some("Ready to send".into()),
+        Event::Prepared { .. } => Some("Ready to send".into()),
         Event::Accepted { .. } => Some("Waiting for the reply".into()),
-        Event::Finished(_) => Some(IDLE.into()),
+        Event::Finished { .. } | Event::Surveyed(_) => Some(IDLE.into()),
         Event::NotSent(fault) | Event::Failed(fault) => {
             Some(format!("Failed: {}", fault.cause.code().replace('_', " ")))
         }
-        Event::Located { .. } | Event::Text { .. } | Event::Alive | Event::NeedsReload => None,
+        Event::Located { .. }
+        | Event::Text { .. }
+        | Event::Alive
+        | Event::Here
+        | Event::Limited(_)
+        | Event::Absent
+        | Event::NeedsReload => None,
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use solweb_wire::{BrowserState, ToBrowser, ToHost};
 use wasm_bindgen::JsValue;
 
-use crate::chrome::{Storage, to_js};
+use crate::chrome::{self, Storage, to_js};
 use crate::inbox::Input;
 use crate::link::Link;
 use crate::settings::{Settings, manual_pairing};
@@ -48,6 +48,7 @@ impl Worker {
                 let state = || BrowserState {
                     tabs: self.tabs.conversations(),
                     paused: self.settings.paused,
+                    build: chrome::build(),
                 };
                 let message = self.link.handle(channel, input, state)?;
                 self.obey(message).await
@@ -57,10 +58,16 @@ impl Worker {
                 None
             }
             Input::PageLoaded(tab) => self.tabs.page_loaded(tab),
-            Input::PageSaid(channel, message) => self.tabs.page_said(channel, &message),
-            Input::PageClosed(channel) => self.tabs.page_closed(channel),
+            Input::PageSaid(channel, message) => self.tabs.page_said(channel, &message).await,
+            Input::PageClosed(channel) => self.tabs.page_closed(channel).await,
             Input::TabSettled(tab) => self.tabs.settled(tab).await,
             Input::TabRemoved(tab) => self.tabs.removed(tab),
+            Input::TabSlept(tab) => self.tabs.slept(tab),
+            Input::TabReplaced { new, old } => self.tabs.replaced(new, old),
+            Input::TabShown(tab) => {
+                self.tabs.shown(tab).await;
+                None
+            }
             Input::Ask(request, respond) => {
                 let error = self.grant(request).await.err();
                 // It fails only when the page that asked has closed.
@@ -72,15 +79,21 @@ impl Worker {
 
     async fn obey(&mut self, message: ToBrowser) -> Option<ToHost> {
         match message {
-            ToBrowser::Order { conversation, url, reload, order } => {
-                return self.tabs.order(conversation, &url, reload, order).await;
+            ToBrowser::Order { conversation, url, load, order } => {
+                return self.tabs.order(conversation, url, load, order).await;
             }
             ToBrowser::Welcome { profile } => self.tabs.set_profile(profile),
-            ToBrowser::Release(conversation) => self.tabs.release(&conversation).await,
-            ToBrowser::Challenge { .. }
-            | ToBrowser::Refused(_)
-            | ToBrowser::Ping
-            | ToBrowser::Goodbye => {}
+            ToBrowser::Release { conversation, spare_ms } => {
+                self.tabs.release(&conversation, spare_ms);
+            }
+            ToBrowser::Notify { title, message } => chrome::notify(to_js(&json!({
+                "type": "basic", "iconUrl": "icon.png", "title": title, "message": message,
+            }))),
+            ToBrowser::Ping => {
+                self.tabs.sweep().await;
+                return Some(ToHost::Pong);
+            }
+            ToBrowser::Challenge { .. } | ToBrowser::Refused(_) | ToBrowser::Goodbye => {}
         }
         None
     }

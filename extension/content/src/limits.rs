@@ -1,0 +1,112 @@
+//! Which efforts a usage cap covers, and when it ends.
+
+use serde_json::Value;
+use solweb_wire::profile::Family;
+use solweb_wire::{Cause, Effort, Fault, Millis};
+
+use crate::likeness::has_label;
+
+/// What the site has told its page of limits. A model's entry only dates a cap that was seen in
+/// another way: it is not known to mean that the cap has been reached.
+#[derive(Default)]
+pub struct Resets {
+    models: Vec<(String, Millis)>,
+    /// Until then nothing can be sent.
+    pub sending: Option<Millis>,
+}
+
+impl Resets {
+    pub fn parse(body: &str, now: Millis, parse_time: impl Fn(&str) -> Option<Millis>) -> Self {
+        let body: Value = serde_json::from_str(body).unwrap_or_default();
+        let entries = |list: &str, name: &'static str| {
+            body[list]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| {
+                    let time =
+                        parse_time(entry["resets_after"].as_str()?).filter(|time| *time > now)?;
+                    Some((entry[name].as_str()?.to_owned(), time))
+                })
+                .collect::<Vec<_>>()
+        };
+        let sending = entries("blocked_features", "name").into_iter().find(|it| it.0 == "send");
+        Self { models: entries("model_limits", "model_slug"), sending: sending.map(|it| it.1) }
+    }
+
+    /// `efforts` is empty for all of them.
+    pub fn cap(&self, families: &[Family], efforts: Vec<Effort>) -> Fault {
+        let is_capped = |model: &str| {
+            named_in(families, model).is_none_or(|family| {
+                efforts.is_empty() || family.efforts.iter().any(|it| efforts.contains(it))
+            })
+        };
+        let of_models = self.models.iter().filter(|it| is_capped(&it.0)).map(|it| it.1).min();
+        let names: Vec<_> = efforts.iter().map(|effort| effort.name()).collect();
+        let covered = if names.is_empty() { "every effort".into() } else { names.join(", ") };
+        Cause::UsageCap
+            .because(format!("The account has reached a usage limit for {covered}."))
+            .limiting(efforts, self.sending.or(of_models))
+    }
+}
+
+/// The efforts that share a cap with this one.
+pub fn kin_of(families: &[Family], effort: Effort) -> Vec<Effort> {
+    serving(families, effort).map_or(vec![effort], |family| family.efforts.clone())
+}
+
+/// Of a banner which says that a lesser model will answer. That one serves the lowest effort.
+pub fn named_by_banner(families: &[Family], banner: &str) -> Vec<Effort> {
+    named_in(families, banner).map_or(Effort::ALL[1..].to_vec(), |family| family.efforts.clone())
+}
+
+/// Families are listed weakest first, and a model that is of none is weaker still.
+pub fn is_demoted(families: &[Family], effort: Effort, model: &str) -> bool {
+    let asked = families.iter().position(|family| family.efforts.contains(&effort));
+    families.iter().rposition(|family| has_label(model, &family.word)) < asked
+}
+
+fn serving(families: &[Family], effort: Effort) -> Option<&Family> {
+    families.iter().find(|family| family.efforts.contains(&effort))
+}
+
+fn named_in<'a>(families: &'a [Family], text: &str) -> Option<&'a Family> {
+    families.iter().find(|family| has_label(text, &family.word))
+}
+
+#[cfg(test)]
+mod tests {
+    use Effort::*;
+
+    use super::*;
+
+    fn families() -> &'static [Family] {
+        &crate::built_in_profile().families
+    }
+
+    #[test]
+    fn a_cap_is_dated_by_its_own_model_and_never_by_a_time_that_has_passed() {
+        let body = r#"{"model_limits": [
+            {"model_slug": "gpt-6-pro", "resets_after": "900"},
+            {"model_slug": "gpt-6-thinking", "resets_after": "50"}]}"#;
+        let resets = Resets::parse(body, 100, |time| time.parse().ok());
+        let until = |effort| resets.cap(families(), vec![effort]).limit.unwrap().until;
+        assert_eq!((until(Pro), until(High), resets.sending), (Some(900), None, None));
+    }
+
+    #[test]
+    fn a_banner_caps_the_model_that_it_names_and_not_the_plan() {
+        let capped = |banner| named_by_banner(families(), banner);
+        assert_eq!(capped("the Pro plan limit for GPT-6 Thinking"), [Medium, High, Xhigh]);
+        assert_eq!(capped("the limit for GPT-6 Pro"), [Pro]);
+        assert_eq!(capped("the Free plan limit for GPT-5"), [Medium, High, Xhigh, Pro]);
+    }
+
+    #[test]
+    fn only_a_weaker_model_is_a_drop() {
+        let dropped = |effort, model| is_demoted(families(), effort, model);
+        assert!(dropped(Pro, "gpt-5-6-thinking") && dropped(High, "gpt-5-3"));
+        assert!(!dropped(Pro, "gpt-6-pro") && !dropped(High, "gpt-6-pro"));
+        assert!(!dropped(Instant, "gpt-6") && !dropped(Instant, "gpt-6-thinking"));
+    }
+}

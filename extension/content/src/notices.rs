@@ -1,0 +1,109 @@
+//! What the site says in its own voice: banners, dialogs and labels, but never a message's text.
+
+use solweb_wire::{Cause, Effort, Fault};
+use wasm_bindgen::JsCast;
+use web_sys::{Element, Node};
+
+use crate::dom::{self, ElementExt};
+use crate::page::Page;
+use crate::{limits, sides};
+
+/// The text of every notice on the page.
+pub struct Notices<'a> {
+    page: Page<'a>,
+    texts: Vec<String>,
+}
+
+impl<'a> Notices<'a> {
+    pub fn on(page: Page<'a>) -> Self {
+        let areas = page.all(&page.profile.notices.areas);
+        Self { page, texts: areas.iter().flat_map(|area| labels(page, area)).collect() }
+    }
+
+    pub fn saying(&self, phrases: &[String]) -> Option<&str> {
+        let phrases: Vec<_> = phrases.iter().map(|phrase| folded(phrase)).collect();
+        let has_one = |text: &&String| phrases.iter().any(|phrase| text.contains(phrase));
+        self.texts.iter().find(has_one).map(String::as_str)
+    }
+
+    /// A limit of the account. It need not cover the effort in use.
+    pub fn limit(&self) -> Option<Fault> {
+        let profile = self.page.profile;
+        let resets = || sides::resets(&profile.stream);
+        let cap = |efforts| resets().cap(&profile.families, efforts);
+        if self.page.shows(&profile.site.rate_limit)
+            || self.saying(&profile.notices.rate_limit).is_some()
+        {
+            Some(Cause::RateLimited.because("chatgpt.com says that there are too many requests."))
+        } else if resets().sending.is_some() || self.saying(&profile.notices.hard_cap).is_some() {
+            Some(cap(Vec::new()))
+        } else {
+            // The model's name and the phrase may be in different elements.
+            self.saying(&profile.notices.soft_cap)?;
+            let with_limit = self.texts.iter().filter(|text| text.contains("limit"));
+            let banner = with_limit.map(String::as_str).collect::<Vec<_>>().join(" ");
+            Some(cap(limits::named_by_banner(&profile.families, &banner)))
+        }
+    }
+
+    /// Fails where a prompt at this effort must not be sent.
+    pub fn allow(&self, effort: Effort) -> Result<(), Fault> {
+        if let Some(limit) = self.limit().filter(|limit| limit.covers(effort)) {
+            return Err(limit);
+        }
+        if self.page.shows(&self.page.profile.site.comparison) {
+            let detail =
+                "chatgpt.com asks which of two replies is better, which is not solweb's to say.";
+            return Err(Cause::ChatClosed.because(detail));
+        }
+        self.closure().map_or(Ok(()), Err)
+    }
+
+    pub fn closure(&self) -> Option<Fault> {
+        self.saying(&self.page.profile.notices.closed)?;
+        Some(Cause::ChatClosed.because("chatgpt.com takes no more messages in this chat."))
+    }
+}
+
+/// Whether a label in `area` is one of the phrases, and nothing more.
+pub fn is_labelled(page: Page, area: &Element, phrases: &[String]) -> bool {
+    let labels = labels(page, area);
+    let is_shown =
+        |phrase: &String| labels.iter().any(|it| it.trim_end_matches('.') == folded(phrase));
+    phrases.iter().any(is_shown)
+}
+
+/// The text of each shown element in `area`, folded.
+fn labels(page: Page, area: &Element) -> Vec<String> {
+    let generation = page.generation;
+    let never = [
+        &page.profile.notices.never,
+        &generation.prompt_text,
+        &generation.answer,
+        &generation.attachment,
+    ];
+    let mut labels = Vec::new();
+    if area.is_shown() && never.iter().all(|selector| area.inside(selector).is_none()) {
+        collect(area, &never, &mut labels);
+    }
+    labels
+}
+
+fn collect(element: &Element, never: &[&String], labels: &mut Vec<String>) {
+    let mut own = String::new();
+    for child in dom::children(element) {
+        match child.dyn_ref::<Element>() {
+            Some(child) if never.iter().any(|selector| child.is(selector)) => {}
+            Some(child) => collect(child, never, labels),
+            None if child.node_type() == Node::TEXT_NODE => own.extend(child.node_value()),
+            None => {}
+        }
+    }
+    if !own.trim().is_empty() && element.is_shown() {
+        labels.push(folded(&own));
+    }
+}
+
+fn folded(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase().replace('’', "'")
+}

@@ -1,0 +1,58 @@
+//! What the page's other requests tell: whether a stored chat loaded, and when limits reset.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use gloo_events::EventListener;
+use serde::Deserialize;
+use serde_json::json;
+use solweb_wire::profile::Stream;
+use solweb_wire::{Cause, Fault};
+
+use crate::limits::Resets;
+use crate::{dom, tap};
+
+pub const EVENT: &str = "solweb-side";
+
+#[derive(Deserialize)]
+struct Side {
+    path: String,
+    status: u16,
+    body: String,
+}
+
+thread_local! {
+    /// The latest for each path.
+    static SEEN: RefCell<BTreeMap<String, Side>> = RefCell::default();
+    static LISTENER: EventListener = tap::listen(EVENT, |side: Side| {
+        SEEN.with_borrow_mut(|seen| seen.insert(side.path.clone(), side));
+    });
+}
+
+pub fn watch(rules: &Stream) {
+    LISTENER.with(|_| {});
+    tap::tell("solweb-watch", &json!({"read": rules.limits_path, "note": rules.history_paths}));
+}
+
+pub fn resets(rules: &Stream) -> Resets {
+    let parse = |side: &Side| Resets::parse(&side.body, dom::clock(), parse_time);
+    SEEN.with_borrow(|seen| seen.get(&rules.limits_path).map(parse).unwrap_or_default())
+}
+
+/// Why the site would not give the page this conversation.
+pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
+    let status = SEEN.with_borrow(|seen| {
+        let paths = rules.history_paths.iter().map(|prefix| format!("{prefix}{conversation}"));
+        paths.filter_map(|path| Some(seen.get(&path)?.status)).min()
+    })?;
+    match status {
+        401 => Some(Cause::SignedOut.because("The session on chatgpt.com has expired.")),
+        404 => Some(Cause::ChatClosed.because("The chat has been deleted.")),
+        429 => Some(Cause::RateLimited.because("chatgpt.com refused to load the chat at a limit.")),
+        _ => None,
+    }
+}
+
+fn parse_time(text: &str) -> Option<u64> {
+    Some(js_sys::Date::parse(text)).filter(|time| time.is_finite()).map(|time| time as u64)
+}

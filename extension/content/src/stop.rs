@@ -1,0 +1,75 @@
+//! Pressing Stop, and noticing that somebody else has.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use gloo_events::{EventListener, EventListenerOptions};
+use solweb_wire::profile::Profile;
+use solweb_wire::{Cause, Event, Fault, Sought};
+use wasm_bindgen::JsCast;
+use web_sys::Element;
+
+use crate::dom::{self, ElementExt};
+use crate::page::Page;
+use crate::wake::Wake;
+
+/// Stop can vanish for a while in mid-reply.
+const STOP_LIMIT_MS: f64 = 8_000.0;
+
+pub fn interrupted() -> Fault {
+    Cause::Interrupted.because("The reply was stopped before its end.")
+}
+
+/// Never gives a reply: what is left after Stop looks like a whole one.
+pub async fn press(profile: &Profile, sought: &Sought, clicked_here: bool) -> Event {
+    Event::Failed(
+        try_to_press(profile, sought, clicked_here).await.err().unwrap_or_else(interrupted),
+    )
+}
+
+async fn try_to_press(profile: &Profile, sought: &Sought, clicked_here: bool) -> Result<(), Fault> {
+    let wake = Wake::new();
+    let loaded = wake.until(profile.site.load_limit_ms.into(), || {
+        Ok(Page::detect(profile)?.filter(|page| clicked_here || !page.prompts().is_empty()))
+    });
+    let Some(page) = loaded.await? else { return Ok(()) };
+    let is_ours_last = || {
+        let last = page.prompts().pop();
+        clicked_here || last.is_some_and(|last| page.find(sought, &[], false) == Some(last.id))
+    };
+    let stop = || Ok(page.in_form(&page.generation.stop).filter(|_| is_ours_last()));
+    if let Some(stop) = wake.until(STOP_LIMIT_MS, stop).await? {
+        stop.click();
+        wake.until(STOP_LIMIT_MS, || Ok((!page.shows_stop()).then_some(()))).await?;
+    }
+    Ok(())
+}
+
+/// The page does not always tell the site of a Stop, and then no stream shows it.
+pub struct StopWatch {
+    pressed: Rc<Cell<bool>>,
+    _listener: EventListener,
+}
+
+impl StopWatch {
+    pub fn new(profile: &Profile) -> Self {
+        let stops: Vec<String> = profile.generations.values().map(|it| it.stop.clone()).collect();
+        let pressed = Rc::new(Cell::new(false));
+        let flag = pressed.clone();
+        let options = EventListenerOptions::run_in_capture_phase();
+        let listener =
+            EventListener::new_with_options(&dom::document(), "click", options, move |event| {
+                let target = event.target().and_then(|target| target.dyn_into::<Element>().ok());
+                if target
+                    .is_some_and(|target| stops.iter().any(|stop| target.inside(stop).is_some()))
+                {
+                    flag.set(true);
+                }
+            });
+        Self { pressed, _listener: listener }
+    }
+
+    pub fn was_pressed(&self) -> bool {
+        self.pressed.get()
+    }
+}

@@ -1,0 +1,125 @@
+//! Checks each selector against the page, for `solweb doctor`. It types, but never sends.
+
+use solweb_wire::profile::Profile;
+use solweb_wire::{Fault, Finding, Place, Survey};
+
+use crate::dom::ElementExt;
+use crate::notices::Notices;
+use crate::page::{Page, find_all, refuse_unloaded};
+use crate::picker::Picker;
+use crate::wake::Wake;
+use crate::{composer, outline};
+
+/// For what comes a little after the editor.
+const SETTLE_MS: f64 = 3_000.0;
+const OF_EVERY_PAGE: [&str; 3] = ["form", "editor", "file_input"];
+const OF_A_STORED_CHAT: [&str; 6] =
+    ["turn", "prompt", "prompt_text", "answer", "answer_holder", "actions"];
+
+struct Surveyor<'a> {
+    profile: &'a Profile,
+    wake: Wake,
+    /// Keys of the selectors that have matched so far, and of those that should have.
+    found: Vec<String>,
+    required: Vec<String>,
+}
+
+pub async fn run(profile: &Profile, place: &Place) -> Survey {
+    let mut surveyor =
+        Surveyor { profile, wake: Wake::new(), found: Vec::new(), required: Vec::new() };
+    let loaded = surveyor.load(place).await;
+    surveyor.look();
+    let generation = surveyor.best_fit();
+    let obstacle = match loaded {
+        Ok(page) => surveyor.exercise(page, place, &generation).await,
+        Err(fault) => Some(fault),
+    };
+    let own = format!("generations.{generation}.");
+    let keys = profile.selectors().into_iter().filter(|(key, selector)| {
+        !selector.is_empty() && (key.starts_with(&own) || !key.starts_with("generations."))
+    });
+    let selectors = keys.map(|(key, _)| match key {
+        key if surveyor.found.contains(&key) => (key, Finding::Found),
+        key if surveyor.required.contains(&key) => (key, Finding::Missing),
+        key => (key, Finding::Unseen),
+    });
+    Survey { selectors: selectors.collect(), generation, obstacle, outline: outline::of_page() }
+}
+
+impl<'a> Surveyor<'a> {
+    async fn load(&self, place: &Place) -> Result<Option<Page<'a>>, Fault> {
+        let profile = self.profile;
+        let loaded = self.wake.until(profile.site.load_limit_ms.into(), || {
+            refuse_unloaded(profile, place)?;
+            Ok(Page::detect(profile)?.filter(|page| {
+                page.in_form(&page.generation.editor).is_some()
+                    && (place.url.is_none() || page.shows(&page.generation.answer))
+            }))
+        });
+        loaded.await?;
+        Page::detect(profile)
+    }
+
+    /// Brings up what only appears in use. Gives a limit that the page shows.
+    async fn exercise(
+        &mut self,
+        page: Option<Page<'a>>,
+        place: &Place,
+        generation: &str,
+    ) -> Option<Fault> {
+        let key = |field: &str| format!("generations.{generation}.{field}");
+        self.required.extend(OF_EVERY_PAGE.map(key));
+        self.required.extend(place.url.iter().flat_map(|_| OF_A_STORED_CHAT.map(key)));
+        let page = page?;
+
+        let wake = Wake::new();
+        let picker = Picker { page, wake: &wake };
+        if picker.wait_for_control().await.is_err() {
+            self.required.push("picker.trigger".into());
+        } else if picker.trigger().is_some() {
+            let opened = picker.open().await;
+            self.look();
+            if opened.is_err() {
+                let has_menu = self.found.iter().any(|key| key == "picker.menu");
+                self.required.push(if has_menu { "picker.slider" } else { "picker.menu" }.into());
+            }
+            drop(picker.close().await);
+        }
+
+        if composer::text(page).is_some_and(|draft| draft.is_empty()) && !page.shows_stop() {
+            self.required.push(key("send"));
+            composer::type_sample(page);
+            drop(wake.until(SETTLE_MS, || Ok(page.in_form(&page.generation.send))).await);
+            self.look();
+            composer::clear(page);
+        }
+        Notices::on(page).limit()
+    }
+
+    fn look(&mut self) {
+        let page = Page::detect(self.profile).ok().flatten();
+        for (key, selector) in self.profile.selectors() {
+            let is_in_form =
+                [".editor", ".send", ".stop", ".trigger"].iter().any(|it| key.ends_with(it));
+            let matches = match page {
+                Some(page) if is_in_form => page.all_in_form(selector),
+                _ => find_all(self.profile, selector),
+            };
+            let is_stale_page = key == "site.stale_page"
+                && crate::dom::document().body().is_some_and(|body| body.first(selector).is_some());
+            if !matches.is_empty() || is_stale_page {
+                self.found.push(key);
+            }
+        }
+    }
+
+    /// A generation is known by its form, and where that selector is broken, by its others.
+    fn best_fit(&self) -> String {
+        let fit = |name: &&String| {
+            let own = format!("generations.{name}.");
+            let count = self.found.iter().filter(|key| key.starts_with(&own)).count();
+            (self.found.contains(&format!("{own}form")), count)
+        };
+        self.profile.generations.keys().max_by_key(fit).cloned().unwrap_or_default()
+    }
+}

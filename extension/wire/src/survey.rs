@@ -1,0 +1,27 @@
+//! What a page finds when it checks the profile against itself.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Fault;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    /// The generation whose selectors fit best.
+    pub generation: String,
+    /// What would keep a turn from being sent, other than a selector.
+    pub obstacle: Option<Fault>,
+    /// By their keys in the profile, such as `generations.shell.send`.
+    pub selectors: Vec<(String, Finding)>,
+    /// The page's elements, with none of their text.
+    pub outline: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Found,
+    /// The page should have it as it stands.
+    Missing,
+    /// It belongs to a state that the page is not in.
+    Unseen,
+}

@@ -1,0 +1,101 @@
+//! One managed tab, and the port to its page.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use solweb_wire::{ConversationId, Event, Fault, Order, Report, Ticket, ToHost, ToPage};
+
+use crate::chrome::{self, Port, TabId};
+use crate::inbox::{self, Channel, Input};
+use crate::view;
+
+#[derive(Serialize, Deserialize)]
+pub struct Tab {
+    pub id: TabId,
+    pub role: Role,
+    /// The owner lent it, so it is never closed.
+    pub adopted: bool,
+    /// It is frozen or discarded, and takes no order until it is loaded again.
+    pub asleep: bool,
+    pub activity: String,
+    #[serde(skip)]
+    page: Option<(Channel, Port)>,
+    /// The order that waits for the page to load.
+    #[serde(skip)]
+    pub waiting: Option<Order>,
+    /// Of the last order that the page was given.
+    #[serde(skip)]
+    pub ticket: Option<Ticket>,
+}
+
+/// Times are by `Date.now()`.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    Serving(ConversationId),
+    /// It was released, and its page has yet to say that it is vacant.
+    Leaving {
+        keep_until: f64,
+        unanswered: u32,
+    },
+    /// The next new conversation takes it.
+    Spare {
+        keep_until: f64,
+    },
+}
+
+impl Tab {
+    pub fn new(id: TabId, role: Role, adopted: bool, activity: &str) -> Self {
+        let activity = activity.into();
+        Self { id, role, adopted, asleep: false, activity, page: None, waiting: None, ticket: None }
+    }
+
+    pub fn conversation(&self) -> Option<&ConversationId> {
+        match &self.role {
+            Role::Serving(conversation) => Some(conversation),
+            Role::Leaving { .. } | Role::Spare { .. } => None,
+        }
+    }
+
+    pub fn is_spare(&self) -> bool {
+        matches!(self.role, Role::Spare { .. })
+    }
+
+    pub fn channel(&self) -> Option<Channel> {
+        self.page.as_ref().map(|(channel, _)| *channel)
+    }
+
+    pub fn deliver(&mut self, order: Order, profile: &Value) {
+        self.ticket = Some(order.ticket);
+        if let Some(activity) = view::activity_of_order(&order.action) {
+            self.activity = activity.into();
+        }
+        self.tell(&ToPage::Order(order), profile);
+    }
+
+    /// Connects to the page if need be.
+    pub fn tell(&mut self, message: &ToPage<&Value>, profile: &Value) {
+        let (_, port) = self.page.get_or_insert_with(|| {
+            let channel = inbox::new_channel();
+            let port = Port::new(
+                chrome::connect_tab(self.id),
+                move |message| inbox::post(Input::PageSaid(channel, message)),
+                move |_| inbox::post(Input::PageClosed(channel)),
+            );
+            port.post(&solweb_wire::encode(&ToPage::Profile(profile)).into());
+            (channel, port)
+        });
+        port.post(&solweb_wire::encode(message).into());
+    }
+
+    pub fn refuse(&mut self, ticket: Ticket, fault: Fault) -> ToHost {
+        let event = Event::Failed(fault);
+        self.activity = view::activity_after(&event).unwrap_or_default();
+        ToHost::Report(Report { ticket, event })
+    }
+
+    pub fn lose_page(&mut self) -> Option<ToHost> {
+        self.page.take()?;
+        let conversation = self.conversation()?.clone();
+        self.activity = view::IDLE.into();
+        Some(ToHost::PageLost(conversation))
+    }
+}

@@ -1,0 +1,76 @@
+//! What becomes of a released tab. It is never closed or reused while it generates, while the
+//! owner uses it, or if it was the owner's to begin with.
+
+use js_sys::Date;
+use solweb_wire::{ConversationId, Millis, ToPage, Vacancy};
+
+use super::Tabs;
+use crate::chrome::{self, TabId};
+use crate::group;
+use crate::tab::{Role, Tab};
+
+/// A page that has not answered so many sweeps hangs.
+const MOST_UNANSWERED: u32 = 2;
+
+impl Tabs {
+    pub fn release(&mut self, conversation: &ConversationId, spare_ms: Millis) {
+        let is_its = |tab: &&mut Tab| tab.conversation() == Some(conversation);
+        let Some(tab) = self.tabs.iter_mut().find(is_its) else { return };
+        tab.role = Role::Leaving { keep_until: Date::now() + spare_ms as f64, unanswered: 0 };
+        (tab.waiting, tab.ticket) = (None, None);
+        tab.tell(&ToPage::Vacate, &self.profile);
+    }
+
+    /// Keeps one spare, so that a full pool or a failing request does not open tab after tab.
+    pub(super) async fn vacated(&mut self, id: TabId, vacancy: Vacancy) {
+        let has_spare = self.tabs.iter().any(Tab::is_spare);
+        let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id == id) else { return };
+        let Role::Leaving { keep_until, unanswered } = &mut tab.role else { return };
+        if vacancy == Vacancy::InUse || is_in_front(id).await {
+            self.removed(id);
+            group::hand_over(id).await;
+        } else if vacancy == Vacancy::Generating {
+            *unanswered = 0;
+        } else if !has_spare && *keep_until > Date::now() {
+            tab.role = Role::Spare { keep_until: *keep_until };
+        } else if let Some(tab) = self.take(|tab| tab.id == id) {
+            dismiss(tab).await;
+        }
+    }
+
+    /// The owner turned to a tab. One that no conversation needs becomes theirs.
+    pub async fn shown(&mut self, id: TabId) {
+        if self.take(|tab| tab.id == id && tab.conversation().is_none() && !tab.adopted).is_some() {
+            group::hand_over(id).await;
+        }
+    }
+
+    pub async fn sweep(&mut self) {
+        let is_due = |tab: &Tab| match tab.role {
+            Role::Serving(_) => false,
+            Role::Leaving { unanswered, .. } => unanswered >= MOST_UNANSWERED,
+            Role::Spare { keep_until } => Date::now() >= keep_until,
+        };
+        while let Some(tab) = self.take(is_due) {
+            dismiss(tab).await;
+        }
+        for tab in &mut self.tabs {
+            if let Role::Leaving { unanswered, .. } = &mut tab.role {
+                *unanswered += 1;
+                tab.tell(&ToPage::Vacate, &self.profile);
+            }
+        }
+    }
+}
+
+pub async fn dismiss(tab: Tab) {
+    if tab.adopted || is_in_front(tab.id).await {
+        group::hand_over(tab.id).await;
+    } else {
+        group::close(tab.id);
+    }
+}
+
+async fn is_in_front(id: TabId) -> bool {
+    chrome::tab_info(id).await.is_some_and(|info| info.active)
+}
