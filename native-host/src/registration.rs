@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use solweb_wire::{EXTENSION_ID, NATIVE_HOST};
 
@@ -102,13 +102,7 @@ impl Target {
     }
 
     pub fn register(&self, relay: &Path) -> Result<()> {
-        let manifest = json!({
-            "name": NATIVE_HOST,
-            "description": "Connects the solweb extension to its host",
-            "path": relay.to_str().context("the data folder's path is not valid Unicode")?,
-            "type": "stdio",
-            "allowed_origins": [format!("chrome-extension://{EXTENSION_ID}/")],
-        });
+        let manifest = manifest_for(relay)?;
         let path = self.manifest(relay);
         let write = || {
             path.parent().map(fs::create_dir_all).transpose()?;
@@ -120,6 +114,29 @@ impl Target {
         };
         write()
             .with_context(|| format!("could not register with {} at {}", self.browser, self.place))
+    }
+
+    /// What a browser would find wrong, if anything.
+    pub fn check(&self, relay: &Path) -> Result<()> {
+        let path = self.manifest(relay);
+        if let Place::RegistryKey(key) = &self.place {
+            ensure!(
+                registry::names(key, &path),
+                "the key {} does not name {}",
+                self.place,
+                path.display()
+            );
+        }
+        let text =
+            fs::read(&path).ok().with_context(|| format!("{} is missing", path.display()))?;
+        let found: Value = serde_json::from_slice(&text)
+            .ok()
+            .with_context(|| format!("{} is not JSON", path.display()))?;
+        let wanted = manifest_for(relay)?;
+        for key in ["name", "type", "path", "allowed_origins"] {
+            ensure!(found[key] == wanted[key], "{} has the wrong `{key}`", path.display());
+        }
+        Ok(())
     }
 
     /// False when it was not registered, or is another data folder's.
@@ -156,6 +173,16 @@ impl std::fmt::Display for Place {
     }
 }
 
+fn manifest_for(relay: &Path) -> Result<Value> {
+    Ok(json!({
+        "name": NATIVE_HOST,
+        "description": "Connects the solweb extension to its host",
+        "path": relay.to_str().context("the data folder's path is not valid Unicode")?,
+        "type": "stdio",
+        "allowed_origins": [format!("chrome-extension://{EXTENSION_ID}/")],
+    }))
+}
+
 fn manifest_name() -> String {
     format!("{NATIVE_HOST}.json")
 }
@@ -168,9 +195,13 @@ mod registry {
         winreg::HKCU.create_subkey(key)?.0.set_value("", &manifest.as_os_str())
     }
 
-    pub fn remove_if(key: &str, manifest: &Path) -> io::Result<bool> {
+    pub fn names(key: &str, manifest: &Path) -> bool {
         let value = winreg::HKCU.open_subkey(key).and_then(|key| key.get_value::<String, _>(""));
-        if !value.is_ok_and(|value| Path::new(&value) == manifest) {
+        value.is_ok_and(|value| Path::new(&value) == manifest)
+    }
+
+    pub fn remove_if(key: &str, manifest: &Path) -> io::Result<bool> {
+        if !names(key, manifest) {
             return Ok(false);
         }
         winreg::HKCU.delete_subkey(key).map(|()| true)
@@ -183,6 +214,10 @@ mod registry {
 
     pub fn set(_key: &str, _manifest: &Path) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn names(_key: &str, _manifest: &Path) -> bool {
+        false
     }
 
     pub fn remove_if(_key: &str, _manifest: &Path) -> io::Result<bool> {

@@ -1,5 +1,6 @@
 //! Builds the extension into `$OUT_DIR/extension`, from where the binary embeds it.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -50,5 +51,22 @@ fn main() -> Result<()> {
         let file = file?;
         fs::copy(file.path(), extension.join(file.file_name()))?;
     }
-    Ok(())
+    name_build(&extension)
+}
+
+/// Lets the host tell whether the browser has loaded these very files.
+fn name_build(extension: &Path) -> Result<()> {
+    let mut files =
+        fs::read_dir(extension)?.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
+    files.sort();
+    let mut hasher = DefaultHasher::new();
+    for file in files {
+        hasher.write(&fs::read(file)?);
+    }
+    let build = format!("{}+{:08x}", env::var("CARGO_PKG_VERSION")?, hasher.finish() as u32);
+    println!("cargo::rustc-env=EXTENSION_BUILD={build}");
+    let path = extension.join("manifest.json");
+    let mut manifest: serde_json::Value = serde_json::from_slice(&fs::read(&path)?)?;
+    manifest["version_name"] = build.into();
+    Ok(fs::write(path, format!("{manifest:#}\n"))?)
 }

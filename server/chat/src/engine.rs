@@ -1,5 +1,12 @@
 //! Decides what each turn does next. It does no I/O and takes time as an argument.
+//!
+//! `hearing` takes in what the browser says. `advancing` does what is then due.
 
+mod advancing;
+mod hearing;
+#[cfg(test)]
+mod model;
+mod pauses;
 mod pool;
 #[cfg(test)]
 mod tests;
@@ -8,32 +15,28 @@ mod turn;
 use std::collections::{BTreeMap, VecDeque};
 
 use solweb_wire::{
-    Action, BrowserState, Cause, ConversationId, Event, Fault, Fingerprint, Order, Place, Reply,
-    Report, SITE, Ticket, ToBrowser, ToHost, TurnId,
+    BrowserState, Cause, ConversationId, Effort, Fault, Fingerprint, Millis, Place, Reply,
+    ToBrowser, TurnId,
 };
 
+pub use self::pauses::Pause;
+use self::pauses::Pauses;
 use self::pool::Pool;
-pub use self::turn::Turn;
-use self::turn::{PREPARE_LIMIT, Phase, STALL_LIMIT};
+use self::turn::Phase;
+pub use self::turn::{Saved, Turn};
 use crate::{Failure, Settings};
 
-/// Since the host started.
-pub type Millis = u64;
-
-/// How long a browser may be away before turns that have not been sent stop waiting for it.
-const BROWSER_GRACE: Millis = 5_000;
 pub const REMEMBERED_DRAFTS: usize = 64;
 
 /// To be carried out in order.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Tell(ToBrowser),
-    /// Record durably that the turn may have been sent, and only then tell the browser.
-    Send(Ticket, ToBrowser),
-    /// It was not sent after all.
-    Unsend(TurnId),
-    Accept(TurnId, String),
+    /// Save durably, and only then tell the browser. If that fails, call `Engine::withdraw`.
+    Commit(TurnId, Saved, ToBrowser),
+    Save(TurnId, Saved),
     Locate(ConversationId, String),
+    Pauses(Vec<Pause>),
     Text(TurnId, String),
     End {
         turn: TurnId,
@@ -49,6 +52,7 @@ pub struct Engine {
     /// Of the conversations that have a turn.
     places: BTreeMap<ConversationId, Place>,
     pool: Pool,
+    pauses: Pauses,
     browser: Browser,
     next_send: Millis,
     own_drafts: VecDeque<Fingerprint>,
@@ -61,16 +65,36 @@ enum Browser {
 }
 
 impl Engine {
-    pub fn new(settings: Settings, own_drafts: Vec<Fingerprint>) -> Self {
+    pub fn new(
+        settings: Settings,
+        own_drafts: Vec<Fingerprint>,
+        pauses: Vec<Pause>,
+        now: Millis,
+    ) -> Self {
         Self {
             settings,
             turns: BTreeMap::new(),
             places: BTreeMap::new(),
             pool: Pool::default(),
-            browser: Browser::Away { since: 0, why: no_browser() },
+            pauses: Pauses::new(pauses),
+            browser: Browser::Away { since: now, why: no_browser() },
             next_send: 0,
             own_drafts: own_drafts.into(),
             effects: Vec::new(),
+        }
+    }
+
+    /// Whether a new turn may join the queue.
+    pub fn admit(&mut self, effort: Effort, now: Millis) -> Result<(), Fault> {
+        self.pauses.expire(now);
+        if let Some(pause) = self.pauses.on_sending(effort) {
+            return Err(pause.fault.clone());
+        }
+        match self.queue_length() {
+            waiting if waiting < self.settings.max_queue => Ok(()),
+            waiting => {
+                Err(Cause::QueueFull.because(format!("{waiting} turns are waiting already.")))
+            }
         }
     }
 
@@ -79,9 +103,13 @@ impl Engine {
         self.turns.insert(turn.id, turn);
     }
 
-    pub fn connect(&mut self, state: BrowserState) {
+    pub fn connect(&mut self, state: BrowserState, now: Millis) {
         self.browser = Browser::Here { paused: state.paused };
-        self.pool = Pool::new(state.tabs);
+        self.pool = Pool::new(state.tabs, now);
+        self.pauses.stop_waiting_for_owner();
+        if !self.pauses.all().is_empty() {
+            self.pool.mark_all_stale();
+        }
     }
 
     pub fn disconnect(&mut self, now: Millis) {
@@ -96,57 +124,29 @@ impl Engine {
         }
     }
 
-    pub fn hear(&mut self, message: ToHost, now: Millis) {
-        match message {
-            ToHost::Report(report) => self.report(report, now),
-            ToHost::Paused(paused) => self.browser = Browser::Here { paused },
-            ToHost::PageLost(conversation) => self.lose_page(&conversation, now),
-            ToHost::TabGone(conversation) => {
-                self.pool.remove(&conversation);
-                self.lose_page(&conversation, now);
-            }
-            ToHost::Hello { .. } | ToHost::Proof { .. } | ToHost::Pong => {}
-        }
+    pub fn note_working_page(&mut self) {
+        self.pauses.note_working_page();
     }
 
-    /// An `Effect::Send` could not be recorded, so the browser was never told.
-    pub fn abort_send(&mut self, id: TurnId, fault: Fault, now: Millis) {
-        self.change(id, now, |turn| turn.try_again(fault, now));
+    /// Ends a turn, by way of Stop if it may have been sent. False if there is no such turn.
+    pub fn stop(&mut self, id: TurnId, why: Fault, now: Millis) -> bool {
+        let Some(turn) = self.turns.get_mut(&id) else { return false };
+        if !turn.may_have_been_sent() {
+            self.end(id, Err(why), now);
+        } else if turn.saved.ending.is_none() {
+            turn.saved.ending = Some(why);
+            turn.lose_link();
+            self.save(id);
+        }
+        true
     }
 
-    /// Does all that is due, and gives what must be carried out.
-    pub fn advance(&mut self, now: Millis) -> Vec<Effect> {
-        for id in self.turns.keys().copied().collect::<Vec<_>>() {
-            self.expire(id, now);
-        }
-        if let Browser::Here { paused } = self.browser {
-            while let Some(id) = self.first(|turn| matches!(turn.phase, Phase::Adrift { .. })) {
-                self.capture(id, now);
-            }
-            while let Some(id) = self.next_to_start(now).filter(|_| !paused) {
-                self.prepare(id, now);
-            }
-            while let Some(id) = self.first(|turn| turn.phase == Phase::Prepared)
-                && !paused
-                && now >= self.next_send
-            {
-                self.send(id, now);
-            }
-        }
-        std::mem::take(&mut self.effects)
-    }
-
-    /// When `advance` next has something to do, if nothing happens before.
-    pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
-        let of_phase = |turn: &Turn| match (turn.phase, &self.browser) {
-            (Phase::Queued { .. }, Browser::Away { since, .. }) => Some(since + BROWSER_GRACE),
-            (Phase::Queued { not_before, .. }, _) => Some(not_before),
-            (Phase::Preparing { deadline } | Phase::Sent { deadline }, _) => Some(deadline),
-            (Phase::Prepared, _) => Some(self.next_send),
-            (Phase::Adrift { .. }, _) => None,
-        };
-        let deadlines = self.turns.values().flat_map(|turn| [of_phase(turn), turn.expiry()]);
-        deadlines.flatten().filter(|deadline| *deadline > now).min()
+    /// An `Effect::Commit` could not be saved, so the browser was never told.
+    pub fn withdraw(&mut self, id: TurnId, fault: Fault, now: Millis) {
+        self.change(id, now, |turn| match turn.saved.ending {
+            Some(_) => Err(fault),
+            None => turn.try_again(fault, now),
+        });
     }
 
     /// Since when no browser has been connected, and why.
@@ -157,6 +157,21 @@ impl Engine {
         }
     }
 
+    /// Why a reply cannot be fetched until the owner acts.
+    pub fn awaited_owner(&self, conversation: &ConversationId) -> Option<&Fault> {
+        let turn = self.turns.values().find(|turn| turn.ask.conversation == *conversation)?;
+        let pause = self.pauses.for_owner().filter(|_| matches!(turn.phase, Phase::Adrift { .. }));
+        pause.map(|pause| &pause.fault)
+    }
+
+    pub fn is_paused_by_owner(&self) -> bool {
+        matches!(self.browser, Browser::Here { paused: true })
+    }
+
+    pub fn pauses(&self) -> &[Pause] {
+        self.pauses.all()
+    }
+
     pub fn tab_count(&self) -> usize {
         self.pool.len()
     }
@@ -165,147 +180,28 @@ impl Engine {
         self.turns.values().filter(|turn| turn.is_queued()).count()
     }
 
-    fn report(&mut self, Report { ticket, event }: Report, now: Millis) {
-        let id = ticket.turn;
-        let Some(turn) = self.turns.get_mut(&id).filter(|turn| turn.ticket() == ticket) else {
-            return;
-        };
-        if let Phase::Sent { deadline } = &mut turn.phase {
-            *deadline = now + STALL_LIMIT;
-        }
-        match (turn.phase, event) {
-            (Phase::Preparing { .. }, Event::Prepared) => turn.phase = Phase::Prepared,
-            (Phase::Preparing { .. }, Event::NotSent(fault) | Event::Failed(fault)) => {
-                self.change(id, now, |turn| turn.try_again(fault, now));
-            }
-            (Phase::Sent { .. }, Event::NotSent(fault)) if turn.message.is_none() => {
-                self.effects.push(Effect::Unsend(id));
-                self.change(id, now, |turn| turn.try_again(fault, now));
-            }
-            (Phase::Sent { .. }, Event::Accepted { message }) => {
-                turn.message = Some(message.clone());
-                self.effects.push(Effect::Accept(id, message));
-            }
-            (Phase::Sent { .. }, Event::Located { url }) if url.starts_with(SITE) => {
-                let place = self.places.entry(turn.ask.conversation.clone()).or_default();
-                if place.url.replace(url.clone()).as_ref() != Some(&url) {
-                    self.effects.push(Effect::Locate(turn.ask.conversation.clone(), url));
-                }
-            }
-            // After a gap the rest comes with the finished reply.
-            (Phase::Sent { .. }, Event::Text { from, text }) if from == turn.streamed => {
-                turn.streamed += text.len();
-                self.effects.push(Effect::Text(id, text));
-            }
-            (Phase::Sent { .. }, Event::NeedsReload) => {
-                let fault = Cause::Unreadable.because("The page never showed the whole reply.");
-                self.change(id, now, |turn| turn.change_page(fault, now));
-            }
-            (Phase::Sent { .. }, Event::Finished(reply)) => self.end(id, Ok(reply), now),
-            (Phase::Sent { .. }, Event::Failed(fault)) => self.end(id, Err(fault), now),
-            _ => {}
-        }
+    pub fn in_flight(&self) -> usize {
+        self.turns.len() - self.queue_length()
     }
 
-    fn lose_page(&mut self, conversation: &ConversationId, now: Millis) {
-        if let Some(id) = self.first(|turn| turn.ask.conversation == *conversation) {
-            let fault =
-                Cause::TabLost.because("The tab was closed, or its page would not stay open.");
-            self.change(id, now, |turn| turn.change_page(fault, now));
-        }
+    pub fn is_busy(&self, conversation: &ConversationId) -> bool {
+        self.places.contains_key(conversation)
     }
 
-    fn expire(&mut self, id: TurnId, now: Millis) {
-        let turn = &self.turns[&id];
-        match (turn.phase, &self.browser) {
-            _ if turn.expiry().is_some_and(|expiry| now >= expiry) => {
-                let fault = Cause::Stalled.because("No whole reply came in the time allowed.");
-                self.end(id, Err(fault), now);
-            }
-            (Phase::Queued { .. }, Browser::Away { since, why })
-                if now >= since + BROWSER_GRACE =>
-            {
-                self.end(id, Err(why.clone()), now);
-            }
-            (Phase::Preparing { deadline }, _) if now >= deadline => {
-                let fault = Cause::TabLost.because("The tab does not respond.");
-                self.change(id, now, |turn| turn.change_page(fault, now));
-            }
-            (Phase::Sent { deadline }, _) if now >= deadline => {
-                let fault = Cause::Stalled.because("The reply shows no sign of life.");
-                self.change(id, now, |turn| turn.change_page(fault, now));
-            }
-            _ => {}
-        }
-    }
-
-    /// The oldest turn that is due and is first in its own conversation, if there is room.
-    fn next_to_start(&self, now: Millis) -> Option<TurnId> {
-        if self.turns.len() - self.queue_length() >= self.settings.parallel {
-            return None;
-        }
-        self.first(|turn| {
-            matches!(turn.phase, Phase::Queued { not_before, .. } if now >= not_before)
-                && self.first(|it| it.ask.conversation == turn.ask.conversation) == Some(turn.id)
+    /// One word for what a turn is doing.
+    pub fn activity(&self, id: TurnId) -> Option<&'static str> {
+        let turn = self.turns.get(&id)?;
+        Some(match turn.phase {
+            _ if turn.saved.ending.is_some() => "stopping",
+            Phase::Queued { .. } => "queued",
+            Phase::Preparing(_) | Phase::Prepared { .. } => "preparing",
+            Phase::Sent(_) => "waiting",
+            Phase::Adrift { .. } => "recovering",
         })
     }
 
-    fn prepare(&mut self, id: TurnId, now: Millis) {
-        let Some(turn) = self.turns.get_mut(&id) else { return };
-        let reload = matches!(turn.phase, Phase::Queued { reload: true, .. });
-        turn.phase = Phase::Preparing { deadline: now + PREPARE_LIMIT };
-        turn.attempt += 1;
-        turn.started = Some(now);
-        self.own_drafts.push_front(Fingerprint::of(&turn.ask.prompt));
-        self.own_drafts.truncate(REMEMBERED_DRAFTS);
-        let action = Action::Prepare {
-            place: self.places[&turn.ask.conversation].clone(),
-            prompt: turn.ask.prompt.clone(),
-            effort: turn.ask.effort,
-            own_drafts: self.own_drafts.iter().copied().collect(),
-        };
-        let order = self.order(id, reload, action);
-        self.effects.push(Effect::Tell(order));
-    }
-
-    fn send(&mut self, id: TurnId, now: Millis) {
-        let Some(turn) = self.turns.get_mut(&id) else { return };
-        turn.phase = Phase::Sent { deadline: now + STALL_LIMIT };
-        self.next_send = now + self.settings.send_gap_ms;
-        let (ticket, live) = (turn.ticket(), turn.ask.live);
-        let order = self.order(id, false, Action::Send { live });
-        self.effects.push(Effect::Send(ticket, order));
-    }
-
-    fn capture(&mut self, id: TurnId, now: Millis) {
-        let Some(turn) = self.turns.get_mut(&id) else { return };
-        let place = self.places[&turn.ask.conversation].clone();
-        let reload = turn.phase == Phase::Adrift { reload: true };
-        let fresh = reload || !self.pool.has(&turn.ask.conversation);
-        if fresh && place.url.is_none() {
-            let detail = "The tab was lost before the site had given the new chat an address.";
-            return self.end(id, Err(Cause::SendUnknown.because(detail)), now);
-        }
-        turn.phase = Phase::Sent { deadline: now + STALL_LIMIT };
-        let (prompt, message) = (turn.ask.prompt.clone(), turn.message.clone());
-        let order = self.order(id, reload, Action::Capture { place, prompt, message, fresh });
-        self.effects.push(Effect::Tell(order));
-    }
-
-    fn order(&mut self, id: TurnId, reload: bool, action: Action) -> ToBrowser {
-        let turn = &self.turns[&id];
-        let conversation = turn.ask.conversation.clone();
-        let is_busy = |other: &ConversationId| self.places.contains_key(other);
-        let released = self.pool.acquire(&conversation, self.settings.max_tabs, is_busy);
-        self.effects
-            .extend(released.into_iter().map(|idle| Effect::Tell(ToBrowser::Release(idle))));
-        let url = self.places[&conversation].url.clone().unwrap_or_else(|| SITE.into());
-        ToBrowser::Order {
-            conversation,
-            url,
-            reload,
-            order: Order { ticket: turn.ticket(), action },
-        }
+    fn save(&mut self, id: TurnId) {
+        self.effects.extend(self.turns.get(&id).map(|turn| Effect::Save(id, turn.saved.clone())));
     }
 
     /// Applies a change to a turn, and ends the turn if the change gives a fault.
@@ -323,23 +219,30 @@ impl Engine {
     fn end(&mut self, id: TurnId, outcome: Result<Reply, Fault>, now: Millis) {
         let Some(turn) = self.turns.remove(&id) else { return };
         let conversation = &turn.ask.conversation;
-        let place = self.places.entry(conversation.clone()).or_default();
-        if outcome.is_ok() {
-            place.head.clone_from(&turn.message);
-        } else if self.pool.has(conversation) {
+        let outcome = outcome.map_err(|fault| turn.failure(fault));
+        let (is_answered, took) = (outcome.is_ok(), now.saturating_sub(turn.since));
+        // The end is recorded before the page is told to forget the turn.
+        self.effects.push(Effect::End { turn: id, outcome, took });
+        if is_answered {
+            self.places.entry(conversation.clone()).or_default().head = turn.saved.message.clone();
+            if self.pool.has(conversation) {
+                self.pool.touch(conversation, false, now);
+            }
+        } else if turn.saved.attempt > 0 {
             // The page is in no known state. Its tab serves the next chat, loaded afresh.
-            self.pool.remove(conversation);
-            self.effects.push(Effect::Tell(ToBrowser::Release(conversation.clone())));
+            self.release(conversation, self.settings.tab_idle);
         }
         if self.first(|other| other.ask.conversation == *conversation).is_none() {
             self.places.remove(conversation);
         }
-        let may_have_been_sent = turn.may_have_been_sent();
-        self.effects.push(Effect::End {
-            turn: id,
-            outcome: outcome.map_err(|fault| Failure { fault, may_have_been_sent }),
-            took: now - turn.started.unwrap_or(now),
-        });
+    }
+
+    fn release(&mut self, conversation: &ConversationId, spare_ms: Millis) {
+        if self.pool.has(conversation) {
+            self.pool.remove(conversation);
+            let conversation = conversation.clone();
+            self.effects.push(Effect::Tell(ToBrowser::Release { conversation, spare_ms }));
+        }
     }
 
     fn first(&self, wanted: impl Fn(&Turn) -> bool) -> Option<TurnId> {

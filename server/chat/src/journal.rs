@@ -1,108 +1,153 @@
-//! Turns and conversations in the store.
+//! Turns, conversations and pauses in the store.
 
-use rusqlite::types::Type;
+mod records;
+mod retention;
+
 use rusqlite::{OptionalExtension, Row, Transaction, params};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use solweb_store::{Error, Store};
-use solweb_wire::{ConversationId, Fingerprint, Place, Ticket, TurnId};
+use solweb_store::{Error, Json, Store};
+use solweb_wire::{ConversationId, Effort, Fingerprint, Millis, Place, Start, TurnId, encode};
 
-use crate::engine::{REMEMBERED_DRAFTS, Turn};
-use crate::{Ask, Outcome};
+pub use self::records::TurnRecord;
+pub use self::retention::Retention;
+use crate::engine::{Pause, REMEMBERED_DRAFTS, Saved, Turn};
+use crate::parts::Cursor;
+use crate::{Ask, Outcome, Reach};
 
+#[derive(Clone)]
 pub struct Journal(pub Store);
 
-pub enum Entry {
-    New(TurnId, Place),
-    Running(TurnId),
-    Ended(Outcome),
+/// The turn that holds a key.
+pub struct Known {
+    pub id: TurnId,
+    pub rest: Option<Cursor>,
+    pub outcome: Option<Outcome>,
 }
 
 impl Journal {
-    /// The turn that holds `key`, which is made if there is none.
-    pub fn enter(&self, key: &str, ask: &Ask) -> Result<Entry, Error> {
+    pub fn find(&self, key: &str) -> Result<Option<Known>, Error> {
+        let sql = "SELECT id, rest, json FROM turns LEFT JOIN outcomes ON turn = id WHERE key = ?1";
+        let known = |row: &Row| {
+            Ok(Known {
+                id: row.get("id")?,
+                rest: optional(row, "rest")?,
+                outcome: optional(row, "json")?,
+            })
+        };
+        self.0.transact(|db| db.query_row(sql, [key], known).optional())
+    }
+
+    pub fn enter(
+        &self,
+        key: &str,
+        ask: &Ask,
+        rest: Option<Cursor>,
+        start: &Start,
+        now: Millis,
+    ) -> Result<(TurnId, Place), Error> {
         self.0.transact(|db| {
-            let known = db.query_row(
-                "SELECT id, json FROM turns LEFT JOIN outcomes ON turn = id WHERE key = ?1",
-                [key],
-                |row| match row.get::<_, Option<Value>>(1)? {
-                    None => Ok(Entry::Running(row.get(0)?)),
-                    Some(outcome) => Ok(Entry::Ended(decode(outcome)?)),
-                },
-            );
-            if let Some(known) = known.optional()? {
-                return Ok(known);
-            }
             let conversation = &ask.conversation.0;
-            db.execute("INSERT OR IGNORE INTO conversations (id) VALUES (?1)", [conversation])?;
+            let sql = "INSERT OR IGNORE INTO conversations (id, start) VALUES (?1, ?2)";
+            db.execute(sql, params![conversation, Json(start)])?;
             db.execute(
-                "INSERT INTO turns (key, conversation, effort, state, fingerprint)
-                 VALUES (?1, ?2, ?3, 'queued', ?4)",
-                params![key, conversation, ask.effort.name(), Fingerprint::of(&ask.prompt).0],
+                "INSERT INTO turns (key, conversation, effort, state, progress, rest, fingerprint, bytes, created_at)
+                 VALUES (?1, ?2, ?3, 'open', ?4, ?5, ?6, ?7, ?8)",
+                params![
+                    key,
+                    conversation,
+                    Json(ask.effort),
+                    Json(Saved::default()),
+                    rest.map(Json),
+                    Fingerprint::of(&ask.prompt).0,
+                    ask.prompt.len() as i64,
+                    now as i64,
+                ],
             )?;
             let id = db.last_insert_rowid();
             db.execute("INSERT INTO prompts VALUES (?1, ?2)", params![id, ask.prompt])?;
-            Ok(Entry::New(id, place(db, conversation)?))
+            Ok((id, place(db, conversation)?))
         })
     }
 
-    pub fn record_send(&self, ticket: Ticket) -> Result<(), Error> {
-        let sql = "UPDATE turns SET state = 'sent', attempt = ?2 WHERE id = ?1";
-        self.0
-            .transact_durably(|db| db.execute(sql, params![ticket.turn, ticket.attempt]))
-            .map(drop)
+    pub fn save(&self, turn: TurnId, saved: &Saved) -> Result<(), Error> {
+        self.0.transact(|db| save(db, turn, saved))
     }
 
-    pub fn record_unsent(&self, turn: TurnId) -> Result<(), Error> {
-        self.execute("UPDATE turns SET state = 'queued' WHERE id = ?1", [turn])
-    }
-
-    pub fn record_message(&self, turn: TurnId, message: &str) -> Result<(), Error> {
-        self.execute("UPDATE turns SET message = ?2 WHERE id = ?1", params![turn, message])
+    pub fn commit(&self, turn: TurnId, saved: &Saved) -> Result<(), Error> {
+        self.0.transact_durably(|db| save(db, turn, saved))
     }
 
     pub fn record_url(&self, conversation: &ConversationId, url: &str) -> Result<(), Error> {
-        self.execute("UPDATE conversations SET url = ?2 WHERE id = ?1", [&conversation.0, url])
+        let sql = "UPDATE conversations SET url = ?2 WHERE id = ?1 AND url IS NOT ?2";
+        self.0.transact(|db| db.execute(sql, [&conversation.0, url])).map(drop)
     }
 
-    pub fn record_end(&self, turn: TurnId, outcome: &Outcome) -> Result<(), Error> {
-        let keeps_key = outcome.as_ref().err().is_none_or(|failure| failure.may_have_been_sent);
+    pub fn record_end(&self, turn: TurnId, outcome: &Outcome, now: Millis) -> Result<(), Error> {
+        let state = match outcome.as_ref().map_err(|failure| failure.reach) {
+            Ok(_) => "answered",
+            Err(Reach::Unsent | Reach::Begun) => "not_sent",
+            Err(Reach::Sent) => "failed",
+            Err(Reach::Unknown) => "unknown",
+        };
+        let json = encode(outcome);
+        let pictures = outcome.iter().flat_map(|answer| &answer.pictures);
+        let bytes: u64 = pictures.filter_map(|path| Some(path.metadata().ok()?.len())).sum();
         self.0.transact(|db| {
             db.execute(
-                "UPDATE turns SET state = 'ended', key = iif(?2, key, NULL) WHERE id = ?1",
-                params![turn, keeps_key],
+                "UPDATE turns SET state = ?2, key = iif(?2 = 'not_sent', NULL, key), bytes = bytes + ?3, ended_at = ?4 WHERE id = ?1",
+                params![turn, state, bytes as i64 + json.len() as i64, now as i64],
             )?;
-            db.execute("INSERT INTO outcomes VALUES (?1, ?2)", params![turn, json!(outcome)])?;
-            if outcome.is_ok() {
-                db.execute(
-                    "UPDATE conversations SET head = turns.message FROM turns
-                     WHERE turns.id = ?1 AND conversations.id = turns.conversation",
-                    [turn],
-                )?;
-            }
-            Ok(())
+            db.execute("REPLACE INTO outcomes VALUES (?1, ?2)", params![turn, json])?;
+            db.execute(
+                "UPDATE conversations SET head = progress ->> 'message' FROM turns
+                 WHERE turns.id = ?1 AND state = 'answered' AND conversations.id = conversation",
+                [turn],
+            )
+            .map(drop)
         })
     }
 
-    /// What an earlier host left: the turns that it may have sent, and those that it had not.
-    pub fn unended(&self) -> Result<Vec<(Turn, Place)>, Error> {
+    /// Makes an unknown turn an open one again.
+    pub fn reopen(&self, turn: TurnId) -> Result<(), Error> {
         self.0.transact(|db| {
-            let turn = |row: &Row| {
-                let ask = Ask {
-                    conversation: ConversationId(row.get("conversation")?),
-                    prompt: row.get("text")?,
-                    effort: decode(Value::String(row.get("effort")?))?,
-                    live: false,
-                };
-                let (id, place) = (row.get("id")?, place(db, &ask.conversation.0)?);
-                Ok(if row.get::<_, String>("state")? == "sent" {
-                    (Turn::recovered(id, ask, row.get("attempt")?, row.get("message")?), place)
-                } else {
-                    (Turn::queued(id, ask), place)
-                })
-            };
-            let sql = "SELECT * FROM turns JOIN prompts ON turn = id WHERE state != 'ended'";
-            db.prepare(sql)?.query_map([], turn)?.collect()
+            db.execute("UPDATE turns SET state = 'open', ended_at = NULL WHERE id = ?1", [turn])?;
+            db.execute("DELETE FROM outcomes WHERE turn = ?1", [turn]).map(drop)
+        })
+    }
+
+    pub fn open_turns(&self) -> Result<Vec<TurnId>, Error> {
+        let sql = "SELECT id FROM turns WHERE state IN ('open', 'unknown') AND state = 'open'";
+        self.0.transact(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
+    }
+
+    /// It comes without its files, which only a send would need.
+    pub fn load(&self, id: TurnId, now: Millis) -> Result<(Turn, Place), Error> {
+        self.0.transact(|db| {
+            db.query_row(
+                "SELECT * FROM turns JOIN prompts ON turn = id WHERE id = ?1",
+                [id],
+                |row| {
+                    let ask = Ask {
+                        conversation: ConversationId(row.get("conversation")?),
+                        prompt: row.get("text")?,
+                        files: Vec::new(),
+                        effort: row.get::<_, Json<Effort>>("effort")?.0,
+                        live: false,
+                    };
+                    let place = place(db, &ask.conversation.0)?;
+                    Ok((Turn::new(id, ask, row.get::<_, Json<Saved>>("progress")?.0, now), place))
+                },
+            )
+        })
+    }
+
+    /// Of the conversation that was answered last, where it has an address.
+    pub fn latest_place(&self) -> Result<Option<Place>, Error> {
+        let sql =
+            "SELECT conversation FROM turns JOIN conversations ON conversations.id = conversation
+                   WHERE state = 'answered' AND url IS NOT NULL ORDER BY turns.id DESC LIMIT 1";
+        self.0.transact(|db| {
+            let latest = db.query_row(sql, [], |row| row.get::<_, String>(0)).optional()?;
+            latest.map(|conversation| place(db, &conversation)).transpose()
         })
     }
 
@@ -114,18 +159,42 @@ impl Journal {
         })
     }
 
-    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<(), Error> {
-        self.0.transact(|db| db.execute(sql, values)).map(drop)
+    pub fn pauses(&self) -> Result<Vec<Pause>, Error> {
+        let pause = |row: &Row| Ok(row.get::<_, Json<Pause>>(0)?.0);
+        self.0.transact(|db| db.prepare("SELECT json FROM pauses")?.query_map([], pause)?.collect())
+    }
+
+    pub fn record_pauses(&self, pauses: &[Pause]) -> Result<(), Error> {
+        self.0.transact(|db| {
+            db.execute("DELETE FROM pauses", [])?;
+            let insert =
+                |pause| db.execute("INSERT INTO pauses VALUES (?1)", [Json(pause)]).map(drop);
+            pauses.iter().try_for_each(insert)
+        })
     }
 }
 
-fn place(db: &Transaction, conversation: &str) -> rusqlite::Result<Place> {
-    db.query_row("SELECT url, head FROM conversations WHERE id = ?1", [conversation], |row| {
-        Ok(Place { url: row.get(0)?, head: row.get(1)? })
-    })
+fn save(db: &Transaction, turn: TurnId, saved: &Saved) -> rusqlite::Result<()> {
+    db.execute("UPDATE turns SET progress = ?2 WHERE id = ?1", params![turn, Json(saved)]).map(drop)
 }
 
-fn decode<T: DeserializeOwned>(value: Value) -> rusqlite::Result<T> {
-    serde_json::from_value(value)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
+fn place(db: &Transaction, conversation: &str) -> rusqlite::Result<Place> {
+    db.query_row(
+        "SELECT start, url, head FROM conversations WHERE id = ?1",
+        [conversation],
+        |row| {
+            Ok(Place {
+                start: row.get::<_, Json<Start>>(0)?.0,
+                url: row.get(1)?,
+                head: row.get(2)?,
+            })
+        },
+    )
+}
+
+fn optional<T: serde::de::DeserializeOwned>(
+    row: &Row,
+    column: &str,
+) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<Json<T>>>(column)?.map(|json| json.0))
 }

@@ -3,40 +3,50 @@
 //! `engine` decides and does no I/O. `Chat` carries its decisions out.
 
 mod chat;
+mod clock;
 mod engine;
 mod journal;
 mod markdown;
+mod parts;
+mod pictures;
+
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{ConversationId, Effort, Fault, TurnId};
+use solweb_wire::{ConversationId, Effort, Fault, File, Millis, Start, TurnId};
 
-pub use crate::chat::{Chat, Link, Status};
+pub use crate::chat::{Chat, Link, Refusal, Status};
+pub use crate::clock::wall_clock;
+pub use crate::engine::Pause;
+pub use crate::journal::{Retention, TurnRecord};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
-#[derive(Clone, Copy, Debug)]
+/// docs/configuration.md says what each of these does.
+#[derive(Clone, Debug)]
 pub struct Settings {
-    /// Turns in flight.
     pub parallel: usize,
-    pub send_gap_ms: u64,
-    /// Above this, the tab that has been idle longest is given to the next conversation.
+    pub max_queue: usize,
     pub max_tabs: usize,
+    pub send_gap: Millis,
+    pub tab_idle: Millis,
+    pub tab_timeout: Millis,
+    pub stall: Millis,
+    pub turn_budget: Millis,
+    pub rate_limit_pause: Millis,
+    pub message_chars: usize,
+    pub min_free_bytes: u64,
+    pub start: Start,
 }
 
 #[derive(Clone, Debug)]
 pub struct Ask {
     pub conversation: ConversationId,
     pub prompt: String,
+    pub files: Vec<File>,
     pub effort: Effort,
     /// Follow the answer's text as it arrives.
     pub live: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Progress {
-    /// The answer so far, where it was asked for and can be had.
-    pub text: String,
-    pub outcome: Option<Outcome>,
 }
 
 pub type Outcome = Result<Answer, Failure>;
@@ -44,17 +54,45 @@ pub type Outcome = Result<Answer, Failure>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub turn: TurnId,
-    /// Markdown.
+    /// Markdown. It ends with a link to each picture.
     pub text: String,
+    pub pictures: Vec<PathBuf>,
     pub model: Option<String>,
+    pub reader: Reader,
     pub used_sandbox: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reader {
+    Stream,
+    Page,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub fault: Fault,
-    /// False only where it is certain that the site never got the prompt.
-    pub may_have_been_sent: bool,
+    pub reach: Reach,
+}
+
+/// How far a prompt got, and so what asking again with its key does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// The site never got it. Asking again sends it.
+    Unsent,
+    /// Its first parts were answered. Asking again sends the rest.
+    Begun,
+    /// It may have been sent. Asking again gives this failure.
+    Sent,
+    /// Likewise, until the owner has reconciled or abandoned the turn.
+    Unknown,
+}
+
+impl Reach {
+    pub fn because(self, fault: Fault) -> Failure {
+        Failure { fault, reach: self }
+    }
 }
 
 pub fn new_conversation() -> ConversationId {

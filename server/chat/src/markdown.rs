@@ -3,9 +3,9 @@
 use htmd::HtmlToMarkdown;
 use htmd::element_handler::{Element, Handlers};
 use htmd::options::{BulletListMarker, Options};
-use solweb_wire::Body;
+use solweb_wire::{Body, Cause, Fault};
 
-pub fn from_body(body: Body) -> std::io::Result<String> {
+pub fn from_body(body: Body) -> Result<String, Fault> {
     let html = match body {
         Body::Markdown(text) => return Ok(text),
         Body::Html(html) => html,
@@ -27,4 +27,7 @@ pub fn from_body(body: Body) -> std::io::Result<String> {
         })
         .build()
         .convert(&html)
+        .map_err(|error| {
+            Cause::Unreadable.because(format!("The reply is not readable HTML: {error}."))
+        })
 }

@@ -2,7 +2,11 @@
 
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use solweb_wire::{Cause, Fault};
+use solweb_wire::{Cause, Fault, Millis};
+
+/// Seconds, for a 429 whose end is not known.
+const RETRY_AFTER_CAP: u64 = 15 * 60;
+const RETRY_AFTER_FULL_QUEUE: u64 = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -10,6 +14,8 @@ pub struct Error {
     pub code: Code,
     /// The cause, and what to do.
     pub message: String,
+    /// When a limit ends, where that is known.
+    pub resume_at: Option<Millis>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +28,8 @@ pub enum Code {
     UnknownModel,
     Unsupported,
     RequestTooLarge,
+    ContextLength,
+    Conflict,
     MalformedReply,
     ReplyRewritten,
     Turn(Cause),
@@ -29,7 +37,7 @@ pub enum Code {
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into() }
+        Error { code: self, message: message.into(), resume_at: None }
     }
 
     pub fn name(self) -> &'static str {
@@ -41,6 +49,8 @@ impl Code {
             Self::UnknownModel => "model_not_found",
             Self::Unsupported => "unsupported",
             Self::RequestTooLarge => "request_too_large",
+            Self::ContextLength => "context_length_exceeded",
+            Self::Conflict => "conflict",
             Self::MalformedReply => "malformed_reply",
             Self::ReplyRewritten => "reply_rewritten",
             Self::Turn(cause) => cause.code(),
@@ -52,14 +62,21 @@ impl Code {
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::ForeignOrigin => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
-            Self::InvalidRequest | Self::UnknownModel | Self::Unsupported => {
+            Self::InvalidRequest | Self::UnknownModel | Self::Unsupported | Self::ContextLength => {
                 StatusCode::BAD_REQUEST
             }
+            Self::Conflict => StatusCode::CONFLICT,
             Self::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::MalformedReply | Self::ReplyRewritten => StatusCode::BAD_GATEWAY,
             Self::Turn(cause) => match cause {
-                Cause::EffortUnavailable | Cause::MessageTooLong => StatusCode::BAD_REQUEST,
-                Cause::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+                Cause::EffortUnavailable | Cause::MessageTooLong | Cause::UploadFailed => {
+                    StatusCode::BAD_REQUEST
+                }
+                // Clients do not repeat a request that gets this.
+                Cause::SendUnknown | Cause::Cancelled => StatusCode::FAILED_DEPENDENCY,
+                Cause::RateLimited | Cause::UsageCap | Cause::QueueFull => {
+                    StatusCode::TOO_MANY_REQUESTS
+                }
                 Cause::ForeignDraft | Cause::HeadChanged => StatusCode::CONFLICT,
                 Cause::NoBrowser
                 | Cause::VersionMismatch
@@ -67,6 +84,7 @@ impl Code {
                 | Cause::OtherBrowser
                 | Cause::WasmRefused
                 | Cause::BadProfile
+                | Cause::WrongStart
                 | Cause::SignedOut
                 | Cause::Challenged
                 | Cause::HostStopped
@@ -78,15 +96,53 @@ impl Code {
                 | Cause::Interrupted
                 | Cause::Unreadable
                 | Cause::Stalled
-                | Cause::SendUnknown => StatusCode::BAD_GATEWAY,
+                | Cause::ChatClosed
+                | Cause::PromptLost
+                | Cause::Abandoned => StatusCode::BAD_GATEWAY,
             },
         }
     }
 }
 
+impl Error {
+    /// In seconds, for the `Retry-After` of a 429.
+    pub fn retry_after(&self) -> Option<u64> {
+        let left = |at: Millis| at.saturating_sub(solweb_chat::wall_clock()).div_ceil(1000).max(1);
+        match self.code {
+            Code::Turn(Cause::QueueFull) => Some(RETRY_AFTER_FULL_QUEUE),
+            code if code.status() == StatusCode::TOO_MANY_REQUESTS => {
+                Some(self.resume_at.map_or(RETRY_AFTER_CAP, left))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// ISO 8601 in UTC, rounded up to the second.
+pub fn iso_time(at: Millis) -> String {
+    let seconds = i64::try_from(at.div_ceil(1000)).unwrap_or(i64::MAX);
+    jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX).to_string()
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Code::Turn(fault.cause).because(fault.to_string())
+        let resume_at = fault.limit.as_ref().and_then(|limit| limit.until);
+        // Some clients show the message and nothing else.
+        let when = resume_at.map(|at| format!(" It ends at {}.", iso_time(at))).unwrap_or_default();
+        let message = format!("{}{when} {}", fault.detail, fault.cause.remedy());
+        Self { code: Code::Turn(fault.cause), message, resume_at }
+    }
+}
+
+impl From<solweb_chat::Refusal> for Error {
+    fn from(refusal: solweb_chat::Refusal) -> Self {
+        use solweb_chat::Refusal;
+        match refusal {
+            Refusal::NoSuchTurn(_) => Code::NotFound.because(refusal.to_string()),
+            Refusal::Conflict(message) => Code::Conflict.because(message),
+            Refusal::BadAddress => Code::InvalidRequest.because(refusal.to_string()),
+            Refusal::Store(error) => error.into(),
+        }
     }
 }
 

@@ -1,38 +1,40 @@
-//! Runs exchanges. Each has a task of its own, so a caller that leaves does not end it.
+//! Admits requests, and gives each caller its view of the exchange.
 
-use std::collections::HashMap;
+mod run;
+
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use solweb_chat::{Answer, Ask, Chat, Failure};
+use solweb_chat::{Chat, Retention};
 use solweb_store::Store;
-use solweb_toolcall::{Context, Violation};
-use solweb_wire::Cause;
+use solweb_wire::{Cause, ConversationId, Effort};
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_blocking};
 
+use self::run::Run;
 use crate::identity::Identity;
-use crate::ledger::{Admission, Exchange, ExchangeId, Ledger};
+use crate::ledger::{Admission, ExchangeId, Ledger};
 use crate::request::{Completion, Request};
 use crate::usage::{Counter, Usage};
 use crate::{Code, Error};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// A sent turn waits for its browser, but its caller is told after this, and can ask again.
-const CALLER_PATIENCE: Duration = Duration::from_secs(45);
+/// By then a reply has left the process, so that a crash cannot keep it from its caller.
+const DELIVERY_TAKES: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Gateway {
     chat: Chat,
-    ledger: Ledger,
-    counter: Arc<Counter>,
+    ledger: Arc<Ledger>,
     flights: Arc<Mutex<HashMap<ExchangeId, watch::Receiver<Flight>>>>,
     stopping: watch::Receiver<bool>,
 }
 
 #[derive(Default)]
-struct Flight {
+pub struct Flight {
+    conversation: Option<ConversationId>,
     text: String,
     outcome: Option<Result<Completion, Error>>,
 }
@@ -62,18 +64,46 @@ pub struct Finished {
 }
 
 impl Gateway {
-    /// When `stopping` turns true, every caller is told that the host has stopped.
-    pub fn new(chat: Chat, store: Store, stopping: watch::Receiver<bool>) -> Self {
-        Self {
-            chat,
-            ledger: Ledger(store),
-            counter: Arc::default(),
-            flights: Arc::default(),
-            stopping,
-        }
+    /// `windows` has each effort's context, in tokens. When `stopping` turns true, every caller
+    /// is told that the host has stopped.
+    pub fn new(
+        chat: Chat,
+        store: Store,
+        windows: BTreeMap<Effort, usize>,
+        stopping: watch::Receiver<bool>,
+    ) -> Result<Self, Error> {
+        let ledger = Arc::new(Ledger::open(store, windows)?);
+        spawn_blocking(Counter::warm_up);
+        Ok(Self { chat, ledger, flights: Arc::default(), stopping })
     }
 
-    pub(crate) fn submit(&self, request: Request) -> Result<Pending, Error> {
+    /// For a host that has written all of its responses.
+    pub fn close(&self) -> Result<(), Error> {
+        self.ledger.end_delivery(None)
+    }
+
+    /// Removes the conversations that are past `retention`, here and in the chat. Gives their count.
+    pub fn prune(&self, retention: Retention) -> Result<usize, Error> {
+        let stale = self.chat.stale(retention, &self.ledger.bytes_by_conversation()?)?;
+        for conversation in &stale {
+            // Ours go first: nothing may continue a chat whose place is forgotten.
+            let flights = self.flights.lock();
+            if flights.values().all(|it| it.borrow().conversation.as_ref() != Some(conversation)) {
+                self.ledger.forget_conversation(conversation)?;
+                self.chat.forget(conversation)?;
+            }
+        }
+        Ok(stale.len())
+    }
+
+    pub(crate) async fn submit(&self, request: Request) -> Result<Pending, Error> {
+        let gateway = self.clone();
+        spawn_blocking(move || gateway.admit(request))
+            .await
+            .unwrap_or_else(|_| Err(stopped().into()))
+    }
+
+    fn admit(self, request: Request) -> Result<Pending, Error> {
         let identity = Identity::of(&request);
         let request = Arc::new(request);
         let mut flights = self.flights.lock();
@@ -85,23 +115,31 @@ impl Gateway {
             Admission::Open(exchange) => {
                 let id = exchange.id;
                 let flight = flights.entry(id).or_insert_with(|| {
-                    let (flight, receiver) = watch::channel(Flight::default());
-                    let run =
-                        Run { gateway: self.clone(), exchange, request: request.clone(), flight };
-                    tokio::spawn(run.finish(identity));
+                    let conversation = Some(exchange.conversation.clone());
+                    let (flight, receiver) =
+                        watch::channel(Flight { conversation, ..Flight::default() });
+                    let run = Run {
+                        gateway: self.clone(),
+                        exchange,
+                        request: request.clone(),
+                        identity,
+                        flight,
+                    };
+                    tokio::spawn(run.finish());
                     receiver
                 });
                 (id, flight.clone())
             }
         };
-        let counter = self.counter.clone();
+        drop(flights);
+        let ledger = self.ledger.clone();
         Ok(Pending {
-            gateway: self.clone(),
+            gateway: self,
             id,
             flight,
             given: String::new(),
             heartbeat: tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT),
-            input_tokens: tokio::task::spawn_blocking(move || counter.input(&request)),
+            input_tokens: spawn_blocking(move || ledger.counter.input(&request)),
         })
     }
 }
@@ -111,28 +149,27 @@ impl Pending {
     /// `Update::Done` is the last.
     pub async fn next(&mut self, live: bool) -> Update {
         loop {
-            let outcome = {
+            let (outcome, conversation) = {
                 let flight = self.flight.borrow_and_update();
                 let text = &flight.text[self.given.len()..];
                 if live && flight.outcome.is_none() && !text.is_empty() {
                     self.given += text;
                     return Update::Text(text.to_owned());
                 }
-                flight.outcome.clone()
+                (flight.outcome.clone(), flight.conversation.clone())
             };
             if let Some(outcome) = outcome {
                 return Update::Done(self.deliver(outcome).await);
             }
-            let stopped = || Cause::HostStopped.because("The host stopped before the reply came.");
             let fault = tokio::select! {
                 changed = self.flight.changed() => match changed {
                     Ok(()) => continue,
                     Err(_) => stopped(),
                 },
                 _ = self.gateway.stopping.wait_for(|stopping| *stopping) => stopped(),
-                _ = self.heartbeat.tick() => match self.gateway.chat.status().absence {
-                    Some((away, fault)) if away >= CALLER_PATIENCE => fault,
-                    _ => return Update::Heartbeat,
+                _ = self.heartbeat.tick() => match conversation.and_then(|it| self.gateway.chat.hold_up(&it)) {
+                    Some(fault) => fault,
+                    None => return Update::Heartbeat,
                 },
             };
             return Update::Done(Err(fault.into()));
@@ -148,107 +185,19 @@ impl Pending {
             ));
         }
         let input = (&mut self.input_tokens).await.unwrap_or_default();
-        let usage = Usage { input, output: self.gateway.counter.output(&completion) };
-        if let Err(error) = self.gateway.ledger.record_delivery(self.id) {
-            tracing::error!(%error, "could not record a delivery");
-        }
+        let (ledger, id) = (self.gateway.ledger.clone(), self.id);
+        let usage = Usage { input, output: ledger.counter.output(&completion) };
+        let begun = ledger.begin_delivery(id);
+        tokio::spawn(async move {
+            tokio::time::sleep(DELIVERY_TAKES).await;
+            if let Err(error) = begun.and_then(|()| ledger.end_delivery(Some(id))) {
+                tracing::error!(%error, "could not record a delivery");
+            }
+        });
         Ok(Finished { completion, given: self.given.len(), usage })
     }
 }
 
-struct Run {
-    gateway: Gateway,
-    exchange: Exchange,
-    request: Arc<Request>,
-    flight: watch::Sender<Flight>,
-}
-
-/// What a failure leaves of an exchange.
-enum Remains {
-    Nothing,
-    /// Its correction is still to be sent, which a retry will do.
-    HalfDone,
-    Spoilt,
-}
-
-impl Run {
-    async fn finish(self, identity: Identity) {
-        let outcome = self.converse().await;
-        let Self { gateway, exchange, request, flight } = self;
-        // Held so that no request sees the ledger and the flights disagree.
-        let mut flights = gateway.flights.lock();
-        let recorded = match &outcome {
-            Ok(reply) => gateway.ledger.record_answer(&exchange, &request, &identity, reply),
-            Err((_, Remains::Nothing)) => gateway.ledger.forget(exchange.id),
-            Err((_, Remains::HalfDone)) => Ok(()),
-            Err((error, Remains::Spoilt)) => gateway.ledger.record_failure(exchange.id, error),
-        };
-        if let Err(error) = recorded {
-            tracing::error!(%error, "could not record the end of an exchange");
-        }
-        flights.remove(&exchange.id);
-        flight.send_modify(|flight| flight.outcome = Some(outcome.map_err(|(error, _)| error)));
-    }
-
-    async fn converse(&self) -> Result<Completion, (Error, Remains)> {
-        let failed = |if_unsent: Remains| {
-            |Failure { fault, may_have_been_sent }| {
-                // A chat that someone else has written in cannot go on, whatever was sent.
-                let spoilt = may_have_been_sent || fault.cause == Cause::HeadChanged;
-                (fault.into(), if spoilt { Remains::Spoilt } else { if_unsent })
-            }
-        };
-        let prompt = self.exchange.prompt.clone();
-        let first = self.turn("prompt", prompt).await.map_err(failed(Remains::Nothing))?;
-        let violation = match self.read(&first, false) {
-            Ok(completion) => return Ok(completion),
-            Err(violation) => violation,
-        };
-        tracing::info!(turn = first.turn, "the reply broke the contract; correcting it");
-        let correction = solweb_toolcall::correction(&self.request.offer, &violation);
-        let second =
-            self.turn("correction", correction).await.map_err(failed(Remains::HalfDone))?;
-        self.read(&second, true).map_err(|violation| {
-            let message = format!(
-                "ChatGPT broke the tool contract twice, so nothing was run. {violation} Try again, \
-                 or use a higher effort."
-            );
-            (Code::MalformedReply.because(message), Remains::Spoilt)
-        })
-    }
-
-    async fn turn(&self, step: &str, prompt: String) -> Result<Answer, Failure> {
-        let ask = Ask {
-            conversation: self.exchange.conversation.clone(),
-            prompt,
-            effort: self.request.effort,
-            live: self.request.offer.tools.is_empty(),
-        };
-        let mut turn = self.gateway.chat.ask(&format!("exchange/{}/{step}", self.exchange.id), ask);
-        loop {
-            {
-                let progress = turn.borrow_and_update();
-                if let Some(outcome) = &progress.outcome {
-                    return outcome.clone();
-                }
-                self.flight
-                    .send_modify(|flight| flight.text += &progress.text[flight.text.len()..]);
-            }
-            if turn.changed().await.is_err() {
-                let fault = Cause::HostStopped.because("The host stopped before the reply came.");
-                return Err(Failure { fault, may_have_been_sent: true });
-            }
-        }
-    }
-
-    fn read(&self, answer: &Answer, corrected: bool) -> Result<Completion, Violation> {
-        let context = Context {
-            offer: &self.request.offer,
-            system: &self.request.system,
-            history: &self.request.blocks(),
-            used_sandbox: answer.used_sandbox,
-            corrected,
-        };
-        solweb_toolcall::parse(&answer.text, &context).map(|it| Completion::new(answer.turn, it))
-    }
+fn stopped() -> solweb_wire::Fault {
+    Cause::HostStopped.because("The host stopped before the reply came.")
 }

@@ -1,30 +1,33 @@
 //! Which exchange a request is: a retry, the next step of a live conversation, or a new one.
 
 mod briefing;
+mod matching;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
 mod traces;
 
-use rusqlite::types::Type;
-use rusqlite::{OptionalExtension, Row, Transaction, params};
-use serde::de::DeserializeOwned;
-use solweb_store::Store;
-use solweb_wire::{ConversationId, encode};
+use std::collections::{BTreeMap, HashMap};
+
+use rusqlite::{Row, Transaction, params};
+use solweb_store::{Json, Store};
+use solweb_wire::{ConversationId, Effort};
 
 use self::briefing::Briefing;
-use crate::Error;
-use crate::identity::{Digest, Identity, Mark};
-use crate::request::{Completion, Item, Request};
-
-/// Clients repeat a failed request many times, and each try costs the owner a message.
-const MOST_FAILURES: usize = 3;
-const FAILURES_COUNT_FOR_S: i64 = 10 * 60;
+use self::matching::{barred, continued, is_last_try, retried};
+use crate::identity::{Identity, Mark};
+use crate::request::{Completion, Request};
+use crate::usage::Counter;
+use crate::{Code, Error};
 
 pub type ExchangeId = i64;
 
-#[derive(Clone)]
-pub struct Ledger(pub Store);
+pub struct Ledger {
+    store: Store,
+    /// In tokens. Beyond its window, ChatGPT forgets the oldest text and does not say so.
+    windows: BTreeMap<Effort, usize>,
+    pub counter: Counter,
+}
 
 #[derive(Debug)]
 pub enum Admission {
@@ -38,72 +41,108 @@ pub struct Exchange {
     pub id: ExchangeId,
     pub conversation: ConversationId,
     pub prompt: String,
+    /// How many of the request's items the conversation holds already.
+    pub known: usize,
 }
 
-/// An answered exchange whose reply stands in the request's history.
-struct Candidate {
-    id: ExchangeId,
-    conversation: String,
-    briefing: Briefing,
-    /// The conversation's last exchange, where the client has dropped that one.
-    dropped: Option<ExchangeId>,
+/// What is to be typed, and where.
+struct Plan {
+    conversation: ConversationId,
+    parent: Option<ExchangeId>,
+    known: usize,
+    tokens: usize,
+    prompt: String,
 }
 
 impl Ledger {
-    pub fn admit(&self, request: &Request, identity: &Identity) -> Result<Admission, Error> {
-        self.0.transact(|db| {
-            if let Some(retried) = retried(db, request, identity)? {
-                return Ok(Ok(retried));
-            }
-            if let Some(mut error) = failed_too_often(db, &identity.key)? {
-                error.message += " This request has failed three times, so it was not sent again.";
-                return Ok(Err(error));
-            }
-            let (conversation, parent, prompt) = match continued(db, request, identity)? {
-                Some((known, from)) => {
-                    let prompt = from.briefing.follow_up(request, known, from.dropped.is_some());
-                    (ConversationId(from.conversation), Some(from.id), prompt)
-                }
-                None => {
-                    let prompt = solweb_toolcall::opening(
-                        &request.offer,
-                        &request.system,
-                        &request.blocks(),
-                    );
-                    (solweb_chat::new_conversation(), None, prompt)
-                }
-            };
-            db.execute(
-                "INSERT INTO exchanges (key, conversation, parent, prompt) VALUES (?1, ?2, ?3, ?4)",
-                params![identity.key, conversation.0, parent, prompt],
-            )?;
-            Ok(Ok(Admission::Open(Exchange { id: db.last_insert_rowid(), conversation, prompt })))
-        })?
+    /// `windows` has every effort.
+    pub fn open(store: Store, windows: BTreeMap<Effort, usize>) -> Result<Self, Error> {
+        let ledger = Self { store, windows, counter: Counter::default() };
+        ledger.execute("UPDATE exchanges SET delivery = NULL WHERE delivery = 'leaving'", [])?;
+        Ok(ledger)
     }
 
+    /// One request at a time: the caller holds a lock.
+    pub fn admit(&self, request: &Request, identity: &Identity) -> Result<Admission, Error> {
+        if let Some(retried) = self.store.transact(|db| retried(db, request, identity))? {
+            return Ok(retried);
+        }
+        if let Some(error) = self.store.transact(|db| barred(db, &identity.key))? {
+            return Err(error);
+        }
+        let from = self.store.transact(|db| continued(db, request, identity))?;
+        let window = self.windows[&request.effort];
+        let next_step = from.map(|(known, from)| {
+            let prompt = from.briefing.follow_up(request, known, from.dropped.is_some());
+            let tokens = from.tokens + self.counter.prompt(&prompt, request, known, window);
+            let conversation = ConversationId(from.conversation);
+            Plan { conversation, parent: Some(from.id), known, tokens, prompt }
+        });
+        // A replay is shorter than the live chat, which also holds corrections and reminders.
+        let plan = next_step
+            .filter(|plan| plan.tokens <= window)
+            .map_or_else(|| self.replay(request), Ok)?;
+        let id = self.store.transact(|db| {
+            let sql = "INSERT INTO exchanges (key, conversation) VALUES (?1, '')";
+            db.execute(sql, [identity.key])?;
+            plan.assign_to(db, db.last_insert_rowid())
+        })?;
+        Ok(Admission::Open(plan.into_exchange(id)))
+    }
+
+    /// Moves an open exchange into a fresh chat, which counts as one of its failures.
+    pub fn move_on(
+        &self,
+        id: ExchangeId,
+        request: &Request,
+        identity: &Identity,
+        why: &Error,
+    ) -> Result<Exchange, Error> {
+        if self.store.transact(|db| is_last_try(db, &identity.key))? {
+            return Err(why.clone());
+        }
+        let plan = self.replay(request)?;
+        self.store.transact(|db| {
+            db.execute(
+                "INSERT INTO exchanges (key, conversation, error)
+                 SELECT key, conversation, ?2 FROM exchanges WHERE id = ?1",
+                params![id, Json(why)],
+            )?;
+            plan.assign_to(db, id)
+        })?;
+        Ok(plan.into_exchange(id))
+    }
+
+    /// `more_tokens` is what the conversation has gained since the prompt.
     pub fn record_answer(
         &self,
         exchange: &Exchange,
         request: &Request,
         identity: &Identity,
         reply: &Completion,
+        more_tokens: usize,
     ) -> Result<(), Error> {
         let Mark { loose, strict } = identity.with_reply(reply);
-        let briefing = encode(&Briefing::of(request));
-        Ok(self.0.transact(|db| {
+        Ok(self.store.transact(|db| {
             db.execute(
-                "UPDATE exchanges SET reply = ?2, loose = ?3, strict = ?4, prompt = NULL WHERE id = ?1",
-                params![exchange.id, encode(reply), loose, strict],
+                "UPDATE exchanges SET reply = ?2, loose = ?3, strict = ?4, tokens = tokens + ?5,
+                 prompt = NULL, changed_at = unixepoch() WHERE id = ?1",
+                params![exchange.id, Json(reply), loose, strict, more_tokens as i64],
+            )?;
+            // Earlier failures of the request count no more.
+            db.execute(
+                "UPDATE exchanges SET key = x'' WHERE key = ?1 AND error NOT NULL",
+                [identity.key],
             )?;
             let sql = "REPLACE INTO briefings VALUES (?1, ?2)";
-            db.execute(sql, [&exchange.conversation.0, &briefing]).map(drop)
+            db.execute(sql, params![exchange.conversation.0, Json(Briefing::of(request))]).map(drop)
         })?)
     }
 
     /// The conversation is in no known state, and is never continued.
     pub fn record_failure(&self, id: ExchangeId, error: &Error) -> Result<(), Error> {
-        let sql = "UPDATE exchanges SET error = ?2, prompt = NULL WHERE id = ?1";
-        self.execute(sql, params![id, encode(error)])
+        let sql = "UPDATE exchanges SET error = ?2, prompt = NULL, changed_at = unixepoch() WHERE id = ?1";
+        self.execute(sql, params![id, Json(error)])
     }
 
     /// Nothing was sent, so it is as if the request had never come.
@@ -111,92 +150,68 @@ impl Ledger {
         self.execute("DELETE FROM exchanges WHERE id = ?1", [id])
     }
 
-    pub fn record_delivery(&self, id: ExchangeId) -> Result<(), Error> {
-        self.execute("UPDATE exchanges SET delivered = 1 WHERE id = ?1", [id])
+    pub fn begin_delivery(&self, id: ExchangeId) -> Result<(), Error> {
+        self.execute(
+            "UPDATE exchanges SET delivery = 'leaving' WHERE id = ?1 AND delivery IS NULL",
+            [id],
+        )
+    }
+
+    /// Of one exchange, or of all.
+    pub fn end_delivery(&self, id: Option<ExchangeId>) -> Result<(), Error> {
+        let sql = "UPDATE exchanges SET delivery = 'done' WHERE delivery = 'leaving' AND id = coalesce(?1, id)";
+        self.execute(sql, [id])
+    }
+
+    pub fn bytes_by_conversation(&self) -> Result<HashMap<ConversationId, u64>, Error> {
+        let sql = "SELECT conversation, sum(bytes) FROM (
+                       SELECT conversation, coalesce(octet_length(prompt), octet_length(reply), octet_length(error)) AS bytes FROM exchanges
+                       UNION ALL SELECT conversation, octet_length(json) FROM briefings
+                   ) GROUP BY 1";
+        let entry = |row: &Row| Ok((ConversationId(row.get(0)?), row.get::<_, i64>(1)? as u64));
+        Ok(self.store.transact(|db| db.prepare(sql)?.query_map([], entry)?.collect())?)
+    }
+
+    pub fn forget_conversation(&self, conversation: &ConversationId) -> Result<(), Error> {
+        self.execute("DELETE FROM exchanges WHERE conversation = ?1", [&conversation.0])?;
+        self.execute("DELETE FROM briefings WHERE conversation = ?1", [&conversation.0])
+    }
+
+    fn replay(&self, request: &Request) -> Result<Plan, Error> {
+        let prompt = solweb_toolcall::opening(&request.offer, &request.system, &request.blocks());
+        let window = self.windows[&request.effort];
+        let tokens = self.counter.prompt(&prompt, request, 0, window);
+        if tokens > window {
+            // Claude Code compacts on either of these wordings, and opencode on the second.
+            return Err(Code::ContextLength.because(format!(
+                "prompt is too long: {tokens} tokens > {window} maximum. This model's maximum \
+                 context length is {window} tokens. Nothing was sent. Shorten or compact the history."
+            )));
+        }
+        Ok(Plan {
+            conversation: solweb_chat::new_conversation(),
+            parent: None,
+            known: 0,
+            tokens,
+            prompt,
+        })
     }
 
     fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<(), Error> {
-        Ok(self.0.transact(|db| db.execute(sql, values).map(drop))?)
+        Ok(self.store.transact(|db| db.execute(sql, values).map(drop))?)
     }
 }
 
-fn retried(
-    db: &Transaction,
-    request: &Request,
-    identity: &Identity,
-) -> rusqlite::Result<Option<Admission>> {
-    let found = db.query_row(
-        "UPDATE exchanges SET callers = callers + 1 WHERE id = (
-             SELECT max(id) FROM exchanges
-             WHERE key IN (?1, ?2) AND error IS NULL AND (NOT delivered OR (?3 AND key = ?1))
-         ) RETURNING id, conversation, prompt, reply",
-        params![identity.key, identity.key_before_nudge, request.returns_our_results()],
-        |row| match row.get("prompt")? {
-            Some(prompt) => {
-                let conversation = ConversationId(row.get("conversation")?);
-                Ok(Admission::Open(Exchange { id: row.get("id")?, conversation, prompt }))
-            }
-            None => Ok(Admission::Answered(row.get("id")?, decode(row, "reply")?)),
-        },
-    );
-    found.optional()
-}
-
-fn failed_too_often(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>> {
-    let sql = "SELECT error FROM exchanges
-               WHERE key = ?1 AND error IS NOT NULL AND created_at > unixepoch() - ?2 ORDER BY id";
-    let mut errors: Vec<Error> = db
-        .prepare(sql)?
-        .query_map(params![key, FAILURES_COUNT_FOR_S], |row| decode(row, "error"))?
-        .collect::<Result<_, _>>()?;
-    Ok(if errors.len() >= MOST_FAILURES { errors.pop() } else { None })
-}
-
-/// The conversation that the request goes on with, and how many of its items that one holds.
-fn continued(
-    db: &Transaction,
-    request: &Request,
-    identity: &Identity,
-) -> rusqlite::Result<Option<(usize, Candidate)>> {
-    // Only a conversation whose last exchange was answered can go on. It can step back over that
-    // exchange if just one caller got the reply before; else two clients share it, and differ.
-    let mut candidates = db.prepare_cached(
-        "SELECT reply.id, reply.conversation, json, nullif(last.id, reply.id) AS dropped
-         FROM exchanges reply
-         JOIN briefings USING (conversation)
-         JOIN exchanges last
-           ON last.id = (SELECT max(id) FROM exchanges WHERE conversation = reply.conversation)
-         WHERE reply.loose = ?1 AND (?3 OR reply.strict = ?2) AND last.loose IS NOT NULL
-           AND (last.id = reply.id OR (?3 AND last.parent = reply.id AND reply.callers = 1))
-         ORDER BY reply.id",
-    )?;
-    let candidate = |row: &Row| {
-        Ok(Candidate {
-            id: row.get("id")?,
-            conversation: row.get("conversation")?,
-            briefing: decode(row, "json")?,
-            dropped: row.get("dropped")?,
-        })
-    };
-    for &(known, mark) in identity.reply_ends.iter().rev() {
-        let news = &request.items[known..];
-        let mut found: Vec<Candidate> = candidates
-            .query_map(params![mark.loose, mark.strict, request.from_agent], candidate)?
-            .collect::<Result<_, _>>()?;
-        let is_own = |candidate: &Candidate| candidate.briefing.session == request.session;
-        let only_the_tail_changed = !news.iter().any(Item::is_from_model);
-        found.retain(|it| it.dropped.is_none() || (is_own(it) && only_the_tail_changed));
-        let fit = |it: &Candidate| {
-            (is_own(it), it.dropped.is_none(), it.briefing.system == request.system)
-        };
-        if let Some(best) = found.into_iter().max_by_key(fit).filter(|_| !news.is_empty()) {
-            return Ok(Some((known, best)));
-        }
+impl Plan {
+    fn assign_to(&self, db: &Transaction, id: ExchangeId) -> rusqlite::Result<ExchangeId> {
+        db.execute(
+            "UPDATE exchanges SET conversation = ?2, parent = ?3, known = ?4, tokens = ?5, prompt = ?6 WHERE id = ?1",
+            params![id, self.conversation.0, self.parent, self.known as i64, self.tokens as i64, self.prompt],
+        )?;
+        Ok(id)
     }
-    Ok(None)
-}
 
-fn decode<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
+    fn into_exchange(self, id: ExchangeId) -> Exchange {
+        Exchange { id, conversation: self.conversation, prompt: self.prompt, known: self.known }
+    }
 }

@@ -3,6 +3,7 @@
 //! A dialect turns HTTP into a `Request`. The `ledger` finds its conversation and what is new in
 //! it, and the `Gateway` runs the exchange: one turn, and a second if the reply needs correcting.
 
+mod attachment;
 mod error;
 mod gateway;
 mod identity;
@@ -11,7 +12,7 @@ mod openai;
 mod request;
 mod usage;
 
-pub use crate::error::{Code, Error};
+pub use crate::error::{Code, Error, iso_time};
 pub use crate::gateway::Gateway;
 pub use crate::openai::routes;
 

@@ -48,8 +48,9 @@ async fn complete(
     })?;
     let (request, streamed) = incoming::parse(&body, &headers)?;
     let model = model_name(request.effort);
-    let mut pending = gateway.submit(request)?;
-    let mut writer = Writer::new(pending.id, model);
+    let from_claude_code = request.from_claude_code;
+    let mut pending = gateway.submit(request).await?;
+    let mut writer = Writer::new(pending.id, model, from_claude_code);
     if !streamed {
         loop {
             if let Update::Done(finished) = pending.next(false).await {
@@ -78,6 +79,7 @@ async fn complete(
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.code.status(), Json(outgoing::error(&self))).into_response()
+        let retry_after = self.retry_after().map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        (self.code.status(), retry_after, Json(outgoing::error(&self))).into_response()
     }
 }

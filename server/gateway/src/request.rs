@@ -1,12 +1,15 @@
 //! The one request and the one reply that every dialect is translated to and from.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
+use solweb_chat::Answer;
 use solweb_toolcall::{Block, Message, Offer};
-use solweb_wire::{Effort, TurnId};
+use solweb_wire::{Effort, File, TurnId};
 
+use crate::attachment::{self, Part};
 use crate::{Code, Error};
 
 const MODEL_PREFIX: &str = "sol-web-";
@@ -21,11 +24,14 @@ pub struct Request {
     pub effort: Effort,
     pub system: String,
     pub items: Vec<Item>,
+    /// Each with the index of the item that names it.
+    files: Vec<(usize, File)>,
     pub offer: Offer,
     /// Empty when the client gives none.
     pub session: String,
     /// A coding agent, as against a plain caller who may edit its history on purpose.
     pub from_agent: bool,
+    pub from_claude_code: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,11 +57,14 @@ pub struct Call {
     pub arguments: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
     pub turn: TurnId,
     pub content: String,
     pub calls: Vec<Call>,
+    /// The model that really answered.
+    pub model: Option<String>,
+    pub pictures: Vec<PathBuf>,
 }
 
 pub fn model_name(effort: Effort) -> String {
@@ -72,12 +81,21 @@ impl Request {
         let ids = SESSION_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
         let session = ids.collect::<Vec<_>>().join("/");
         let from_agent = !session.is_empty();
-        Ok(Self { effort, system: String::new(), items: Vec::new(), offer, session, from_agent })
+        Ok(Self {
+            effort,
+            system: String::new(),
+            items: Vec::new(),
+            files: Vec::new(),
+            offer,
+            session,
+            from_agent,
+            from_claude_code: false,
+        })
     }
 
     pub fn push_system(&mut self, mut text: &str) {
         if text.starts_with(BILLING_LINE) {
-            self.from_agent = true;
+            (self.from_agent, self.from_claude_code) = (true, true);
             text = text.split_once('\n').map_or("", |(_, rest)| rest);
         }
         let text = text.trim_matches(['\r', '\n']);
@@ -106,6 +124,25 @@ impl Request {
         if !text.trim().is_empty() {
             self.items.push(Item::Assistant(text));
         }
+    }
+
+    /// The text for a part of the next item. A file is kept, and its label stands for it.
+    pub fn take_part(&mut self, part: Part) -> String {
+        match part {
+            Part::Text(text) => text,
+            Part::File(file) => {
+                let label = attachment::label(&file);
+                self.files.push((self.items.len(), file));
+                label
+            }
+        }
+    }
+
+    /// Those that a conversation lacks which holds the first `known` items, each once.
+    pub fn files_after(&self, known: usize) -> impl Iterator<Item = &File> {
+        let mut seen = HashSet::new();
+        let distinct = self.files.iter().filter(move |(_, file)| seen.insert(&file.name));
+        distinct.filter(move |(item, _)| *item >= known).map(|(_, file)| file)
     }
 
     /// One block for each item.
@@ -148,13 +185,14 @@ impl Item {
 }
 
 impl Completion {
-    pub fn new(turn: TurnId, message: Message) -> Self {
+    pub fn new(answer: &Answer, message: Message) -> Self {
+        let Answer { turn, model, pictures, .. } = answer.clone();
         let calls = message.calls.into_iter().map(|call| {
             let random = getrandom::u32().expect("the system has a source of randomness");
             let id = format!("call_{turn}_{random:08x}");
             Call { id, name: call.name, arguments: call.arguments.to_string() }
         });
-        Self { turn, content: message.content, calls: calls.collect() }
+        Self { turn, content: message.content, calls: calls.collect(), model, pictures }
     }
 
     /// How it will stand in the client's next request.

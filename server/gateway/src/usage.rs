@@ -12,6 +12,11 @@ use crate::request::{Completion, Item, Request};
 const TOKENS_PER_ITEM: usize = 4;
 /// The tokeniser is slow on a long run without spaces, so it gets text in pieces.
 const PIECE_BYTES: usize = 4096;
+/// A guess: the site does not say what it makes of a file.
+const TOKENS_PER_FILE: usize = 1_000;
+/// A text with more bytes than this for each token allowed is not worth counting.
+const MOST_BYTES_PER_TOKEN: usize = 32;
+const USUAL_BYTES_PER_TOKEN: usize = 4;
 const REMEMBERED_TEXTS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,8 +33,23 @@ impl Counter {
     pub fn input(&self, request: &Request) -> usize {
         let tools: usize = request.offer.tools.iter().map(|tool| self.text(&encode(tool))).sum();
         tools
+            + request.files_after(0).count() * TOKENS_PER_FILE
             + self.text(&request.system)
             + request.items.iter().map(|it| self.item(it)).sum::<usize>()
+    }
+
+    /// Of what would be sent to a conversation that holds the first `known` items. Far above
+    /// `window` it is an estimate.
+    pub fn prompt(&self, prompt: &str, request: &Request, known: usize, window: usize) -> usize {
+        let is_hopeless = prompt.len() / MOST_BYTES_PER_TOKEN > window;
+        let text =
+            if is_hopeless { prompt.len() / USUAL_BYTES_PER_TOKEN } else { self.text(prompt) };
+        text + request.files_after(known).count() * TOKENS_PER_FILE
+    }
+
+    /// The first count would otherwise take a while.
+    pub fn warm_up() {
+        tiktoken_rs::o200k_base_singleton();
     }
 
     pub fn output(&self, reply: &Completion) -> usize {
@@ -48,7 +68,7 @@ impl Counter {
         TOKENS_PER_ITEM + self.text(text)
     }
 
-    fn text(&self, text: &str) -> usize {
+    pub fn text(&self, text: &str) -> usize {
         let key = digest(&[text.as_bytes()]);
         if let Some(count) = self.0.lock().get(&key) {
             return *count;

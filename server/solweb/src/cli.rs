@@ -4,17 +4,22 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
+use solweb_wire::TurnId;
 
+use crate::client::{Client, LONG_PATIENCE};
 use crate::config::Config;
 use crate::home::Home;
-use crate::{instance, relay, serve, setup};
+use crate::operations::{self, Operation, checks, turns};
+use crate::{doctor, instance, relay, serve, setup, show};
 
 const EXAMPLES: &str = "\
 Examples:
   solweb setup     Write the extension and register it with your browsers
   solweb serve     Serve http://127.0.0.1:8791/v1/chat/completions
+  solweb doctor    Check every link from here to chatgpt.com
   curl -H \"Authorization: Bearer $(solweb token)\" http://127.0.0.1:8791/healthz
 
 Files are kept in $SOLWEB_HOME, or else in the system's usual data folder.";
@@ -50,6 +55,39 @@ enum Command {
     },
     /// Stop the running host
     Stop,
+    /// Show the browser, the work under way, and what holds it up
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the latest turns and every unresolved one, or act on one
+    #[command(
+        after_help = "Examples:\n  solweb turns\n  solweb turns show 41\n  solweb turns reconcile 41 --url https://chatgpt.com/c/…"
+    )]
+    Turns {
+        #[command(subcommand)]
+        action: Option<TurnAction>,
+        /// How many of the latest to list
+        #[arg(long, short = 'n', default_value_t = turns::USUAL_COUNT)]
+        limit: u32,
+        /// Print JSON
+        #[arg(long, global = true)]
+        json: bool,
+    },
+    /// Check every link from here to chatgpt.com, without sending
+    #[command(
+        after_help = "Examples:\n  solweb doctor\n  solweb doctor --live\n  solweb doctor --report"
+    )]
+    Doctor(doctor::Options),
+    /// Run an operation on the host, with JSON in and out
+    #[command(after_help = "Example:\n  solweb call get_turn '{\"id\": 41}'")]
+    Call {
+        #[arg(value_parser = PossibleValuesParser::new(operations::names()))]
+        name: String,
+        #[arg(default_value = "{}")]
+        json: String,
+    },
     /// Print the token that clients use as their API key
     Token,
     /// Print the address and the secret for the extension's options page
@@ -61,6 +99,23 @@ enum Command {
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(solweb completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum TurnAction {
+    /// Print a turn with its prompt and its reply
+    Show { turn: TurnId },
+    /// End a turn, and press Stop if it has been sent
+    Cancel { turn: TurnId },
+    /// Look for an unknown turn on the site again, and read its reply. This never sends
+    Reconcile {
+        turn: TurnId,
+        /// The chat's address, where solweb does not have it
+        #[arg(long)]
+        url: Option<String>,
+    },
+    /// Give an unknown turn up, so that its request can go into a fresh chat
+    Abandon { turn: TurnId },
 }
 
 pub fn run() -> Result<()> {
@@ -80,6 +135,18 @@ pub fn run() -> Result<()> {
         Command::Setup { profile, undo: true } => setup::undo(&Home::open()?, profile.as_deref()),
         Command::Serve { port } => serve::run(&Home::open()?, port),
         Command::Stop => instance::stop(&Home::open()?),
+        Command::Status { json } => {
+            let client = Client::connect(&Home::open()?)?;
+            print(&client, &checks::Status {}, json, |status| show::status(&client.url, status))
+        }
+        Command::Turns { action, limit, json } => act_on_turns(action, limit, json),
+        Command::Doctor(options) => doctor::run(&Home::open()?, &options),
+        Command::Call { name, json } => {
+            let mut client = Client::connect(&Home::open()?)?;
+            client.patience = LONG_PATIENCE;
+            println!("{:#}", client.post(&format!("/api/{name}"), &json)?);
+            Ok(())
+        }
         Command::Token => {
             println!("{}", Home::open()?.token()?);
             Ok(())
@@ -90,6 +157,40 @@ pub fn run() -> Result<()> {
             Ok(())
         }
     }
+}
+
+fn act_on_turns(action: Option<TurnAction>, limit: u32, json: bool) -> Result<()> {
+    let client = &Client::connect(&Home::open()?)?;
+    match action {
+        None => print(client, &turns::List { limit: Some(limit) }, json, show::turns),
+        Some(TurnAction::Show { turn: id }) => {
+            print(client, &turns::Get { id }, json, show::whole_turn)
+        }
+        Some(TurnAction::Cancel { turn: id }) => {
+            print(client, &turns::Cancel { id }, json, show::turn)
+        }
+        Some(TurnAction::Reconcile { turn: id, url }) => {
+            print(client, &turns::Reconcile { id, url }, json, show::turn)
+        }
+        Some(TurnAction::Abandon { turn: id }) => {
+            print(client, &turns::Abandon { id }, json, show::turn)
+        }
+    }
+}
+
+fn print<O: Operation>(
+    client: &Client,
+    input: &O,
+    as_json: bool,
+    show: impl Fn(&O::Output),
+) -> Result<()> {
+    let output = client.run(input)?;
+    if as_json {
+        println!("{}", json!(output))
+    } else {
+        show(&output)
+    }
+    Ok(())
 }
 
 fn print_pairing(home: &Home, as_json: bool) -> Result<()> {

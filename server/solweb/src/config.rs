@@ -1,11 +1,14 @@
 //! The two files that the owner may write: `config.toml` and `page.toml`.
 
-use std::num::NonZeroUsize;
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
+use solweb_chat::Retention;
 use solweb_wire::pairing::Transport;
 use solweb_wire::profile::{self, Profile};
+use solweb_wire::{Effort, Millis, SITE, Start};
 use toml::{Table, Value};
 
 use crate::home::Home;
@@ -13,6 +16,11 @@ use crate::home::Home;
 const CONFIG: &str = "config.toml";
 const PAGE: &str = "page.toml";
 
+const INSTANT_WINDOW: usize = 41_000;
+const THINKING_WINDOW: usize = 90_000;
+const LEAST_MESSAGE_CHARS: usize = 1_000;
+
+/// docs/configuration.md says what each key does.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -20,17 +28,45 @@ pub struct Config {
     pub transport: Transport,
     parallel: NonZeroUsize,
     send_gap_ms: u32,
+    max_queue: NonZeroUsize,
     max_tabs: NonZeroUsize,
+    tab_idle_s: NonZeroU32,
+    tab_timeout_s: NonZeroU32,
+    stall_s: NonZeroU32,
+    turn_budget_s: NonZeroU32,
+    rate_limit_pause_s: NonZeroU32,
+    context_tokens: BTreeMap<Effort, NonZeroUsize>,
+    message_chars: usize,
+    project: Option<String>,
+    temporary_chats: bool,
+    keep_days: u32,
+    keep_mib: u32,
+    min_free_mib: u32,
 }
 
 impl Default for Config {
     fn default() -> Self {
+        let count = |count| NonZeroUsize::new(count).expect("it is not 0");
+        let minutes = |minutes: u32| NonZeroU32::new(minutes * 60).expect("it is not 0");
         Self {
             port: 8791,
             transport: Transport::Auto,
-            parallel: const { NonZeroUsize::new(3).unwrap() },
+            parallel: count(3),
             send_gap_ms: 2_000,
-            max_tabs: const { NonZeroUsize::new(8).unwrap() },
+            max_queue: count(64),
+            max_tabs: count(8),
+            tab_idle_s: minutes(30),
+            tab_timeout_s: minutes(1),
+            stall_s: minutes(10),
+            turn_budget_s: minutes(120),
+            rate_limit_pause_s: minutes(2),
+            context_tokens: BTreeMap::new(),
+            message_chars: 160_000,
+            project: None,
+            temporary_chats: false,
+            keep_days: 30,
+            keep_mib: 256,
+            min_free_mib: 64,
         }
     }
 }
@@ -38,16 +74,76 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let text = home.read(CONFIG)?.unwrap_or_default();
-        toml::from_str(&text).with_context(|| format!("in {}", home.path(CONFIG).display()))
+        Self::parse(&text).with_context(|| format!("in {}", home.path(CONFIG).display()))
     }
 
-    pub fn chat_settings(&self) -> solweb_chat::Settings {
-        solweb_chat::Settings {
+    fn parse(text: &str) -> Result<Self> {
+        let config: Self = toml::from_str(text)?;
+        ensure!(
+            config.message_chars >= LEAST_MESSAGE_CHARS,
+            "`message_chars` must be at least {LEAST_MESSAGE_CHARS}"
+        );
+        config.start("")?;
+        Ok(config)
+    }
+
+    pub fn chat_settings(&self, profile: &Profile) -> Result<solweb_chat::Settings> {
+        let millis = |seconds: NonZeroU32| Millis::from(seconds.get()) * 1000;
+        Ok(solweb_chat::Settings {
             parallel: self.parallel.get(),
-            send_gap_ms: self.send_gap_ms.into(),
+            max_queue: self.max_queue.get(),
             max_tabs: self.max_tabs.get(),
+            send_gap: self.send_gap_ms.into(),
+            tab_idle: millis(self.tab_idle_s),
+            tab_timeout: millis(self.tab_timeout_s),
+            stall: millis(self.stall_s),
+            turn_budget: millis(self.turn_budget_s),
+            rate_limit_pause: millis(self.rate_limit_pause_s),
+            message_chars: self.message_chars,
+            min_free_bytes: u64::from(self.min_free_mib) << 20,
+            start: self.start(&profile.site.temporary_query)?,
+        })
+    }
+
+    pub fn windows(&self) -> BTreeMap<Effort, usize> {
+        let window = |effort| match self.context_tokens.get(&effort) {
+            Some(tokens) => tokens.get(),
+            None if effort == Effort::Instant => INSTANT_WINDOW,
+            None => THINKING_WINDOW,
+        };
+        Effort::ALL.map(|effort| (effort, window(effort))).into()
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention {
+            age: Millis::from(self.keep_days) * 24 * 3_600_000,
+            bytes: u64::from(self.keep_mib) << 20,
         }
     }
+
+    fn start(&self, temporary_query: &str) -> Result<Start> {
+        match (self.project.as_deref().map(str::trim).filter(|it| !it.is_empty()), self.temporary_chats) {
+            (None, false) => Ok(Start::default()),
+            (None, true) => Ok(Start { url: format!("{SITE}?{temporary_query}"), mark: temporary_query.into(), temporary: true }),
+            (Some(address), false) => project_start(address).with_context(|| {
+                format!("`project` must be a project's address, such as {SITE}g/g-p-0123abcd-name/project")
+            }),
+            (Some(_), true) => bail!("`project` and `temporary_chats` cannot both be set"),
+        }
+    }
+}
+
+/// From the address of the project's page, or of any chat in it.
+fn project_start(address: &str) -> Option<Start> {
+    let path = address.trim_start_matches("https://").strip_prefix("chatgpt.com/g/g-p-")?;
+    let name = path.split(['/', '?', '#']).next()?;
+    // The rest of the name changes when the project is renamed.
+    let id = name.split('-').next().filter(|id| !id.is_empty())?;
+    Some(Start {
+        url: format!("{SITE}g/g-p-{name}/project"),
+        mark: format!("/g-p-{id}"),
+        temporary: false,
+    })
 }
 
 /// The built-in page profile, with the owner's values in place of its own.
@@ -87,13 +183,27 @@ mod tests {
         for (text, named) in [
             ("paralel = 2", "paralel"),
             ("parallel = 0", "parallel"),
+            ("[context_tokens]\nhihg = 5", "hihg"),
+            ("message_chars = 5", "message_chars"),
+            ("project = 'https://example.com/g/g-p-1/project'", "project's address"),
+            ("project = 'chatgpt.com/g/g-p-1'\ntemporary_chats = true", "both"),
             ("transport = 'x'", "websocket"),
         ] {
-            assert!(toml::from_str::<Config>(text).unwrap_err().to_string().contains(named));
+            assert!(Config::parse(text).unwrap_err().to_string().contains(named));
         }
         assert!(
             overridden("[site]\nsigned_in = 'a'").unwrap_err().to_string().contains("signed_in")
         );
+    }
+
+    #[test]
+    fn a_project_is_found_in_any_of_its_addresses() {
+        for address in
+            ["https://chatgpt.com/g/g-p-1f-work/project?tab=a", "chatgpt.com/g/g-p-1f-work/c/7"]
+        {
+            let Start { url, mark, .. } = project_start(address).unwrap();
+            assert_eq!((&*url, &*mark), ("https://chatgpt.com/g/g-p-1f-work/project", "/g-p-1f"));
+        }
     }
 
     #[test]

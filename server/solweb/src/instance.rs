@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::client::Client;
 use crate::home::Home;
 
 const LOCK: &str = "host.lock";
@@ -58,15 +59,12 @@ pub fn recorded_port(home: &Home) -> Option<u16> {
 }
 
 pub fn stop(home: &Home) -> Result<()> {
-    let Some(port) = running_port(home) else {
+    if running_port(home).is_none() {
         println!("No host is running.");
         return Ok(());
-    };
-    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(STOP_LIMIT));
-    ureq::Agent::from(config.build())
-        .post(format!("http://127.0.0.1:{port}/shutdown"))
-        .header("Authorization", format!("Bearer {}", home.token()?))
-        .send_empty()
+    }
+    Client::connect(home)?
+        .post("/shutdown", "")
         .context("the host did not take the request to stop")?;
     ensure!(
         lock_within(home, STOP_LIMIT)?.is_some(),

@@ -3,14 +3,18 @@
 #![expect(clippy::print_stdout, reason = "this is the command line")]
 
 mod cli;
+mod client;
 mod config;
+mod doctor;
 mod guard;
 mod home;
 mod instance;
 mod link;
+mod operations;
 mod relay;
 mod serve;
 mod setup;
+mod show;
 
 use std::process::ExitCode;
 

@@ -1,7 +1,7 @@
 //! `solweb serve`.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,35 +10,43 @@ use axum::http::{Method, Uri};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
 use serde_json::{Value, json};
-use solweb_chat::Chat;
+use solweb_chat::{Chat, Retention};
 use solweb_gateway::{Code, Error, Gateway};
 use solweb_store::Store;
 use solweb_wire::LINK_PATH;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
-use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use crate::config::{self, Config};
 use crate::home::Home;
 use crate::instance::Instance;
 use crate::link::{self, Door};
-use crate::{guard, setup};
+use crate::{guard, operations, setup};
 
 /// Only ever added to: a database's format version is how many of these it has had.
 const MIGRATIONS: [&str; 2] = [solweb_chat::SCHEMA, solweb_gateway::SCHEMA];
 const DATABASE: &str = "solweb.db";
-const DAYS_OF_LOGS: usize = 7;
+pub const FAILED_START: &str = "logs/failed-start.txt";
+const LOG_BYTES: usize = 4 << 20;
+const OLDER_LOGS: usize = 4;
+const PRUNE_EVERY: Duration = Duration::from_secs(10 * 60);
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
 pub fn run(home: &Home, port: Option<u16>) -> Result<()> {
     let instance = Instance::claim(home)?;
-    let files = RollingFileAppender::builder()
-        .rotation(Rotation::DAILY)
-        .filename_suffix("log")
-        .max_log_files(DAYS_OF_LOGS)
-        .build(home.folder("logs")?)?;
+    let files = Mutex::new(FileRotate::new(
+        home.folder("logs")?.join("solweb.log"),
+        AppendCount::new(OLDER_LOGS),
+        ContentLimit::BytesSurpassed(LOG_BYTES),
+        Compression::None,
+        None,
+    ));
+    drop(std::fs::remove_file(home.path(FAILED_START)));
     let log = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
     log.with_writer(files.and(std::io::stderr)).init();
 
@@ -47,14 +55,14 @@ pub fn run(home: &Home, port: Option<u16>) -> Result<()> {
     runtime.shutdown_background();
     if let Err(error) = &served {
         // A host that the browser started has no terminal.
-        drop(home.write("logs/failed-start.txt", format!("{error:#}\n").as_bytes()));
+        drop(home.write(FAILED_START, format!("{error:#}\n").as_bytes()));
     }
     served
 }
 
 async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Result<()> {
     let config = Config::load(home)?;
-    let profile = json!(config::page_profile(home)?);
+    let profile = config::page_profile(home)?;
     let port = port.unwrap_or(config.port);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| {
         format!(
@@ -68,14 +76,16 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
     let database = home.path(DATABASE);
     let store = Store::open(&database, &MIGRATIONS)
         .with_context(|| format!("could not open {}", database.display()))?;
-    let chat = Chat::start(store.clone(), config.chat_settings())?;
+    let chat = Chat::start(store.clone(), home.folder("images")?, config.chat_settings(&profile)?)?;
 
     let (stop, stopping) = watch::channel(false);
+    let gateway = Gateway::new(chat.clone(), store, config.windows(), stopping.clone())?;
+    tokio::spawn(keep_pruning(gateway.clone(), config.retention()));
     let (open, mut links_closed) = mpsc::channel(1);
     let door = Door {
         chat: chat.clone(),
         secret: home.pairing_secret()?,
-        profile,
+        profile: json!(profile),
         stopping: stopping.clone(),
         _open: open,
     };
@@ -83,7 +93,8 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
         .route("/healthz", get(health).with_state(chat.clone()))
         .route("/shutdown", post(shut_down).with_state(stop.clone()))
         .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
-        .merge(solweb_gateway::routes(Gateway::new(chat, store, stopping.clone())))
+        .merge(operations::routes(chat))
+        .merge(solweb_gateway::routes(gateway.clone()))
         .fallback(not_found)
         .method_not_allowed_fallback(not_found)
         .layer(middleware::from_fn_with_state(home.token()?.into(), guard::check));
@@ -109,16 +120,28 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
         tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await,
     );
     tracing::info!("stopped");
-    Ok(())
+    Ok(gateway.close()?)
+}
+
+async fn keep_pruning(gateway: Gateway, retention: Retention) {
+    loop {
+        let gateway = gateway.clone();
+        match tokio::task::spawn_blocking(move || gateway.prune(retention)).await {
+            Ok(Ok(0)) | Err(_) => {}
+            Ok(Ok(conversations)) => tracing::info!(conversations, "removed old conversations"),
+            Ok(Err(error)) => tracing::error!(%error, "could not remove old conversations"),
+        }
+        tokio::time::sleep(PRUNE_EVERY).await;
+    }
 }
 
 async fn health(State(chat): State<Chat>) -> Json<Value> {
     let status = chat.status();
     Json(json!({
-        "ok": status.absence.is_none(),
+        "ok": status.browser.is_ok(),
         "conversations": status.conversations,
         "queue": status.queue,
-        "turn_p50_s": status.median_turn.map(|median| median.as_secs_f64()),
+        "turn_p50_s": status.median_turn.map(|median| median as f64 / 1000.0),
     }))
 }
 

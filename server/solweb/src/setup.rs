@@ -1,9 +1,10 @@
 //! `solweb setup`: the extension's files, their pairing, and the native host's registration.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use include_dir::{Dir, include_dir};
 use solweb_native_host::registration::{System, Target};
@@ -14,7 +15,12 @@ use crate::home::Home;
 use crate::{instance, relay};
 
 static EXTENSION: Dir = include_dir!("$OUT_DIR/extension");
-const FOLDER: &str = "extension";
+pub const EXTENSION_BUILD: &str = env!("EXTENSION_BUILD");
+pub const FOLDER: &str = "extension";
+const SCOPES: &str = "registered.json";
+
+/// Where setup has registered: a profile, or None for the browsers that it finds.
+type Scopes = BTreeSet<Option<PathBuf>>;
 
 pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
     let config = Config::load(home)?;
@@ -34,6 +40,7 @@ pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
         target.register(&relay)?;
         println!("Registered with {}: {}", target.browser, target.place);
     }
+    note_scope(home, profile, true)?;
     if targets.is_empty() {
         println!(
             "No Chrome, Edge, Chromium or Brave was found, so the extension will connect by \
@@ -56,6 +63,7 @@ pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
             println!("Removed from {}: {}", target.browser, target.place);
         }
     }
+    note_scope(home, profile, false)?;
     if profile.is_none() {
         unless_missing(fs::remove_file(&relay)).context("could not remove the relay")?;
         unless_missing(fs::remove_dir_all(home.path(FOLDER)))
@@ -82,6 +90,47 @@ pub fn refresh_pairing(home: &Home, config: &Config, port: u16) -> Result<()> {
         &format!("{FOLDER}/pairing.json"),
         &serde_json::to_vec(&pairing(home, config, port)?)?,
     )
+}
+
+/// Whether the extension's folder is what `install` would write.
+pub fn check_extension(home: &Home) -> Result<()> {
+    let folder = home.path(FOLDER);
+    ensure!(folder.is_dir(), "{} is missing", folder.display());
+    for file in EXTENSION.files() {
+        let path = folder.join(file.path());
+        let found =
+            fs::read(&path).ok().with_context(|| format!("{} is missing", path.display()))?;
+        ensure!(found == file.contents(), "{} is of another version", path.display());
+    }
+    let pairing = home.read(&format!("{FOLDER}/pairing.json"))?.unwrap_or_default();
+    ensure!(
+        pairing.contains(&home.pairing_secret()?),
+        "{} is not paired with this host",
+        folder.display()
+    );
+    Ok(())
+}
+
+/// Every place where the native host should be registered, with the profile that stands for it.
+pub fn expected_targets(home: &Home) -> Result<Vec<(Target, Option<PathBuf>)>> {
+    let mut scopes = scopes(home)?;
+    scopes.extend(scopes.is_empty().then_some(None));
+    let mut expected = Vec::new();
+    for scope in scopes.into_iter().filter(|scope| scope.as_deref().is_none_or(Path::is_dir)) {
+        expected.extend(targets(scope.as_deref())?.into_iter().map(|it| (it, scope.clone())));
+    }
+    Ok(expected)
+}
+
+fn scopes(home: &Home) -> Result<Scopes> {
+    Ok(home.read(SCOPES)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default())
+}
+
+fn note_scope(home: &Home, profile: Option<&Path>, is_registered: bool) -> Result<()> {
+    let (mut scopes, scope) = (scopes(home)?, profile.map(std::path::absolute).transpose()?);
+    scopes.remove(&scope);
+    scopes.extend(is_registered.then_some(scope));
+    home.write(SCOPES, &serde_json::to_vec(&scopes)?)
 }
 
 fn targets(profile: Option<&Path>) -> Result<Vec<Target>> {

@@ -1,14 +1,25 @@
 //! Which conversations have a tab, and which one gives its tab up next.
 
-use solweb_wire::ConversationId;
+use solweb_wire::{ConversationId, Millis};
 
 /// Least recently used first.
 #[derive(Default)]
-pub struct Pool(Vec<ConversationId>);
+pub struct Pool(Vec<Slot>);
+
+struct Slot {
+    conversation: ConversationId,
+    used: Millis,
+    /// Its page may still show a limit that has passed.
+    is_stale: bool,
+}
 
 impl Pool {
-    pub fn new(tabs: Vec<ConversationId>) -> Self {
-        Self(tabs)
+    pub fn new(tabs: Vec<ConversationId>, now: Millis) -> Self {
+        Self(
+            tabs.into_iter()
+                .map(|conversation| Slot { conversation, used: now, is_stale: false })
+                .collect(),
+        )
     }
 
     pub fn len(&self) -> usize {
@@ -16,24 +27,33 @@ impl Pool {
     }
 
     pub fn has(&self, conversation: &ConversationId) -> bool {
-        self.0.contains(conversation)
+        self.0.iter().any(|slot| slot.conversation == *conversation)
+    }
+
+    pub fn is_stale(&self, conversation: &ConversationId) -> bool {
+        self.0.iter().any(|slot| slot.conversation == *conversation && slot.is_stale)
+    }
+
+    pub fn mark_all_stale(&mut self) {
+        self.0.iter_mut().for_each(|slot| slot.is_stale = true);
     }
 
     pub fn remove(&mut self, conversation: &ConversationId) {
-        self.0.retain(|other| other != conversation);
+        self.0.retain(|slot| slot.conversation != *conversation);
     }
 
-    /// Gives the conversations that must release their tabs to make room.
-    pub fn acquire(
-        &mut self,
-        conversation: &ConversationId,
-        limit: usize,
-        is_busy: impl Fn(&ConversationId) -> bool,
-    ) -> Vec<ConversationId> {
+    pub fn touch(&mut self, conversation: &ConversationId, is_loaded_afresh: bool, now: Millis) {
+        let is_stale = !is_loaded_afresh && self.is_stale(conversation);
         self.remove(conversation);
-        let excess = (self.0.len() + 1).saturating_sub(limit);
-        let released = self.0.extract_if(.., |other| !is_busy(other)).take(excess).collect();
-        self.0.push(conversation.clone());
-        released
+        self.0.push(Slot { conversation: conversation.clone(), used: now, is_stale });
+    }
+
+    /// The tab that has been idle longest, and since when.
+    pub fn idlest(
+        &self,
+        is_busy: impl Fn(&ConversationId) -> bool,
+    ) -> Option<(ConversationId, Millis)> {
+        let slot = self.0.iter().find(|slot| !is_busy(&slot.conversation))?;
+        Some((slot.conversation.clone(), slot.used))
     }
 }

@@ -1,9 +1,33 @@
-use solweb_wire::{Body, Effort};
+use solweb_wire::{Action, Body, Event, Load, Report, SITE, Start, ToHost};
 
+use super::advancing::BROWSER_GRACE;
+use super::turn::CLICK_WINDOW;
 use super::*;
 use crate::Ask;
 
-const SETTINGS: Settings = Settings { parallel: 2, send_gap_ms: 0, max_tabs: 2 };
+const MINUTE: Millis = 60_000;
+const PREPARED: Event = Event::Prepared { clock: 0 };
+
+pub fn settings() -> Settings {
+    Settings {
+        parallel: 2,
+        max_queue: 3,
+        max_tabs: 2,
+        send_gap: 0,
+        tab_idle: 15 * MINUTE,
+        tab_timeout: MINUTE,
+        stall: 10 * MINUTE,
+        turn_budget: 120 * MINUTE,
+        rate_limit_pause: 2 * MINUTE,
+        message_chars: 160_000,
+        min_free_bytes: 0,
+        start: Start::default(),
+    }
+}
+
+fn a() -> ConversationId {
+    ConversationId("a".into())
+}
 
 /// Drives an engine, and tells what it does in a few words.
 struct Bench {
@@ -13,25 +37,51 @@ struct Bench {
 
 impl Bench {
     fn new(settings: Settings) -> Self {
-        let mut engine = Engine::new(settings, Vec::new());
-        engine.connect(BrowserState::default());
+        let mut engine = Engine::new(settings, Vec::new(), Vec::new(), 0);
+        engine.connect(BrowserState::default(), 0);
         Self { engine, now: 0 }
     }
 
     /// With turn 1 sent into the conversation "a", which has an address.
     fn with_sent_turn() -> Self {
-        let mut bench = Self::new(SETTINGS);
+        let mut bench = Self::new(settings());
         bench.ask(1, "a");
-        bench.report(1, Event::Prepared);
+        bench.report(1, PREPARED);
+        bench.report(1, Event::Accepted { message: "m".into() });
         bench.report(1, Event::Located { url: format!("{SITE}c/a") });
         bench
     }
 
     fn ask(&mut self, id: TurnId, name: &str) -> String {
         let conversation = ConversationId(name.into());
-        let ask = Ask { conversation, prompt: "hi".into(), effort: Effort::High, live: true };
-        self.engine.add(Turn::queued(id, ask), Place::default());
+        let ask = Ask {
+            conversation,
+            prompt: "hi".into(),
+            files: Vec::new(),
+            effort: Effort::High,
+            live: true,
+        };
+        self.engine.add(Turn::new(id, ask, Saved::default(), self.now), Place::default());
         self.after(0)
+    }
+
+    fn refusal(&mut self, effort: Effort) -> Option<Cause> {
+        self.engine.admit(effort, self.now).err().map(|fault| fault.cause)
+    }
+
+    /// The page answers every probe, and the site is at work or not. Gives what else happens.
+    fn think(&mut self, limit: Millis, is_alive: bool) -> String {
+        let end = self.now + limit;
+        while self.now < end {
+            let mut happened = self.at_next_deadline().1;
+            if happened == "probe 1" {
+                happened = self.report(1, if is_alive { Event::Alive } else { Event::Here });
+            }
+            if !happened.is_empty() {
+                return happened;
+            }
+        }
+        String::new()
     }
 
     fn report(&mut self, id: TurnId, event: Event) -> String {
@@ -44,9 +94,16 @@ impl Bench {
     }
 
     fn answer(&mut self, id: TurnId) -> String {
-        self.report(id, Event::Prepared);
+        self.report(id, PREPARED);
         let body = Body::Markdown("hello".into());
-        self.report(id, Event::Finished(Reply { body, model: None, used_sandbox: false }))
+        self.report(
+            id,
+            Event::Finished {
+                reply: Reply::of(body),
+                message: "m".into(),
+                url: Some(format!("{SITE}c/{id}")),
+            },
+        )
     }
 
     fn at_next_deadline(&mut self) -> (Millis, String) {
@@ -57,27 +114,30 @@ impl Bench {
     fn after(&mut self, wait: Millis) -> String {
         self.now += wait;
         let words = self.engine.advance(self.now).into_iter().filter_map(|effect| match effect {
-            Effect::Tell(ToBrowser::Order { order, reload, .. }) => {
+            Effect::Tell(ToBrowser::Order { order, load, .. }) => {
                 let verb = match order.action {
-                    Action::Prepare { .. } => "prepare",
-                    Action::Capture { .. } => "capture",
-                    Action::Send { .. } => panic!("a send must be recorded first"),
+                    Action::Prepare(_) => "prepare",
+                    Action::Capture { stop: false, .. } => "capture",
+                    Action::Probe => "probe",
+                    action => panic!("{action:?} must be recorded first"),
                 };
-                Some(format!(
-                    "{}{verb} {}",
-                    if reload { "reload and " } else { "" },
-                    order.ticket.turn
-                ))
+                let load = match load {
+                    Load::Keep => "",
+                    Load::Reload => "reload and ",
+                    Load::Replace => "replace and ",
+                };
+                Some(format!("{load}{verb} {}", order.ticket.turn))
             }
-            Effect::Tell(ToBrowser::Release(conversation)) => {
+            Effect::Tell(ToBrowser::Release { conversation, .. }) => {
                 Some(format!("release {}", conversation.0))
             }
-            Effect::Send(ticket, _) => Some(format!("send {}", ticket.turn)),
+            Effect::Tell(ToBrowser::Notify { .. }) => Some("notify".into()),
+            Effect::Commit(turn, Saved { ending: Some(_), .. }, _) => Some(format!("stop {turn}")),
+            Effect::Commit(turn, ..) => Some(format!("send {turn}")),
             Effect::Text(_, text) => Some(text),
             Effect::End { turn, outcome: Ok(_), .. } => Some(format!("answer {turn}")),
             Effect::End { turn, outcome: Err(failure), .. } => {
-                let sent = if failure.may_have_been_sent { "sent" } else { "unsent" };
-                Some(format!("fail {turn} {sent} {}", failure.fault.cause.code()))
+                Some(format!("fail {turn} {:?} {}", failure.reach, failure.fault.cause.code()))
             }
             _ => None,
         });
@@ -87,7 +147,7 @@ impl Bench {
 
 #[test]
 fn turns_start_in_order_up_to_the_limit_and_one_to_a_conversation() {
-    let mut bench = Bench::new(Settings { max_tabs: 9, ..SETTINGS });
+    let mut bench = Bench::new(Settings { max_tabs: 9, ..settings() });
     assert_eq!(bench.ask(1, "a"), "prepare 1");
     assert_eq!(bench.ask(2, "a"), "");
     assert_eq!(bench.ask(3, "b"), "prepare 3");
@@ -99,11 +159,11 @@ fn turns_start_in_order_up_to_the_limit_and_one_to_a_conversation() {
 
 #[test]
 fn sends_keep_their_distance() {
-    let mut bench = Bench::new(Settings { send_gap_ms: 2_000, ..SETTINGS });
+    let mut bench = Bench::new(Settings { send_gap: 2_000, ..settings() });
     bench.ask(1, "a");
     bench.ask(2, "b");
-    assert_eq!(bench.report(2, Event::Prepared), "send 2");
-    assert_eq!(bench.report(1, Event::Prepared), "");
+    assert_eq!(bench.report(2, PREPARED), "send 2");
+    assert_eq!(bench.report(1, PREPARED), "");
     assert_eq!(bench.at_next_deadline(), (2_000, "send 1".into()));
 }
 
@@ -117,32 +177,125 @@ fn the_longest_idle_tab_makes_room_and_a_busy_one_never_does() {
 
 #[test]
 fn a_pause_holds_sends_back() {
-    let mut bench = Bench::new(SETTINGS);
+    let mut bench = Bench::new(settings());
     bench.ask(1, "a");
     bench.hear(ToHost::Paused(true));
-    assert_eq!(bench.report(1, Event::Prepared) + &bench.ask(2, "b"), "");
+    assert_eq!(bench.report(1, PREPARED) + &bench.ask(2, "b"), "");
     assert_eq!(bench.hear(ToHost::Paused(false)), "prepare 2, send 1");
 }
 
 #[test]
-fn what_may_have_been_sent_is_only_read() {
-    let mut bench = Bench::with_sent_turn();
-    let a = || ConversationId("a".into());
-    assert_eq!(bench.hear(ToHost::PageLost(a())), "reload and capture 1");
-    bench.engine.disconnect(bench.now);
-    assert_eq!(bench.after(60_000), "");
-    bench.engine.connect(BrowserState { tabs: vec![a()], paused: false });
-    assert_eq!(bench.after(0), "capture 1");
-    assert_eq!(bench.at_next_deadline(), (STALL_LIMIT, "reload and capture 1".into()));
-    assert_eq!(bench.after(turn::BUDGET), "release a, fail 1 sent reply_stalled");
+fn an_idle_tab_is_given_up_after_the_grace_time() {
+    let mut bench = Bench::new(settings());
+    bench.ask(1, "a");
+    bench.answer(1);
+    assert_eq!(bench.at_next_deadline(), (15 * MINUTE, "release a".into()));
 }
 
 #[test]
-fn a_new_chat_lost_before_it_has_an_address_is_unknown() {
-    let mut bench = Bench::new(SETTINGS);
+fn the_queue_has_a_limit() {
+    let mut bench = Bench::new(settings());
+    for id in 1..=4 {
+        assert_eq!(bench.refusal(Effort::High), None);
+        bench.ask(id, "a");
+    }
+    assert_eq!(bench.refusal(Effort::High), Some(Cause::QueueFull));
+}
+
+#[test]
+fn what_may_have_been_sent_is_only_read_however_long_the_browser_is_away() {
+    let mut bench = Bench::with_sent_turn();
+    assert_eq!(bench.hear(ToHost::PageLost(a())), "reload and capture 1");
+    bench.engine.disconnect(bench.now);
+    assert_eq!(bench.after(600 * MINUTE), "");
+    bench.engine.connect(BrowserState { tabs: vec![a()], ..BrowserState::default() }, bench.now);
+    assert_eq!(bench.after(0), "capture 1");
+    assert_eq!(bench.answer(1), "answer 1");
+}
+
+#[test]
+fn a_long_think_is_left_alone_until_the_budget_ends() {
+    let mut bench = Bench::with_sent_turn();
+    assert_eq!(bench.think(119 * MINUTE, true), "");
+    assert_eq!(bench.think(2 * MINUTE, true), "stop 1");
+    let stopped = Event::Failed(Cause::Interrupted.because(""));
+    assert_eq!(bench.report(1, stopped), "fail 1 Sent reply_stalled, release a");
+}
+
+#[test]
+fn inactivity_reloads_the_page() {
+    let mut bench = Bench::with_sent_turn();
+    assert_eq!(bench.think(60 * MINUTE, false), "reload and capture 1");
+    assert_eq!(bench.now, 10 * MINUTE);
+}
+
+#[test]
+fn a_silent_tab_is_reloaded_before_it_is_replaced() {
+    let mut bench = Bench::with_sent_turn();
+    let steps: Vec<_> = (0..5).map(|_| bench.at_next_deadline().1).collect();
+    assert_eq!(steps, ["probe 1", "reload and capture 1", "probe 1", "", "replace and capture 1"]);
+}
+
+#[test]
+fn a_new_chat_lost_before_it_has_an_address_is_unknown_once_no_click_can_come() {
+    let mut bench = Bench::new(settings());
     bench.ask(1, "a");
-    bench.report(1, Event::Prepared);
-    assert_eq!(bench.hear(ToHost::TabGone(ConversationId("a".into()))), "fail 1 sent send_unknown");
+    bench.report(1, PREPARED);
+    assert_eq!(bench.hear(ToHost::TabGone(a())), "");
+    assert_eq!(bench.at_next_deadline(), (CLICK_WINDOW + 1, "fail 1 Unknown send_unknown".into()));
+}
+
+#[test]
+fn a_prompt_is_lost_only_on_a_second_look() {
+    let mut bench = Bench::with_sent_turn();
+    assert_eq!(bench.report(1, Event::Absent) + &bench.report(1, Event::Absent), "");
+    assert_eq!(bench.at_next_deadline().1, "reload and capture 1");
+    assert_eq!(bench.report(1, Event::Absent), "fail 1 Sent prompt_lost, release a");
+}
+
+#[test]
+fn a_rate_limit_pauses_every_tab_but_lets_replies_finish() {
+    let mut bench = Bench::with_sent_turn();
+    bench.ask(2, "b");
+    bench.ask(3, "c");
+    let limited = Event::NotSent(Cause::RateLimited.because(""));
+    assert_eq!(
+        bench.report(2, limited),
+        "fail 2 Unsent rate_limited, release b, fail 3 Unsent rate_limited"
+    );
+    assert_eq!(bench.refusal(Effort::Instant), Some(Cause::RateLimited));
+    assert_eq!(bench.answer(1), "answer 1");
+    assert_eq!(bench.at_next_deadline().0, 2 * MINUTE);
+    assert_eq!(bench.refusal(Effort::Instant), None);
+    assert_eq!(bench.ask(4, "a"), "reload and prepare 4");
+}
+
+#[test]
+fn a_cap_pauses_only_its_efforts() {
+    let mut bench = Bench::with_sent_turn();
+    bench.report(
+        1,
+        Event::Limited(Cause::UsageCap.because("").limiting(vec![Effort::Pro], Some(9_000))),
+    );
+    assert_eq!(
+        (bench.refusal(Effort::Pro), bench.refusal(Effort::High)),
+        (Some(Cause::UsageCap), None)
+    );
+    assert_eq!(bench.at_next_deadline().0, 9_000);
+    assert_eq!(bench.refusal(Effort::Pro), None);
+}
+
+#[test]
+fn the_owner_is_told_once_and_a_sent_turn_waits_for_them() {
+    let mut bench = Bench::with_sent_turn();
+    let signed_out = || Event::Failed(Cause::SignedOut.because(""));
+    assert_eq!(bench.report(1, signed_out()), "release a, notify");
+    for wait in [10_000, 20_000] {
+        assert_eq!(bench.at_next_deadline(), (wait, "reload and capture 1".into()));
+        assert_eq!(bench.report(1, signed_out()), "release a");
+    }
+    assert_eq!(bench.refusal(Effort::High), Some(Cause::SignedOut));
+    assert_eq!(bench.hear(ToHost::SiteOpened), "reload and capture 1");
 }
 
 #[test]
@@ -152,19 +305,19 @@ fn what_was_provably_not_sent_is_tried_three_times() {
     let not_sent = || Event::NotSent(Cause::PromptAltered.because("Changed."));
     bench.report(1, not_sent());
     assert_eq!(bench.at_next_deadline(), (250, "reload and prepare 1".into()));
-    assert_eq!(bench.hear(ToHost::Report(Report { ticket: first, event: Event::Prepared })), "");
+    assert_eq!(bench.hear(ToHost::Report(Report { ticket: first, event: PREPARED })), "");
     bench.report(1, not_sent());
     assert_eq!(bench.at_next_deadline(), (500, "reload and prepare 1".into()));
-    assert_eq!(bench.report(1, not_sent()), "release a, fail 1 unsent prompt_altered");
+    assert_eq!(bench.report(1, not_sent()), "fail 1 Unsent prompt_altered, release a");
 }
 
 #[test]
 fn a_missing_browser_fails_a_queued_turn_with_the_reason() {
-    let mut bench = Bench { engine: Engine::new(SETTINGS, Vec::new()), now: 0 };
+    let mut bench = Bench { engine: Engine::new(settings(), Vec::new(), Vec::new(), 0), now: 0 };
     bench.ask(1, "a");
-    assert_eq!(bench.at_next_deadline(), (BROWSER_GRACE, "fail 1 unsent no_browser".into()));
+    assert_eq!(bench.at_next_deadline(), (BROWSER_GRACE, "fail 1 Unsent no_browser".into()));
     bench.engine.note_refusal(Cause::VersionMismatch.because("Old."));
-    assert_eq!(bench.ask(2, "a"), "fail 2 unsent version_mismatch");
+    assert_eq!(bench.ask(2, "a"), "fail 2 Unsent version_mismatch");
 }
 
 #[test]

@@ -1,125 +1,216 @@
 //! One turn's state, and how each thing that happens moves it.
 
-use solweb_wire::{Cause, Fault, Ticket, TurnId};
+use serde::{Deserialize, Serialize};
+use solweb_wire::{Cause, Fault, Load, Millis, Ticket, TurnId};
 
-use super::Millis;
-use crate::Ask;
+use crate::{Ask, Failure, Reach};
 
-/// The page gives itself a minute to load, so this is only for one that has gone silent.
-pub const PREPARE_LIMIT: Millis = 150_000;
-/// A reply with no sign of life for this long has its tab reloaded.
-pub const STALL_LIMIT: Millis = 10 * 60_000;
-pub const BUDGET: Millis = 2 * 60 * 60_000;
-const MOST_FAILED_TRIES: u32 = 3;
+/// An order to send is void after this long, wherever it is held up. Until then a prompt that is
+/// not on the page may still come, so nothing is concluded from its absence.
+pub const CLICK_WINDOW: Millis = 10_000;
 const FIRST_BACK_OFF: Millis = 250;
 /// The site limits how often chats are loaded.
-const MOST_RELOADS: u32 = 12;
+const LONGEST_BACK_OFF: Millis = 60_000;
+/// Setbacks in a row before the send: for a page that misbehaves, and for one that goes away.
+const MOST_BAD_PAGES: u32 = 3;
+const MOST_LOST_PAGES: u32 = 8;
+/// After the send. With the back-off they last a quarter of an hour.
+const MOST_RELOADS: u32 = 22;
+/// The site may be slow to store what it has taken.
+const SECOND_LOOK_AFTER: Millis = 5_000;
 
 #[derive(Debug)]
 pub struct Turn {
     pub id: TurnId,
     pub ask: Ask,
+    pub saved: Saved,
     pub phase: Phase,
-    pub attempt: u32,
-    pub message: Option<String>,
     /// Bytes of live text passed on.
     pub streamed: usize,
-    /// When its first order went out.
-    pub started: Option<Millis>,
-    failed_tries: u32,
-    reloads: u32,
+    /// Its budget counts from here.
+    pub since: Millis,
+    /// Since the last sign that the site is at work on it.
+    setbacks: u32,
+    /// The last page went silent.
+    was_silent: bool,
+    /// A fresh page has found no reply once.
+    was_doubted: bool,
+}
+
+/// All of a turn's progress that must outlive the host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Saved {
+    pub attempt: u32,
+    /// Written before the click, so it means "may have been sent".
+    pub sent_at: Option<Millis>,
+    /// The site's id for the prompt.
+    pub message: Option<String>,
+    /// Why Stop is to be pressed. What is left after that must never be read as the reply.
+    pub ending: Option<Fault>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     Queued {
         not_before: Millis,
-        reload: bool,
+        load: Load,
     },
-    Preparing {
-        deadline: Millis,
-    },
+    Preparing(Watch),
     /// Waiting for the gap between sends.
-    Prepared,
-    /// It may have been sent, and a page is reading the reply.
-    Sent {
-        deadline: Millis,
+    Prepared {
+        at: Millis,
+        page_clock: Millis,
     },
+    /// It may have been sent, and a page is reading the reply.
+    Sent(Watch),
     /// It may have been sent, and no page is known to be reading the reply.
     Adrift {
-        reload: bool,
+        not_before: Millis,
+        load: Load,
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Watch {
+    pub began: Millis,
+    /// When the page last said anything.
+    pub heard: Millis,
+    /// When the site last showed that it is at work.
+    pub alive: Millis,
+    pub probed: Option<Millis>,
+}
+
+impl Watch {
+    pub fn from(now: Millis) -> Self {
+        Self { began: now, heard: now, alive: now, probed: None }
+    }
+}
+
 impl Turn {
-    pub fn queued(id: TurnId, ask: Ask) -> Self {
+    pub fn new(id: TurnId, ask: Ask, saved: Saved, now: Millis) -> Self {
+        let (not_before, load) = (0, Load::Keep);
+        let phase = match saved.sent_at {
+            Some(_) => Phase::Adrift { not_before, load },
+            None => Phase::Queued { not_before, load },
+        };
+        let since = saved.sent_at.unwrap_or(now);
         Self {
             id,
             ask,
-            phase: Phase::Queued { not_before: 0, reload: false },
-            attempt: 0,
-            message: None,
+            saved,
+            phase,
+            since,
             streamed: 0,
-            started: None,
-            failed_tries: 0,
-            reloads: 0,
+            setbacks: 0,
+            was_silent: false,
+            was_doubted: false,
         }
     }
 
-    /// A turn that an earlier host may have sent.
-    pub fn recovered(id: TurnId, ask: Ask, attempt: u32, message: Option<String>) -> Self {
-        let phase = Phase::Adrift { reload: false };
-        Self { phase, attempt, message, started: Some(0), ..Self::queued(id, ask) }
-    }
-
     pub fn ticket(&self) -> Ticket {
-        Ticket { turn: self.id, attempt: self.attempt }
+        Ticket { turn: self.id, attempt: self.saved.attempt }
     }
 
     pub fn may_have_been_sent(&self) -> bool {
-        matches!(self.phase, Phase::Sent { .. } | Phase::Adrift { .. })
+        self.saved.sent_at.is_some()
     }
 
     pub fn is_queued(&self) -> bool {
         matches!(self.phase, Phase::Queued { .. })
     }
 
-    /// When it has been in flight too long.
-    pub fn expiry(&self) -> Option<Millis> {
-        self.started.filter(|_| self.may_have_been_sent()).map(|started| started + BUDGET)
+    /// From when no click can come any more.
+    pub fn settles_at(&self) -> Millis {
+        let pending = self.saved.sent_at.filter(|_| self.saved.message.is_none());
+        pending.map_or(0, |sent_at| sent_at + CLICK_WINDOW + 1)
+    }
+
+    pub fn failure(&self, fault: Fault) -> Failure {
+        match &self.saved.ending {
+            _ if !self.may_have_been_sent() => Reach::Unsent.because(fault),
+            Some(ending) => Reach::Sent.because(ending.clone()),
+            None if fault.cause == Cause::SendUnknown => Reach::Unknown.because(fault),
+            None => Reach::Sent.because(fault),
+        }
+    }
+
+    pub fn hear(&mut self, is_alive: bool, now: Millis) {
+        if let Phase::Preparing(watch) | Phase::Sent(watch) = &mut self.phase {
+            let alive = if is_alive { now } else { watch.alive };
+            *watch = Watch { alive, heard: now, probed: None, ..*watch };
+            self.was_silent = false;
+            if is_alive {
+                self.setbacks = 0;
+            }
+        }
     }
 
     /// The prompt provably did not go out. Gives the fault back where a fresh page would not help.
     pub fn try_again(&mut self, fault: Fault, now: Millis) -> Result<(), Fault> {
-        let not_before = now + (FIRST_BACK_OFF << self.failed_tries);
-        self.phase = Phase::Queued { not_before, reload: true };
-        self.failed_tries += 1;
-        let may_pass =
-            matches!(fault.cause, Cause::TabLost | Cause::PageUnknown | Cause::PromptAltered);
-        if may_pass && self.failed_tries < MOST_FAILED_TRIES { Ok(()) } else { Err(fault) }
+        self.saved = Saved { attempt: self.saved.attempt, ..Saved::default() };
+        self.setbacks += 1;
+        self.phase = Phase::Queued { not_before: now + self.back_off(), load: self.next_load() };
+        let most = match fault.cause {
+            Cause::TabLost => MOST_LOST_PAGES,
+            Cause::PageUnknown | Cause::PromptAltered => MOST_BAD_PAGES,
+            _ => 0,
+        };
+        if self.setbacks < most { Ok(()) } else { Err(fault) }
     }
 
     /// The page cannot finish this turn, so a fresh one takes over where the turn stands.
-    pub fn change_page(&mut self, fault: Fault, now: Millis) -> Result<(), Fault> {
+    pub fn change_page(&mut self, detail: &str, now: Millis) -> Result<(), Fault> {
         match self.phase {
             Phase::Queued { .. } | Phase::Adrift { .. } => Ok(()),
-            Phase::Preparing { .. } | Phase::Prepared => self.try_again(fault, now),
-            Phase::Sent { .. } => {
-                self.phase = Phase::Adrift { reload: true };
-                self.reloads += 1;
-                if self.reloads <= MOST_RELOADS { Ok(()) } else { Err(fault) }
+            Phase::Preparing(_) | Phase::Prepared { .. } => {
+                self.try_again(Cause::TabLost.because(detail), now)
+            }
+            Phase::Sent(_) => {
+                let not_before = now + self.back_off();
+                self.phase = Phase::Adrift { not_before, load: self.next_load() };
+                self.setbacks += 1;
+                if self.setbacks <= MOST_RELOADS {
+                    Ok(())
+                } else {
+                    Err(Cause::SendUnknown.because(detail))
+                }
             }
         }
+    }
+
+    pub fn go_silent(&mut self, now: Millis) -> Result<(), Fault> {
+        let changed = self.change_page("The tab does not respond.", now);
+        self.was_silent = true;
+        changed
+    }
+
+    /// A fresh page found no reply. That is believed the second time.
+    pub fn doubt(&mut self, fault: Fault, now: Millis) -> Result<(), Fault> {
+        if std::mem::replace(&mut self.was_doubted, true) {
+            return Err(fault);
+        }
+        self.phase = Phase::Adrift { not_before: now + SECOND_LOOK_AFTER, load: Load::Reload };
+        Ok(())
     }
 
     /// The page may well be there still when the link is back.
     pub fn lose_link(&mut self) {
+        let (not_before, load) = (0, Load::Keep);
         match self.phase {
-            Phase::Preparing { .. } | Phase::Prepared => {
-                self.phase = Phase::Queued { not_before: 0, reload: false };
+            Phase::Preparing(_) | Phase::Prepared { .. } => {
+                self.phase = Phase::Queued { not_before, load }
             }
-            Phase::Sent { .. } => self.phase = Phase::Adrift { reload: false },
+            Phase::Sent(_) => self.phase = Phase::Adrift { not_before, load },
             Phase::Queued { .. } | Phase::Adrift { .. } => {}
         }
+    }
+
+    fn back_off(&self) -> Millis {
+        let doubled = |times: u32| LONGEST_BACK_OFF.min(FIRST_BACK_OFF << times.min(16));
+        self.setbacks.checked_sub(1).map_or(0, doubled)
+    }
+
+    fn next_load(&self) -> Load {
+        if self.was_silent { Load::Replace } else { Load::Reload }
     }
 }

@@ -2,7 +2,6 @@ use axum::http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::Code;
 use crate::openai::incoming;
 use crate::request::Call;
 
@@ -17,7 +16,11 @@ pub struct Case {
 
 impl Desk {
     pub fn new() -> Self {
-        Self(Ledger(Store::in_memory(&[crate::SCHEMA]).unwrap()))
+        Self::on(Store::in_memory(&[crate::SCHEMA]).unwrap(), 90_000)
+    }
+
+    fn on(store: Store, window: usize) -> Self {
+        Self(Ledger::open(store, Effort::ALL.map(|effort| (effort, window)).into()).unwrap())
     }
 
     pub fn admit(&self, body: &Value, headers: &Value) -> Case {
@@ -32,12 +35,25 @@ impl Desk {
     }
 
     pub fn answer(&self, case: &Case, content: &str, calls: Vec<Call>) {
-        let reply = Completion { turn: case.open().id, content: content.into(), calls };
-        self.0.record_answer(case.open(), &case.request, &case.identity, &reply).unwrap();
+        let reply = Completion {
+            turn: case.open().id,
+            content: content.into(),
+            calls,
+            ..Completion::default()
+        };
+        self.0
+            .record_answer(
+                case.open(),
+                &case.request,
+                &case.identity,
+                &reply,
+                self.0.counter.text(content),
+            )
+            .unwrap();
     }
 
     pub fn deliver(&self, case: &Case) {
-        self.0.record_delivery(case.open().id).unwrap();
+        self.0.begin_delivery(case.open().id).unwrap();
     }
 
     pub fn forget(&self, case: &Case) {
@@ -265,4 +281,39 @@ fn a_failed_request_is_replayed_twice_at_most() {
     chats.dedup();
     assert_eq!(chats.len(), 3);
     assert_eq!(agent.admit(&desk).admission.unwrap_err().code, Code::MalformedReply);
+}
+
+#[test]
+fn a_reply_that_was_still_leaving_when_the_host_died_is_given_again() {
+    let (desk, mut client) = (Desk::new(), Client::plain());
+    let asked = client.say("user", "one").clone();
+    client.chat(&desk, "First.");
+    let desk = Desk::on(desk.0.store, 90_000);
+    assert_eq!(asked.admit(&desk).stored_answer().unwrap().content, "First.");
+
+    desk.0.begin_delivery(1).and_then(|()| desk.0.end_delivery(None)).unwrap();
+    assert!(asked.admit(&Desk::on(desk.0.store, 90_000)).stored_answer().is_none());
+}
+
+#[test]
+fn a_chat_that_outgrows_the_window_is_replayed_while_the_history_fits() {
+    let (desk, mut agent) = (Desk::on(Desk::new().0.store, 2_000), Client::agent(json!({})));
+    let first = agent.chat(&desk, "Hello.");
+    let long = "word ".repeat(900);
+    assert!(same_chat(&first, &agent.clone().say("user", &long).chat(&desk, "Pardon?")));
+    assert!(!same_chat(&first, &agent.say("user", &format!("{long}!")).chat(&desk, "Yes.")));
+    let refusal = agent.say("user", &long).admit(&desk).admission.unwrap_err();
+    assert_eq!(refusal.code, Code::ContextLength);
+}
+
+#[test]
+fn moving_to_a_fresh_chat_counts_as_a_failure_and_closes_the_old_one() {
+    let (desk, mut client) = (Desk::new(), Client::plain());
+    let first = client.say("user", "one").chat(&desk, "Fine.");
+    let case = client.clone().say("user", "two").admit(&desk);
+    let why = Code::Conflict.because("Closed.");
+    let move_on = || desk.0.move_on(case.open().id, &case.request, &case.identity, &why);
+    assert!(move_on().unwrap().prompt.starts_with("SYSTEM"));
+    assert!(move_on().is_ok() && move_on().is_err());
+    assert!(!same_chat(&first, &client.say("user", "three").admit(&desk)));
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use solweb_toolcall::{Choice, Offer, Tool};
 
+use crate::attachment::{self, Part};
 use crate::request::{Call, Item, Request};
 use crate::{Code, Error};
 
@@ -103,40 +104,65 @@ pub fn parse(body: &[u8], headers: &HeaderMap) -> Result<(Request, bool), Error>
 }
 
 fn push(request: &mut Request, message: Message) -> Result<(), Error> {
-    let texts = texts(message.content)?;
-    match message.role {
-        Role::System | Role::Developer => texts.iter().for_each(|text| request.push_system(text)),
-        Role::User => texts.into_iter().for_each(|text| request.push_user(text)),
-        Role::Assistant => {
-            texts.into_iter().for_each(|text| request.push_assistant(text));
-            for CallEntry { id, function } in message.tool_calls.unwrap_or_default() {
-                let CalledFunction { name, arguments } = function;
-                request.items.push(Item::Call(Call { id, name, arguments }));
+    let parts = parts(message.content)?;
+    let takes_files = matches!(message.role, Role::User | Role::Tool);
+    if !takes_files && parts.iter().any(|part| matches!(part, Part::File(_))) {
+        return Err(Code::Unsupported.because("Only a user's or a tool's message can have a file."));
+    }
+    if let Role::Tool = message.role {
+        let id = message.tool_call_id.ok_or_else(|| invalid("`tool_call_id` is missing."))?;
+        let unpacked = parts.into_iter().flat_map(|part| match &part {
+            Part::Text(text) => {
+                attachment::from_serialised_blocks(text).unwrap_or_else(|| vec![part])
             }
+            Part::File(_) => vec![part],
+        });
+        let content = unpacked.map(|part| request.take_part(part)).collect::<Vec<_>>().join("\n");
+        request.items.push(Item::Result { id, content });
+        return Ok(());
+    }
+    for part in parts {
+        let text = request.take_part(part);
+        match message.role {
+            Role::System | Role::Developer => request.push_system(&text),
+            Role::Assistant => request.push_assistant(text),
+            Role::User | Role::Tool => request.push_user(text),
         }
-        Role::Tool => {
-            let id = message.tool_call_id.ok_or_else(|| invalid("`tool_call_id` is missing."))?;
-            request.items.push(Item::Result { id, content: texts.join("\n") });
-        }
+    }
+    let calls = message.tool_calls.filter(|_| matches!(message.role, Role::Assistant));
+    for CallEntry { id, function: CalledFunction { name, arguments } } in calls.unwrap_or_default()
+    {
+        request.items.push(Item::Call(Call { id, name, arguments }));
     }
     Ok(())
 }
 
-fn texts(content: Value) -> Result<Vec<String>, Error> {
-    let text = |mut part: Value| match (part["type"].as_str().unwrap_or("text"), &part["text"]) {
-        ("text", Value::String(_)) => {
-            Ok(serde_json::from_value(part["text"].take()).unwrap_or_default())
-        }
-        ("text", _) => Err(invalid("A part of `content` has no `text`.")),
-        (kind, _) => {
-            Err(Code::Unsupported.because(format!("Only text is supported, not {kind:?}.")))
-        }
-    };
+fn parts(content: Value) -> Result<Vec<Part>, Error> {
     match content {
         Value::Null => Ok(Vec::new()),
-        Value::String(text) => Ok(vec![text]),
-        Value::Array(parts) => parts.into_iter().map(text).collect(),
+        Value::String(text) => Ok(vec![Part::Text(text)]),
+        Value::Array(parts) => parts.iter().map(part).collect(),
         _ => Err(invalid("`content` must be a string or a list of parts.")),
+    }
+}
+
+fn part(part: &Value) -> Result<Part, Error> {
+    let text_at = |path: &str| {
+        let found = part.pointer(&format!("/{}", path.replace('.', "/"))).and_then(Value::as_str);
+        found.ok_or_else(|| invalid(format!("A part of `content` has no `{path}`.")))
+    };
+    match part["type"].as_str().unwrap_or("text") {
+        "text" => Ok(Part::Text(text_at("text")?.into())),
+        "image_url" => {
+            let url = text_at("image_url").or_else(|_| text_at("image_url.url"))?;
+            attachment::from_url(url, None).map(Part::File)
+        }
+        "file" => match (text_at("file.file_data")?, text_at("file.filename").ok()) {
+            (url, name) if url.contains(':') => attachment::from_url(url, name).map(Part::File),
+            (data, name) => attachment::from_base64(data, name, None).map(Part::File),
+        },
+        kind => Err(Code::Unsupported
+            .because(format!("A part can be text, image_url or file, not {kind:?}."))),
     }
 }
 

@@ -2,23 +2,35 @@
 
 use std::time::SystemTime;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::Error;
 use crate::gateway::{Finished, Update};
 use crate::ledger::ExchangeId;
 use crate::usage::Usage;
+use crate::{Error, iso_time};
+
+/// ccr drops comments, and Claude Code then takes a long think for a dead stream. After so many
+/// heartbeats it is sent a dot of thinking instead, which ccr passes on.
+const COMMENTS_BEFORE_THINKING: u32 = 2;
 
 pub struct Writer {
     envelope: Value,
     named_role: bool,
+    /// The heartbeats so far, while the client is one that needs more than comments.
+    silent_beats: Option<u32>,
 }
 
 impl Writer {
-    pub fn new(exchange: ExchangeId, model: String) -> Self {
+    pub fn new(exchange: ExchangeId, model: String, from_claude_code: bool) -> Self {
         let created = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let id = format!("chatcmpl-{exchange}");
-        Self { envelope: json!({"id": id, "created": created, "model": model}), named_role: false }
+        Self {
+            envelope: json!({"id": id, "created": created, "model": model}),
+            named_role: false,
+            silent_beats: from_claude_code.then_some(0),
+        }
     }
 
     pub fn whole(&self, finished: &Finished) -> Value {
@@ -30,11 +42,20 @@ impl Writer {
     /// The server-sent events for an update.
     pub fn events(&mut self, update: &Update) -> String {
         let (mut delta, finished) = match update {
-            Update::Heartbeat => return ": ping\n\n".into(),
+            Update::Heartbeat => {
+                self.silent_beats = self.silent_beats.map(|beats| beats + 1);
+                if self.silent_beats <= Some(COMMENTS_BEFORE_THINKING) {
+                    return ": ping\n\n".into();
+                }
+                (json!({"thinking": {"content": "."}}), None)
+            }
             Update::Done(Err(failure)) => {
                 return format!("data: {}\n\ndata: [DONE]\n\n", error(failure));
             }
-            Update::Text(text) => (json!({"content": text}), None),
+            Update::Text(text) => {
+                self.silent_beats = None;
+                (json!({"content": text}), None)
+            }
             // Usage must be on the chunk that finishes, or ccr loses it.
             Update::Done(Ok(finished)) => (message(finished, true), Some(finished)),
         };
@@ -53,8 +74,9 @@ impl Writer {
         let mut body = self.envelope.clone();
         body["object"] = object.into();
         body["choices"] = json!([choice]);
-        if let Some(Usage { input, output }) = finished.map(|finished| finished.usage) {
+        if let Some(Finished { usage: Usage { input, output }, completion, .. }) = finished {
             body["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
+            body["system_fingerprint"] = json!(completion.model);
         }
         body
     }
@@ -67,10 +89,29 @@ pub fn error(error: &Error) -> Value {
         400..500 => "invalid_request_error",
         _ => "server_error",
     };
-    json!({"error": {"message": error.message, "type": kind, "param": null, "code": error.code.name()}})
+    let mut body =
+        json!({"message": error.message, "type": kind, "param": null, "code": error.code.name()});
+    if error.retry_after().is_some() {
+        body["resume_at"] = error.resume_at.map(iso_time).into();
+    }
+    json!({"error": body})
 }
 
-fn message(Finished { completion, given, .. }: &Finished, is_delta: bool) -> Value {
+fn message(finished: &Finished, is_delta: bool) -> Value {
+    let mut message = words_and_calls(finished, is_delta);
+    // The owner may have removed a picture since. Its link is still in the text.
+    let pictures = finished.completion.pictures.iter().filter_map(|path| std::fs::read(path).ok());
+    let images: Vec<_> = pictures
+        .map(|png| format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png)))
+        .map(|url| json!({"type": "image_url", "image_url": {"url": url}}))
+        .collect();
+    if !images.is_empty() {
+        message["images"] = images.into();
+    }
+    message
+}
+
+fn words_and_calls(Finished { completion, given, .. }: &Finished, is_delta: bool) -> Value {
     let content = &completion.content[*given..];
     if completion.calls.is_empty() {
         return json!({"content": content});

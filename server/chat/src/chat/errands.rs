@@ -1,0 +1,105 @@
+//! Orders that belong to no turn, and never send: what `solweb doctor` asks of a page.
+
+use std::time::Duration;
+
+use solweb_wire::{
+    Action, Cause, Event, Fault, Load, Order, Place, Sought, Survey, Ticket, ToBrowser, TurnId,
+};
+use tokio::sync::mpsc;
+
+use super::Chat;
+use super::state::storage;
+use crate::{markdown, new_conversation};
+
+impl Chat {
+    /// Checks the page of the latest chat, which has more to check than a new one.
+    pub async fn survey(&self) -> Result<Survey, Fault> {
+        let start = self.0.state.lock().settings.start.clone();
+        let latest = self.0.journal.latest_place().map_err(|error| storage(&error))?;
+        let mut survey = Survey::default();
+        for place in latest.into_iter().chain([Place { start, ..Place::default() }]) {
+            let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
+            match self.errand(url, Action::Survey(place)).await? {
+                Event::Surveyed(found) => survey = found,
+                _ => return Err(Cause::PageUnknown.because("The page gave no survey.")),
+            }
+            if survey.obstacle.as_ref().is_none_or(|it| it.cause != Cause::ChatClosed) {
+                break;
+            }
+        }
+        if survey.obstacle.is_none() {
+            self.update(|state, _| state.engine.note_working_page());
+        }
+        Ok(survey)
+    }
+
+    /// The reply to the first turn of a chat, as a freshly loaded page shows it.
+    pub async fn reread(&self, id: TurnId) -> Result<String, Fault> {
+        let (turn, place) = self.0.journal.load(id, 0).map_err(|error| storage(&error))?;
+        let closed = || Cause::ChatClosed.because("A temporary chat cannot be loaded again.");
+        let url = place.url.clone().ok_or_else(closed)?;
+        let sought = Sought {
+            place: Place { head: None, ..place },
+            prompt: turn.ask.prompt,
+            effort: turn.ask.effort,
+            message: turn.saved.message,
+        };
+        match self.errand(url, Action::Capture { sought, fresh: true, stop: false }).await? {
+            Event::Finished { reply, .. } => markdown::from_body(reply.body),
+            _ => Err(Cause::Unreadable.because("The page did not show the reply.")),
+        }
+    }
+
+    /// It has a task of its own, so that its tab is given back even if the caller leaves.
+    async fn errand(&self, url: String, action: Action) -> Result<Event, Fault> {
+        let errand = tokio::spawn(self.clone().run_errand(url, action));
+        errand.await.unwrap_or_else(|_| Err(Cause::HostStopped.because("The host is stopping.")))
+    }
+
+    async fn run_errand(self, url: String, action: Action) -> Result<Event, Fault> {
+        let (sender, mut events) = mpsc::unbounded_channel();
+        let conversation = new_conversation();
+        let (id, limit) = self.update(|state, _| {
+            if let Some((_, why)) = state.engine.absence() {
+                return Err(why.clone());
+            }
+            if let Some(pause) =
+                state.engine.pauses().iter().find(|it| it.fault.cause == Cause::RateLimited)
+            {
+                return Err(pause.fault.clone());
+            }
+            // No turn has an id below 1.
+            let id = state.errands.keys().next().map_or(0, |lowest| lowest - 1);
+            state.errands.insert(id, sender);
+            let order = Order { ticket: Ticket { turn: id, attempt: 0 }, action };
+            let conversation = conversation.clone();
+            state.tell(ToBrowser::Order {
+                conversation,
+                url: Some(url),
+                load: Load::Reload,
+                order,
+            });
+            Ok((id, Duration::from_millis(state.settings.tab_timeout * 2)))
+        })?;
+        let last = async {
+            loop {
+                match events.recv().await {
+                    Some(Event::Failed(fault)) => return Err(fault),
+                    Some(
+                        last @ (Event::Surveyed(_) | Event::Finished { .. } | Event::NeedsReload),
+                    ) => return Ok(last),
+                    Some(_) => {}
+                    None => return Err(Cause::NoBrowser.because("The browser went away.")),
+                }
+            }
+        };
+        let last = tokio::time::timeout(limit, last).await;
+        self.update(|state, _| {
+            state.errands.remove(&id);
+            state.tell(ToBrowser::Release { conversation, spare_ms: state.settings.tab_idle });
+        });
+        last.unwrap_or_else(|_| {
+            Err(Cause::TabLost.because("The page did not load, or does not respond."))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! What the owner can see of the turns, and do to them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+
+use solweb_store::Error;
+use solweb_wire::{Cause, ConversationId, Effort, Fault, Millis, SITE, TurnId};
+
+use super::{Chat, state};
+use crate::{Pause, Reach, Retention, TurnRecord};
+
+pub struct Status {
+    /// The extension's build, or why no browser is connected.
+    pub browser: Result<String, Fault>,
+    /// By the switch in the extension's popup.
+    pub paused_by_owner: bool,
+    pub pauses: Vec<Pause>,
+    /// The efforts that a lesser model answers now, and that model.
+    pub demotions: BTreeMap<Effort, String>,
+    /// Conversations that have a tab.
+    pub conversations: usize,
+    pub in_flight: usize,
+    /// Turns that have not started.
+    pub queue: usize,
+    pub median_turn: Option<Millis>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("There is no turn {0}. `solweb turns` lists them.")]
+    NoSuchTurn(TurnId),
+    /// The turn's state does not allow it.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("The address must be that of a chat on {SITE}.")]
+    BadAddress,
+    #[error(transparent)]
+    Store(#[from] Error),
+}
+
+impl Chat {
+    pub fn status(&self) -> Status {
+        let state = self.0.state.lock();
+        let mut durations = Vec::from(state.durations.clone());
+        durations.sort_unstable();
+        let build = state.browser.as_ref().map(|(_, build)| build.clone()).unwrap_or_default();
+        Status {
+            browser: state.engine.absence().map_or(Ok(build), |(_, why)| Err(why.clone())),
+            paused_by_owner: state.engine.is_paused_by_owner(),
+            pauses: state.engine.pauses().to_vec(),
+            demotions: state.demotions.clone(),
+            conversations: state.engine.tab_count(),
+            in_flight: state.engine.in_flight(),
+            queue: state.engine.queue_length(),
+            median_turn: durations.get(durations.len() / 2).copied(),
+        }
+    }
+
+    /// Every unresolved turn and the `latest` of all, oldest first.
+    pub fn turns(&self, latest: u32) -> Result<Vec<TurnRecord>, Error> {
+        let state = self.0.state.lock();
+        Ok(self
+            .0
+            .journal
+            .records(latest)?
+            .into_iter()
+            .map(|it| with_activity(&state, it))
+            .collect())
+    }
+
+    /// With its prompt.
+    pub fn turn(&self, id: TurnId) -> Result<(TurnRecord, String), Refusal> {
+        let state = self.0.state.lock();
+        let (record, prompt) = self.0.journal.record(id)?.ok_or(Refusal::NoSuchTurn(id))?;
+        Ok((with_activity(&state, record), prompt))
+    }
+
+    pub async fn ended(&self, id: TurnId) {
+        let progress = self.0.state.lock().progress_of(id);
+        if let Some(progress) = progress {
+            drop(state::follow(progress, |_| {}).await);
+        }
+    }
+
+    /// Returns at once. A turn that may have been sent ends when Stop has been pressed.
+    pub fn cancel(&self, id: TurnId) -> Result<(), Refusal> {
+        let why = Cause::Cancelled.because(format!("The owner cancelled turn {id}."));
+        if self.update(|state, now| state.engine.stop(id, why, now)) {
+            return Ok(());
+        }
+        Err(Refusal::Conflict(format!(
+            "Turn {id} has ended already, as {}.",
+            self.turn(id)?.0.state
+        )))
+    }
+
+    /// Looks for an unknown turn again: in its chat, or in the one at `url`. This never sends.
+    pub fn reconcile(&self, id: TurnId, url: Option<&str>) -> Result<(), Refusal> {
+        let url = url.map(|url| {
+            url.trim().split(['?', '#']).next().unwrap_or_default().trim_end_matches('/')
+        });
+        if url.is_some_and(|url| !url.starts_with(SITE)) {
+            return Err(Refusal::BadAddress);
+        }
+        self.update(|state, now| {
+            self.require_unknown(id)?;
+            let (mut turn, mut place) = self.0.journal.load(id, now)?;
+            place.url = url.map(Into::into).or(place.url);
+            if place.url.is_none() {
+                return Err(Refusal::Conflict(format!(
+                    "Turn {id} has no address. If its chat is on chatgpt.com, give that chat's \
+                     address. If not, abandon the turn."
+                )));
+            }
+            if state.engine.is_busy(&turn.ask.conversation) {
+                return Err(Refusal::Conflict(format!(
+                    "Another turn is under way in the chat of turn {id}."
+                )));
+            }
+            self.0.journal.reopen(id)?;
+            turn.since = now;
+            state.take_on(turn, place);
+            Ok(())
+        })
+    }
+
+    /// Gives an unknown turn up, so that its request may go into a fresh chat.
+    pub fn abandon(&self, id: TurnId) -> Result<(), Refusal> {
+        self.update(|_, now| {
+            self.require_unknown(id)?;
+            let fault = Cause::Abandoned.because(format!("The owner abandoned turn {id}."));
+            Ok(self.0.journal.record_end(id, &Err(Reach::Sent.because(fault)), now)?)
+        })
+    }
+
+    /// Conversations that are past `retention` and have no unresolved turn.
+    pub fn stale(
+        &self,
+        retention: Retention,
+        kept_elsewhere: &HashMap<ConversationId, u64>,
+    ) -> Result<Vec<ConversationId>, Error> {
+        self.0.journal.stale(retention, kept_elsewhere, crate::wall_clock())
+    }
+
+    pub fn forget(&self, conversation: &ConversationId) -> Result<(), Error> {
+        let state = self.0.state.lock();
+        if !state.engine.is_busy(conversation) {
+            // The owner may have moved a picture away.
+            self.0.journal.forget(conversation)?.iter().for_each(|it| drop(fs::remove_file(it)));
+        }
+        Ok(())
+    }
+
+    fn require_unknown(&self, id: TurnId) -> Result<(), Refusal> {
+        match self.0.journal.record(id)?.ok_or(Refusal::NoSuchTurn(id))?.0.state.as_str() {
+            "unknown" => Ok(()),
+            "open" => {
+                Err(Refusal::Conflict(format!("Turn {id} is under way. It can be cancelled.")))
+            }
+            state => {
+                Err(Refusal::Conflict(format!("Turn {id} is not unknown: it ended as {state}.")))
+            }
+        }
+    }
+}
+
+fn with_activity(state: &state::State, record: TurnRecord) -> TurnRecord {
+    TurnRecord {
+        state: state.engine.activity(record.id).map_or(record.state, Into::into),
+        ..record
+    }
+}

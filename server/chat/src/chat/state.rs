@@ -1,0 +1,274 @@
+//! Carries out the engine's decisions: on the store, towards the browser, and for those who wait.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+
+use solweb_store::Error;
+use solweb_wire::{Body, Cause, Effort, Event, Fault, Millis, Reply, ToBrowser, TurnId};
+use tokio::sync::{mpsc, watch};
+
+use crate::clock::Clock;
+use crate::engine::{Effect, Engine, Saved, Turn};
+use crate::journal::Journal;
+use crate::parts::{self, Cursor};
+use crate::{Answer, Ask, Failure, Outcome, Reach, Reader, Settings, markdown, pictures};
+
+const TIMED_TURNS: usize = 100;
+/// If the site refuses a message this short, its length is not the trouble.
+const SHORTEST_PART: usize = 8_000;
+
+pub struct State {
+    pub engine: Engine,
+    pub clock: Clock,
+    pub settings: Settings,
+    /// With the extension's build.
+    pub browser: Option<(mpsc::UnboundedSender<ToBrowser>, String)>,
+    pub errands: BTreeMap<TurnId, mpsc::UnboundedSender<Event>>,
+    /// Of the latest answered turns.
+    pub durations: VecDeque<Millis>,
+    /// The efforts that a lesser model answers now, and that model.
+    pub demotions: BTreeMap<Effort, String>,
+    waiting: BTreeMap<TurnId, Waiting>,
+    /// Where the site has refused what `message_chars` allows.
+    message_chars: BTreeMap<Effort, usize>,
+    journal: Journal,
+    folder: PathBuf,
+}
+
+struct Waiting {
+    effort: Effort,
+    progress: watch::Sender<Progress>,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    text: String,
+    outcome: Option<Outcome>,
+}
+
+pub async fn follow(
+    mut progress: watch::Receiver<Progress>,
+    mut on_text: impl FnMut(&str),
+) -> Outcome {
+    loop {
+        match &*progress.borrow_and_update() {
+            Progress { outcome: Some(outcome), .. } => return outcome.clone(),
+            Progress { text, .. } => on_text(text),
+        }
+        if progress.changed().await.is_err() {
+            let fault = Cause::HostStopped.because("The host stopped before the reply came.");
+            return Err(Reach::Unknown.because(fault));
+        }
+    }
+}
+
+impl State {
+    pub fn recover(journal: Journal, folder: PathBuf, settings: Settings) -> Result<Self, Error> {
+        let mut clock = Clock::new();
+        let now = clock.now();
+        let mut state = Self {
+            engine: Engine::new(
+                settings.clone(),
+                journal.recent_prompts()?,
+                journal.pauses()?,
+                now,
+            ),
+            clock,
+            settings,
+            browser: None,
+            errands: BTreeMap::new(),
+            durations: VecDeque::new(),
+            demotions: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            message_chars: BTreeMap::new(),
+            journal,
+            folder,
+        };
+        for id in state.journal.open_turns()? {
+            let (turn, place) = state.journal.load(id, now)?;
+            if turn.may_have_been_sent() {
+                state.take_on(turn, place);
+            } else {
+                // Whoever asked may have given up, so it is sent only if asked again.
+                let fault = Cause::HostStopped.because("The host stopped before the send.");
+                state.journal.record_end(id, &Err(Reach::Unsent.because(fault)), now)?;
+            }
+        }
+        Ok(state)
+    }
+
+    /// The turn for the part of `whole` at `from`, and where the next part begins.
+    pub fn begin(
+        &mut self,
+        key: &str,
+        whole: &Ask,
+        from: Cursor,
+        now: Millis,
+    ) -> Result<(watch::Receiver<Progress>, Option<Cursor>), Fault> {
+        let ended =
+            |outcome| watch::channel(Progress { outcome: Some(outcome), ..Progress::default() }).1;
+        match self.journal.find(key) {
+            Ok(Some(known)) => {
+                let progress = self.progress_of(known.id).or_else(|| known.outcome.map(ended));
+                return Ok((progress.expect("an open turn is waited for"), known.rest));
+            }
+            Ok(None) => {}
+            // It is not known that there is no such turn.
+            Err(error) => return Ok((ended(Err(Reach::Unknown.because(storage(&error)))), None)),
+        }
+        // Refused here, a storm of retries leaves nothing in the store.
+        self.engine.admit(whole.effort, now)?;
+        self.require_room()?;
+        let (ask, rest) = parts::part(whole, from, self.most_chars(whole.effort));
+        let entered = self.journal.enter(key, &ask, rest, &self.settings.start, now);
+        let (id, place) = entered.map_err(|error| storage(&error))?;
+        Ok((self.take_on(Turn::new(id, ask, Saved::default(), now), place), rest))
+    }
+
+    pub fn progress_of(&self, id: TurnId) -> Option<watch::Receiver<Progress>> {
+        self.waiting.get(&id).map(|waiting| waiting.progress.subscribe())
+    }
+
+    pub fn take_on(&mut self, turn: Turn, place: solweb_wire::Place) -> watch::Receiver<Progress> {
+        let (progress, receiver) = watch::channel(Progress::default());
+        self.waiting.insert(turn.id, Waiting { effort: turn.ask.effort, progress });
+        self.engine.add(turn, place);
+        receiver
+    }
+
+    /// The site refused this part as too long. False if a shorter one would not help.
+    pub fn shorten_messages(&mut self, whole: &Ask, from: Cursor) -> bool {
+        let (refused, _) = parts::part(whole, from, self.most_chars(whole.effort));
+        let half = refused.prompt.chars().count() / 2;
+        half >= SHORTEST_PART && {
+            self.message_chars.insert(whole.effort, half + SHORTEST_PART / 8);
+            true
+        }
+    }
+
+    pub fn advance(&mut self, now: Millis) {
+        loop {
+            let effects = self.engine.advance(now);
+            if effects.is_empty() {
+                return;
+            }
+            for effect in effects {
+                if let Err(error) = self.carry_out(effect, now) {
+                    tracing::error!(%error, "could not record a turn's progress");
+                }
+            }
+        }
+    }
+
+    pub fn tell(&self, message: ToBrowser) {
+        // With the link gone, the engine asks again when it is back.
+        if let Some((browser, _)) = &self.browser {
+            drop(browser.send(message));
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect, now: Millis) -> Result<(), Error> {
+        match effect {
+            Effect::Tell(message) => self.tell(message),
+            Effect::Commit(turn, saved, order) => {
+                let room = if saved.ending.is_some() { Ok(()) } else { self.require_room() };
+                match room
+                    .and_then(|()| self.journal.commit(turn, &saved).map_err(|it| storage(&it)))
+                {
+                    Ok(()) => self.tell(order),
+                    Err(fault) => self.engine.withdraw(turn, fault, now),
+                }
+            }
+            Effect::Save(turn, saved) => self.journal.save(turn, &saved)?,
+            Effect::Locate(conversation, url) => self.journal.record_url(&conversation, &url)?,
+            Effect::Pauses(pauses) => self.journal.record_pauses(&pauses)?,
+            Effect::Text(turn, text) => {
+                if let Some(waiting) = self.waiting.get(&turn) {
+                    waiting.progress.send_modify(|progress| progress.text += &text);
+                }
+            }
+            Effect::End { turn, outcome, took } => self.end(turn, outcome, took, now)?,
+        }
+        Ok(())
+    }
+
+    fn end(
+        &mut self,
+        turn: TurnId,
+        outcome: Result<Reply, Failure>,
+        took: Millis,
+        now: Millis,
+    ) -> Result<(), Error> {
+        if let Ok(reply) = &outcome {
+            self.note_model(turn, reply);
+        }
+        let outcome = outcome.and_then(|reply| self.answer(turn, reply));
+        match &outcome {
+            Ok(answer) => {
+                tracing::info!(turn, ms = took, model = answer.model, "answered");
+                self.durations.push_front(took);
+                self.durations.truncate(TIMED_TURNS);
+            }
+            Err(Failure { fault, .. }) => {
+                tracing::warn!(turn, code = fault.cause.code(), "{fault}")
+            }
+        }
+        let recorded = self.journal.record_end(turn, &outcome, now);
+        if let Some(waiting) = self.waiting.get(&turn) {
+            waiting.progress.send_modify(|progress| progress.outcome = Some(outcome));
+        }
+        // What the store would not take stays here for whoever asks again.
+        recorded.map(|()| drop(self.waiting.remove(&turn)))
+    }
+
+    fn answer(&self, turn: TurnId, reply: Reply) -> Outcome {
+        let Reply { body, model, used_sandbox, .. } = reply;
+        let reader = if matches!(body, Body::Html(_)) { Reader::Page } else { Reader::Stream };
+        let text = markdown::from_body(body).map_err(|fault| Reach::Sent.because(fault))?;
+        let pictures = pictures::save(&self.folder, turn, &reply.pictures).map_err(|error| {
+            let detail = format!("A generated image could not be saved: {error}.");
+            Reach::Unknown.because(Cause::Storage.because(detail))
+        })?;
+        Ok(Answer {
+            turn,
+            text: pictures::with_links(text, &pictures),
+            pictures,
+            model,
+            reader,
+            used_sandbox,
+        })
+    }
+
+    fn note_model(&mut self, turn: TurnId, reply: &Reply) {
+        let (Some(waiting), Some(model)) = (self.waiting.get(&turn), &reply.model) else { return };
+        let effort = waiting.effort;
+        if !reply.demoted {
+            self.demotions.remove(&effort);
+        } else if self.demotions.insert(effort, model.clone()).is_none() {
+            let message =
+                format!("The effort {effort} is being answered by {model}, a lesser model.");
+            tracing::warn!(turn, "{message}");
+            self.tell(ToBrowser::Notify { title: "ChatGPT changed the model".into(), message });
+        }
+    }
+
+    fn most_chars(&self, effort: Effort) -> usize {
+        self.message_chars.get(&effort).copied().unwrap_or(self.settings.message_chars)
+    }
+
+    /// A reply that could not be stored would be a message spent for nothing.
+    fn require_room(&self) -> Result<(), Fault> {
+        match fs4::available_space(&self.folder) {
+            Ok(free) if free < self.settings.min_free_bytes => {
+                let detail =
+                    format!("Only {} MiB of the disk is free, so nothing was sent.", free >> 20);
+                Err(Cause::Storage.because(detail))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn storage(error: &Error) -> Fault {
+    Cause::Storage.because(format!("The database failed: {error}."))
+}

@@ -1,0 +1,250 @@
+//! What is due at a given time: deadlines, and the next order for each turn.
+
+use solweb_wire::{
+    Action, Cause, Draft, Fingerprint, Load, Millis, Order, Sought, ToBrowser, TurnId,
+};
+
+use super::turn::{CLICK_WINDOW, Phase, Turn, Watch};
+use super::{Browser, Effect, Engine, REMEMBERED_DRAFTS};
+
+/// How long a browser may be away before turns that have not been sent stop waiting for it.
+pub const BROWSER_GRACE: Millis = 5_000;
+
+impl Engine {
+    /// Does all that is due, and gives what must be carried out.
+    pub fn advance(&mut self, now: Millis) -> Vec<Effect> {
+        self.pauses.expire(now);
+        for id in self.turns.keys().copied().collect::<Vec<_>>() {
+            self.expire(id, now);
+        }
+        if let Browser::Here { paused } = self.browser {
+            while let Some(id) =
+                self.first(|turn| self.capture_due(turn).is_some_and(|due| now >= due))
+            {
+                self.capture(id, now);
+            }
+            while let Some(id) = self.next_to_start(now).filter(|_| !paused) {
+                self.prepare(id, now);
+            }
+            while let Some(id) = self.first(|turn| matches!(turn.phase, Phase::Prepared { .. }))
+                && !paused
+                && now >= self.next_send
+            {
+                self.send(id, now);
+            }
+            while let Some((idle, since)) = self.pool.idlest(|it| self.is_busy(it))
+                && now >= since + self.settings.tab_idle
+            {
+                self.release(&idle, 0);
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When `advance` next has something to do, if nothing happens before.
+    pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
+        let settings = &self.settings;
+        let of_turn = |turn: &Turn| {
+            let budget = Some(turn.since + settings.turn_budget);
+            match (turn.phase, &self.browser) {
+                (Phase::Queued { .. }, Browser::Away { since, .. }) => {
+                    [Some(since + BROWSER_GRACE), None]
+                }
+                (Phase::Queued { not_before, .. }, _) => [Some(not_before), budget],
+                (Phase::Preparing(watch), _) => [Some(self.silence_due(watch)), budget],
+                (Phase::Prepared { .. }, _) => [Some(self.next_send), budget],
+                (Phase::Sent(watch), _) => {
+                    [Some(self.silence_due(watch)), Some(watch.alive + settings.stall)]
+                }
+                (Phase::Adrift { .. }, _) => [self.capture_due(turn), None],
+            }
+        };
+        let idle =
+            self.pool.idlest(|it| self.is_busy(it)).map(|(_, since)| since + settings.tab_idle);
+        let pauses = self.pauses.all().iter().map(|pause| pause.until);
+        let deadlines = self.turns.values().flat_map(of_turn).flatten().chain(idle).chain(pauses);
+        deadlines.filter(|deadline| *deadline > now).min()
+    }
+
+    fn expire(&mut self, id: TurnId, now: Millis) {
+        let turn = &self.turns[&id];
+        let expiry = turn.since + self.settings.turn_budget;
+        if !turn.may_have_been_sent() {
+            let fault = match (self.pauses.on_sending(turn.ask.effort), &self.browser) {
+                (Some(pause), _) => Some(pause.fault.clone()),
+                (_, Browser::Away { since, why }) if now >= since + BROWSER_GRACE => {
+                    Some(why.clone())
+                }
+                _ => (now >= expiry).then(|| {
+                    Cause::Stalled.because("The prompt was not sent in the time allowed.")
+                }),
+            };
+            if let Some(fault) = fault {
+                return self.end(id, Err(fault), now);
+            }
+        }
+        match turn.phase {
+            Phase::Preparing(watch) | Phase::Sent(watch) if now >= self.silence_due(watch) => {
+                if watch.probed.is_some() {
+                    self.change(id, now, |turn| turn.go_silent(now));
+                } else {
+                    self.probe(id, now);
+                }
+            }
+            // Only a page that has had time to read a finished reply, and is still waiting, is
+            // over budget. A turn is not lost because the computer slept.
+            Phase::Sent(watch)
+                if watch.heard >= expiry.max(watch.began + self.settings.tab_timeout / 2)
+                    && turn.saved.ending.is_none() =>
+            {
+                self.stop(
+                    id,
+                    Cause::Stalled.because("No whole reply came in the time allowed."),
+                    now,
+                );
+            }
+            Phase::Sent(watch) if now >= watch.alive + self.settings.stall => {
+                self.change(id, now, |turn| {
+                    turn.change_page("The reply shows no sign of life.", now)
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// Half of the time allowed is before the probe, and half is for its answer.
+    fn silence_due(&self, watch: Watch) -> Millis {
+        watch.probed.unwrap_or(watch.heard) + self.settings.tab_timeout / 2
+    }
+
+    fn probe(&mut self, id: TurnId, now: Millis) {
+        let Some(turn) = self.turns.get_mut(&id) else { return };
+        if let Phase::Preparing(watch) | Phase::Sent(watch) = &mut turn.phase {
+            watch.probed = Some(now);
+        }
+        let order = Order { ticket: turn.ticket(), action: Action::Probe };
+        let conversation = turn.ask.conversation.clone();
+        self.effects.push(Effect::Tell(ToBrowser::Order {
+            conversation,
+            url: None,
+            load: Load::Keep,
+            order,
+        }));
+    }
+
+    /// The oldest turn that is due and is first in its own conversation, if there is room.
+    fn next_to_start(&self, now: Millis) -> Option<TurnId> {
+        if self.in_flight() >= self.settings.parallel {
+            return None;
+        }
+        self.first(|turn| {
+            matches!(turn.phase, Phase::Queued { not_before, .. } if now >= not_before)
+                && self.first(|it| it.ask.conversation == turn.ask.conversation) == Some(turn.id)
+        })
+    }
+
+    fn prepare(&mut self, id: TurnId, now: Millis) {
+        let Some(turn) = self.turns.get_mut(&id) else { return };
+        let Phase::Queued { mut load, .. } = turn.phase else { return };
+        let conversation = &turn.ask.conversation;
+        if load == Load::Keep && self.pool.is_stale(conversation) {
+            load = Load::Reload;
+        }
+        let place = self.places[conversation].clone();
+        if place.head.is_some()
+            && place.url.is_none()
+            && (load != Load::Keep || !self.pool.has(conversation))
+        {
+            let fault = Cause::ChatClosed.because("The chat has no address, and its page is gone.");
+            return self.end(id, Err(fault), now);
+        }
+        turn.phase = Phase::Preparing(Watch::from(now));
+        turn.saved.attempt += 1;
+        self.own_drafts.push_front(Fingerprint::of(&turn.ask.prompt));
+        self.own_drafts.truncate(REMEMBERED_DRAFTS);
+        let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
+        let draft = Draft {
+            place,
+            prompt: turn.ask.prompt.clone(),
+            files: turn.ask.files.clone(),
+            effort: turn.ask.effort,
+            own_drafts: self.own_drafts.iter().copied().collect(),
+        };
+        let order = self.order(id, Some(url), load, Action::Prepare(draft), now);
+        self.effects.push(Effect::Tell(order));
+    }
+
+    fn send(&mut self, id: TurnId, now: Millis) {
+        let Some(turn) = self.turns.get_mut(&id) else { return };
+        let Phase::Prepared { at, page_clock } = turn.phase else { return };
+        turn.phase = Phase::Sent(Watch::from(now));
+        (turn.saved.sent_at, turn.since) = (Some(now), now);
+        self.next_send = now + self.settings.send_gap;
+        // The browser's clock may differ from ours, as it does across WSL.
+        let action =
+            Action::Send { live: turn.ask.live, not_after: page_clock + (now - at) + CLICK_WINDOW };
+        let saved = turn.saved.clone();
+        let order = self.order(id, None, Load::Keep, action, now);
+        self.effects.push(Effect::Commit(id, saved, order));
+    }
+
+    /// None unless the turn is adrift and nothing but time stands in the way.
+    fn capture_due(&self, turn: &Turn) -> Option<Millis> {
+        let Phase::Adrift { not_before, load } = turn.phase else { return None };
+        if load == Load::Keep && self.pool.has(&turn.ask.conversation) {
+            return Some(not_before);
+        }
+        self.pauses.on_loading().is_none().then(|| not_before.max(turn.settles_at()))
+    }
+
+    fn capture(&mut self, id: TurnId, now: Millis) {
+        let Some(turn) = self.turns.get_mut(&id) else { return };
+        let Phase::Adrift { load, .. } = turn.phase else { return };
+        let place = self.places[&turn.ask.conversation].clone();
+        let has_tab = self.pool.has(&turn.ask.conversation);
+        let fresh = load != Load::Keep || !has_tab;
+        if fresh && place.start.temporary {
+            let fault = Cause::TabLost.because("A temporary chat ends with its page.");
+            return self.end(id, Err(fault), now);
+        }
+        if !has_tab && place.url.is_none() {
+            let detail = "The tab was lost before the site had given the new chat an address.";
+            return self.end(id, Err(Cause::SendUnknown.because(detail)), now);
+        }
+        turn.phase = Phase::Sent(Watch::from(now));
+        let (url, saved) = (place.url.clone(), turn.saved.clone());
+        let sought = Sought {
+            place,
+            prompt: turn.ask.prompt.clone(),
+            effort: turn.ask.effort,
+            message: saved.message.clone(),
+        };
+        let stop = saved.ending.is_some();
+        let order = self.order(id, url, load, Action::Capture { sought, fresh, stop }, now);
+        self.effects.push(if stop {
+            Effect::Commit(id, saved, order)
+        } else {
+            Effect::Tell(order)
+        });
+    }
+
+    /// Makes room for the conversation's tab first.
+    fn order(
+        &mut self,
+        id: TurnId,
+        url: Option<String>,
+        load: Load,
+        action: Action,
+        now: Millis,
+    ) -> ToBrowser {
+        let turn = &self.turns[&id];
+        let (conversation, ticket) = (turn.ask.conversation.clone(), turn.ticket());
+        self.pool.touch(&conversation, load != Load::Keep, now);
+        while self.pool.len() > self.settings.max_tabs
+            && let Some((idle, _)) = self.pool.idlest(|it| self.is_busy(it))
+        {
+            self.release(&idle, self.settings.tab_idle);
+        }
+        ToBrowser::Order { conversation, url, load, order: Order { ticket, action } }
+    }
+}

@@ -1,0 +1,145 @@
+//! What each message from the browser does to the turns.
+
+use solweb_wire::{
+    Cause, ConversationId, Event, Fault, Load, Millis, Report, SITE, ToBrowser, ToHost, TurnId,
+};
+
+use super::turn::Phase;
+use super::{Browser, Effect, Engine};
+
+impl Engine {
+    pub fn hear(&mut self, message: ToHost, now: Millis) {
+        match message {
+            ToHost::Report(report) => self.report(report, now),
+            ToHost::Paused(paused) => self.browser = Browser::Here { paused },
+            ToHost::PageLost(conversation) => self.lose_page(&conversation, now),
+            ToHost::TabGone(conversation) => {
+                self.pool.remove(&conversation);
+                self.lose_page(&conversation, now);
+            }
+            ToHost::SiteOpened => self.pauses.stop_waiting_for_owner(),
+            ToHost::Hello { .. } | ToHost::Proof { .. } | ToHost::Pong => {}
+        }
+    }
+
+    fn report(&mut self, Report { ticket, event }: Report, now: Millis) {
+        let id = ticket.turn;
+        let Some(turn) = self.turns.get_mut(&id).filter(|turn| turn.ticket() == ticket) else {
+            return;
+        };
+        turn.hear(matches!(event, Event::Alive | Event::Text { .. }), now);
+        let is_sent = turn.may_have_been_sent();
+        let is_watched = matches!(turn.phase, Phase::Sent(_));
+        let is_preparing = matches!(turn.phase, Phase::Preparing(_));
+        match event {
+            Event::Prepared { clock } if is_preparing => {
+                turn.phase = Phase::Prepared { at: now, page_clock: clock };
+                self.pauses.note_working_page();
+            }
+            Event::NotSent(fault) | Event::Failed(fault) if is_preparing => {
+                self.unsent(id, fault, now)
+            }
+            Event::NotSent(fault) if is_sent => self.unsent(id, fault, now),
+            Event::Accepted { message } if is_sent => {
+                turn.saved.message = Some(message);
+                self.save(id);
+            }
+            Event::Located { url } if is_sent => self.locate(id, url),
+            // After a gap the rest comes with the finished reply.
+            Event::Text { from, text } if is_sent && from == turn.streamed => {
+                turn.streamed += text.len();
+                self.effects.push(Effect::Text(id, text));
+            }
+            Event::Limited(fault) => self.pause(fault, now),
+            Event::Finished { reply, message, url } if is_sent => {
+                if turn.saved.message.replace(message) != turn.saved.message {
+                    self.save(id);
+                }
+                url.into_iter().for_each(|url| self.locate(id, url));
+                self.end(id, Ok(reply), now);
+            }
+            Event::NeedsReload if is_watched => {
+                let detail = "The page never showed the whole reply.";
+                self.change(id, now, |turn| turn.change_page(detail, now));
+            }
+            Event::Absent if is_watched => {
+                let fault = Cause::PromptLost.because("The prompt never reached the stored chat.");
+                self.change(id, now, |turn| turn.doubt(fault, now));
+            }
+            Event::Failed(fault) if is_watched => self.fail_to_read(id, fault, now),
+            _ => {}
+        }
+    }
+
+    fn locate(&mut self, id: TurnId, url: String) {
+        if url.starts_with(SITE) {
+            let conversation = self.turns[&id].ask.conversation.clone();
+            self.places.entry(conversation.clone()).or_default().url = Some(url.clone());
+            self.effects.push(Effect::Locate(conversation, url));
+        }
+    }
+
+    fn unsent(&mut self, id: TurnId, fault: Fault, now: Millis) {
+        let Some(turn) = self.turns.get_mut(&id) else { return };
+        let (was_sent, ending) = (turn.may_have_been_sent(), turn.saved.ending.clone());
+        let retried = turn.try_again(fault.clone(), now);
+        if was_sent {
+            self.save(id);
+        }
+        if let Some(ending) = ending {
+            self.end(id, Err(ending), now);
+        } else if fault.cause.pauses() {
+            self.pause_for(id, fault.clone(), now);
+            // The pause knows when it ends.
+            let pause = self.pauses.on_sending(self.turns[&id].ask.effort);
+            self.end(id, Err(pause.map_or(fault, |pause| pause.fault.clone())), now);
+        } else if let Err(fault) = retried {
+            self.end(id, Err(fault), now);
+        }
+    }
+
+    fn fail_to_read(&mut self, id: TurnId, fault: Fault, now: Millis) {
+        let Some(turn) = self.turns.get_mut(&id) else { return };
+        match fault.cause {
+            // The reply waits on the site until it can be loaded again.
+            cause if cause.pauses() => {
+                turn.phase = Phase::Adrift { not_before: 0, load: Load::Reload };
+                self.pause_for(id, fault, now);
+            }
+            Cause::Unreadable | Cause::SendUnknown => {
+                self.change(id, now, |turn| turn.doubt(fault, now))
+            }
+            Cause::WasmRefused | Cause::BadProfile => {
+                self.end(id, Err(Cause::SendUnknown.because(fault.to_string())), now);
+            }
+            _ => self.end(id, Err(fault), now),
+        }
+    }
+
+    fn pause_for(&mut self, id: TurnId, fault: Fault, now: Millis) {
+        let conversation = self.turns[&id].ask.conversation.clone();
+        let is_findable = self.places[&conversation].url.is_some();
+        // A sign-in page is no spare, and a challenge reloads itself for ever.
+        if fault.cause.needs_owner() && (is_findable || !self.turns[&id].may_have_been_sent()) {
+            self.release(&conversation, 0);
+        }
+        self.pause(fault, now);
+    }
+
+    fn pause(&mut self, fault: Fault, now: Millis) {
+        let message = fault.to_string();
+        if self.pauses.begin(fault, self.settings.rate_limit_pause, now) {
+            let title = "solweb needs you".into();
+            self.effects.push(Effect::Tell(ToBrowser::Notify { title, message }));
+        }
+        self.pool.mark_all_stale();
+        self.effects.push(Effect::Pauses(self.pauses.all().to_vec()));
+    }
+
+    fn lose_page(&mut self, conversation: &ConversationId, now: Millis) {
+        if let Some(id) = self.first(|turn| turn.ask.conversation == *conversation) {
+            let detail = "The tab was closed, or its page would not stay open.";
+            self.change(id, now, |turn| turn.change_page(detail, now));
+        }
+    }
+}

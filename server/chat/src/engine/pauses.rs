@@ -1,0 +1,91 @@
+//! What keeps the whole account from sending: its limits, a sign-out, a challenge.
+
+use serde::{Deserialize, Serialize};
+use solweb_wire::{Cause, Effort, Fault, Limit, Millis};
+
+/// For a cap whose end the site has not told. Looking again costs a page load, not a message.
+const UNDATED_CAP: Millis = 15 * 60_000;
+/// A limit that is said to be over already must not be met again at once.
+const SHORTEST: Millis = 1_000;
+/// The owner may sign in with no page load for us to see, so a request may look now and then.
+const FIRST_OWNER_WAIT: Millis = 10_000;
+const LONGEST_OWNER_WAIT: Millis = 5 * 60_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub fault: Fault,
+    pub until: Millis,
+}
+
+#[derive(Default)]
+pub struct Pauses {
+    active: Vec<Pause>,
+    /// How often the owner has been found missing since a page last worked.
+    owner_waits: u32,
+}
+
+impl Pauses {
+    pub fn new(active: Vec<Pause>) -> Self {
+        Self { active, owner_waits: 0 }
+    }
+
+    pub fn all(&self) -> &[Pause] {
+        &self.active
+    }
+
+    /// True when the owner must be told.
+    pub fn begin(&mut self, mut fault: Fault, rate_limit_pause: Millis, now: Millis) -> bool {
+        let told = fault.limit.as_ref().and_then(|limit| limit.until);
+        let told = told.map(|until| until.max(now + SHORTEST));
+        let until = match fault.cause {
+            Cause::UsageCap => told.unwrap_or(now + UNDATED_CAP),
+            Cause::RateLimited => {
+                let until = told.unwrap_or(now + rate_limit_pause);
+                fault.limit = Some(Limit { efforts: Vec::new(), until: Some(until) });
+                until
+            }
+            _ if self.for_owner().is_some() => return false,
+            _ => {
+                self.owner_waits += 1;
+                now + LONGEST_OWNER_WAIT.min(FIRST_OWNER_WAIT << (self.owner_waits - 1).min(8))
+            }
+        };
+        let is_first_for_owner = fault.cause.needs_owner() && self.owner_waits == 1;
+        let scope =
+            |fault: &Fault| (fault.cause, fault.limit.as_ref().map(|it| it.efforts.clone()));
+        let is_same = |other: &Pause| scope(&other.fault) == scope(&fault);
+        if !self.active.iter().any(|other| is_same(other) && other.until >= until) {
+            self.active.retain(|other| !is_same(other));
+            self.active.push(Pause { fault, until });
+        }
+        is_first_for_owner
+    }
+
+    pub fn expire(&mut self, now: Millis) {
+        self.active.retain(|pause| pause.until > now);
+    }
+
+    /// The owner has been to the site, and may have dealt with it.
+    pub fn stop_waiting_for_owner(&mut self) {
+        self.active.retain(|pause| !pause.fault.cause.needs_owner());
+    }
+
+    pub fn note_working_page(&mut self) {
+        self.stop_waiting_for_owner();
+        self.owner_waits = 0;
+    }
+
+    pub fn for_owner(&self) -> Option<&Pause> {
+        self.active.iter().find(|pause| pause.fault.cause.needs_owner())
+    }
+
+    /// Of those that cover the effort, the one that ends last.
+    pub fn on_sending(&self, effort: Effort) -> Option<&Pause> {
+        self.active.iter().filter(|pause| pause.fault.covers(effort)).max_by_key(|it| it.until)
+    }
+
+    /// A cap leaves stored chats readable.
+    pub fn on_loading(&self) -> Option<&Pause> {
+        self.active.iter().find(|pause| pause.fault.cause != Cause::UsageCap)
+    }
+}

@@ -1,0 +1,64 @@
+//! Turns as the owner sees them.
+
+use rusqlite::{OptionalExtension, Row, params};
+use solweb_store::{Error, Json};
+use solweb_wire::{Effort, Millis, TurnId};
+
+use super::{Journal, optional};
+use crate::Outcome;
+use crate::engine::Saved;
+
+#[derive(Debug)]
+pub struct TurnRecord {
+    pub id: TurnId,
+    /// How it ended, or what it is doing.
+    pub state: String,
+    pub effort: Effort,
+    pub conversation: String,
+    pub url: Option<String>,
+    /// The site's id for the prompt.
+    pub message: Option<String>,
+    pub created_at: Millis,
+    pub ended_at: Option<Millis>,
+    pub outcome: Option<Outcome>,
+}
+
+const SELECT: &str = "SELECT turns.*, url, json FROM turns
+    JOIN conversations ON conversations.id = conversation LEFT JOIN outcomes ON turn = turns.id";
+
+impl Journal {
+    /// Every unresolved turn and the `latest` of all, oldest first.
+    pub fn records(&self, latest: u32) -> Result<Vec<TurnRecord>, Error> {
+        let sql = format!(
+            "{SELECT} WHERE turns.id IN (
+                SELECT id FROM turns WHERE state IN ('open', 'unknown')
+                UNION SELECT * FROM (SELECT id FROM turns ORDER BY id DESC LIMIT ?1)
+             ) ORDER BY turns.id"
+        );
+        self.0.transact(|db| db.prepare(&sql)?.query_map([latest], record)?.collect())
+    }
+
+    /// With its prompt.
+    pub fn record(&self, id: TurnId) -> Result<Option<(TurnRecord, String)>, Error> {
+        self.0.transact(|db| {
+            let found = db.query_row(&format!("{SELECT} WHERE turns.id = ?1"), params![id], record);
+            let sql = "SELECT text FROM prompts WHERE turn = ?1";
+            let with_prompt = |record| Ok((record, db.query_row(sql, [id], |row| row.get(0))?));
+            found.optional()?.map(with_prompt).transpose()
+        })
+    }
+}
+
+fn record(row: &Row) -> rusqlite::Result<TurnRecord> {
+    Ok(TurnRecord {
+        id: row.get("id")?,
+        state: row.get("state")?,
+        effort: row.get::<_, Json<Effort>>("effort")?.0,
+        conversation: row.get("conversation")?,
+        url: row.get("url")?,
+        message: row.get::<_, Json<Saved>>("progress")?.0.message,
+        created_at: row.get::<_, i64>("created_at")? as Millis,
+        ended_at: row.get::<_, Option<i64>>("ended_at")?.map(|at| at as Millis),
+        outcome: optional(row, "json")?,
+    })
+}

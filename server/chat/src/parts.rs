@@ -1,0 +1,104 @@
+//! Cuts a prompt that is too large for one message into parts, which go in order.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Ask;
+
+/// The site takes no more with one message.
+const MOST_FILES: usize = 10;
+/// Room for the lines that `part` adds.
+const FRAME_CHARS: usize = 300;
+
+/// How much of an ask the parts so far have carried.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub parts: usize,
+    bytes: usize,
+    files: usize,
+}
+
+/// The message that goes on from `from`, and where the one after it begins.
+pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor>) {
+    let text = whole.prompt.get(from.bytes..).unwrap_or_default();
+    let files = whole.files.get(from.files..).unwrap_or_default();
+    let fits = |room: usize| text.chars().nth(room).is_none();
+    if from.parts == 0 && fits(most_chars) && files.len() <= MOST_FILES {
+        return (whole.clone(), None);
+    }
+    let room = most_chars.saturating_sub(FRAME_CHARS).max(1);
+    // The last part has the last words, so files that are too many go ahead of them.
+    let end = match text.char_indices().nth(room) {
+        Some((end, _)) => {
+            text[..end].rfind('\n').filter(|line| *line > end / 2).map_or(end, |it| it + 1)
+        }
+        None if files.len() > MOST_FILES => 0,
+        None => text.len(),
+    };
+    let files = &files[..files.len().min(MOST_FILES)];
+    let next =
+        Cursor { parts: from.parts + 1, bytes: from.bytes + end, files: from.files + files.len() };
+    let is_last = next.bytes >= whole.prompt.len() && next.files >= whole.files.len();
+    let (number, text) = (next.parts, &text[..end]);
+    let prompt = if is_last {
+        format!(
+            "PART {number}, THE LAST\nJoin the parts, and answer them as one message.\n\n{text}"
+        )
+    } else {
+        format!(
+            "PART {number} OF A LONG MESSAGE\n\n{text}\n\nEND OF PART {number}\nThe next part goes on \
+             exactly where this one stops. Do not act yet. Reply with the one word OK."
+        )
+    };
+    let ask = Ask {
+        conversation: whole.conversation.clone(),
+        prompt,
+        files: files.to_vec(),
+        effort: whole.effort,
+        live: whole.live && is_last,
+    };
+    (ask, (!is_last).then_some(next))
+}
+
+#[cfg(test)]
+mod tests {
+    use solweb_wire::{ConversationId, Effort, File};
+
+    use super::*;
+
+    #[test]
+    fn the_parts_fit_and_add_up_to_the_whole() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let length = random.usize(1..3000);
+            let letter = |_| ['a', '\n', '漢', '😀', ' '][random.usize(..5)];
+            let file = |name: usize| File {
+                name: name.to_string(),
+                media_type: String::new(),
+                base64: String::new(),
+            };
+            let whole = Ask {
+                conversation: ConversationId("a".into()),
+                prompt: (0..length).map(letter).collect(),
+                files: (0..random.usize(..25)).map(file).collect(),
+                effort: Effort::High,
+                live: true,
+            };
+            let (mut from, mut text, mut files) =
+                (Some(Cursor::default()), String::new(), Vec::new());
+            while let Some(cursor) = from {
+                let most = random.usize(400..1500);
+                let ask;
+                (ask, from) = part(&whole, cursor, most);
+                assert!(ask.prompt.chars().count() <= most && ask.files.len() <= MOST_FILES);
+                assert_eq!(ask.live, from.is_none());
+                let body = ask
+                    .prompt
+                    .strip_prefix("PART")
+                    .map_or(&*ask.prompt, |it| it.split_once("\n\n").unwrap().1);
+                text += body.split("\n\nEND OF PART").next().unwrap();
+                files.extend(ask.files);
+            }
+            assert_eq!((text, files), (whole.prompt, whole.files));
+        }
+    }
+}

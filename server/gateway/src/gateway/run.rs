@@ -1,0 +1,155 @@
+//! Runs one exchange. It has a task of its own, so a caller that leaves does not end it.
+
+use std::sync::Arc;
+
+use solweb_chat::{Answer, Ask, Failure, Reach};
+use solweb_toolcall::{Context, Violation};
+use solweb_wire::{Cause, File};
+use tokio::sync::watch;
+
+use super::{Flight, Gateway};
+use crate::identity::Identity;
+use crate::ledger::Exchange;
+use crate::request::{Completion, Request};
+use crate::{Code, Error};
+
+pub struct Run {
+    pub gateway: Gateway,
+    pub exchange: Exchange,
+    pub request: Arc<Request>,
+    pub identity: Identity,
+    pub flight: watch::Sender<Flight>,
+}
+
+/// What a failure leaves of an exchange.
+enum Remains {
+    Nothing,
+    /// A retry goes on with it: with its next part or its correction, or once it is reconciled.
+    HalfDone,
+    Spoilt,
+}
+
+impl Run {
+    pub async fn finish(mut self) {
+        let outcome = self.converse_anywhere().await;
+        let Self { gateway, exchange, request, identity, flight } = self;
+        let ledger = &gateway.ledger;
+        // Held so that no request sees the ledger and the flights disagree.
+        let mut flights = gateway.flights.lock();
+        let recorded = match &outcome {
+            Ok((reply, tokens)) => {
+                ledger.record_answer(&exchange, &request, &identity, reply, *tokens)
+            }
+            Err((_, Remains::Nothing)) => ledger.forget(exchange.id),
+            Err((_, Remains::HalfDone)) => Ok(()),
+            Err((error, Remains::Spoilt)) => ledger.record_failure(exchange.id, error),
+        };
+        if let Err(error) = recorded {
+            tracing::error!(%error, "could not record the end of an exchange");
+        }
+        flights.remove(&exchange.id);
+        let outcome = outcome.map(|(reply, _)| reply).map_err(|(error, _)| error);
+        flight.send_modify(|flight| flight.outcome = Some(outcome));
+    }
+
+    /// Goes on in a fresh chat where only the old one is at fault.
+    async fn converse_anywhere(&mut self) -> Result<(Completion, usize), (Error, Remains)> {
+        loop {
+            let why = match self.converse().await {
+                Err((error, _))
+                    if is_the_chats_fault(&error) && self.flight.borrow().text.is_empty() =>
+                {
+                    error
+                }
+                outcome => return outcome,
+            };
+            tracing::info!(code = why.code.name(), "going on in a fresh chat");
+            let moved =
+                self.gateway.ledger.move_on(self.exchange.id, &self.request, &self.identity, &why);
+            self.exchange = moved.map_err(|error| (error, Remains::Spoilt))?;
+            self.flight
+                .send_modify(|it| it.conversation = Some(self.exchange.conversation.clone()));
+        }
+    }
+
+    /// Gives the reply, and the tokens that the chat has gained since the prompt.
+    async fn converse(&self) -> Result<(Completion, usize), (Error, Remains)> {
+        let failed = |if_unsent: Remains| {
+            |Failure { fault, reach }| {
+                let remains = match reach {
+                    // A chat that someone else has written in cannot go on, whatever was sent.
+                    _ if matches!(
+                        fault.cause,
+                        Cause::HeadChanged | Cause::Cancelled | Cause::ChatClosed
+                    ) =>
+                    {
+                        Remains::Spoilt
+                    }
+                    Reach::Unsent => if_unsent,
+                    Reach::Begun | Reach::Unknown => Remains::HalfDone,
+                    Reach::Sent => Remains::Spoilt,
+                };
+                (fault.into(), remains)
+            }
+        };
+        let count = |text: &str| self.gateway.ledger.counter.text(text);
+        let files = self.request.files_after(self.exchange.known).cloned().collect();
+        let first = self
+            .turn("prompt", &self.exchange.prompt, files)
+            .await
+            .map_err(failed(Remains::Nothing))?;
+        let violation = match self.read(&first, false) {
+            Ok(completion) => return Ok((completion, count(&first.text))),
+            Err(violation) => violation,
+        };
+        tracing::info!(turn = first.turn, "the reply broke the contract; correcting it");
+        let correction = solweb_toolcall::correction(&self.request.offer, &violation);
+        let second = self
+            .turn("correction", &correction, Vec::new())
+            .await
+            .map_err(failed(Remains::HalfDone))?;
+        let completion = self.read(&second, true).map_err(|violation| {
+            let message = format!(
+                "ChatGPT broke the tool contract twice, so nothing was run. {violation} Try again, \
+                 or use a higher effort."
+            );
+            (Code::MalformedReply.because(message), Remains::Spoilt)
+        })?;
+        Ok((completion, count(&first.text) + count(&correction) + count(&second.text)))
+    }
+
+    async fn turn(&self, step: &str, prompt: &str, files: Vec<File>) -> Result<Answer, Failure> {
+        let Exchange { id, conversation, .. } = &self.exchange;
+        let ask = Ask {
+            conversation: conversation.clone(),
+            prompt: prompt.into(),
+            files,
+            effort: self.request.effort,
+            live: self.request.offer.tools.is_empty(),
+        };
+        let on_text = |text: &str| {
+            self.flight.send_modify(|flight| {
+                flight.text += text.get(flight.text.len()..).unwrap_or_default()
+            });
+        };
+        self.gateway
+            .chat
+            .ask(&format!("exchange/{id}/{}/{step}", conversation.0), ask, on_text)
+            .await
+    }
+
+    fn read(&self, answer: &Answer, corrected: bool) -> Result<Completion, Violation> {
+        let context = Context {
+            offer: &self.request.offer,
+            system: &self.request.system,
+            history: &self.request.blocks(),
+            used_sandbox: answer.used_sandbox,
+            corrected,
+        };
+        solweb_toolcall::parse(&answer.text, &context).map(|it| Completion::new(answer, it))
+    }
+}
+
+fn is_the_chats_fault(error: &Error) -> bool {
+    matches!(error.code, Code::Turn(Cause::ChatClosed | Cause::PromptLost | Cause::Abandoned))
+}

@@ -1,0 +1,120 @@
+//! Finding what a request has in common with earlier exchanges.
+
+use rusqlite::{OptionalExtension, Row, Transaction, params};
+use solweb_store::Json;
+use solweb_wire::{Cause, ConversationId};
+
+use super::briefing::Briefing;
+use super::{Admission, Exchange, ExchangeId};
+use crate::identity::{Digest, Identity};
+use crate::request::{Completion, Item, Request};
+use crate::{Code, Error};
+
+/// Clients repeat a failed request many times, and each try costs the owner a message.
+const MOST_FAILURES: usize = 3;
+const FAILURES_COUNT_FOR_S: i64 = 60 * 60;
+/// A client's own retry must not undo the owner's cancelling.
+const CANCELLED_FOR_S: i64 = 60;
+
+/// An answered exchange whose reply stands in the request's history.
+pub struct Candidate {
+    pub id: ExchangeId,
+    pub conversation: String,
+    pub briefing: Briefing,
+    pub tokens: usize,
+    /// The conversation's last exchange, where the client has dropped that one.
+    pub dropped: Option<ExchangeId>,
+}
+
+pub fn retried(
+    db: &Transaction,
+    request: &Request,
+    identity: &Identity,
+) -> rusqlite::Result<Option<Admission>> {
+    let found = db.query_row(
+        "UPDATE exchanges SET callers = callers + 1 WHERE id = (
+             SELECT max(id) FROM exchanges
+             WHERE key IN (?1, ?2) AND error IS NULL AND (delivery IS NULL OR (?3 AND key = ?1))
+         ) RETURNING id, conversation, prompt, known, reply",
+        params![identity.key, identity.key_before_nudge, request.returns_our_results()],
+        |row| match (row.get("id")?, row.get("prompt")?) {
+            (id, Some(prompt)) => {
+                let conversation = ConversationId(row.get("conversation")?);
+                let known = row.get::<_, i64>("known")? as usize;
+                Ok(Admission::Open(Exchange { id, conversation, prompt, known }))
+            }
+            (id, None) => Ok(Admission::Answered(id, row.get::<_, Json<Completion>>("reply")?.0)),
+        },
+    );
+    found.optional()
+}
+
+/// Why the request is not to be sent again for now.
+pub fn barred(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>> {
+    let just_now = failures(db, key, CANCELLED_FOR_S)?.pop();
+    if just_now.as_ref().is_some_and(|error| error.code == Code::Turn(Cause::Cancelled)) {
+        return Ok(just_now);
+    }
+    let mut errors = failures(db, key, FAILURES_COUNT_FOR_S)?;
+    let last = errors.pop().filter(|_| errors.len() + 1 >= MOST_FAILURES);
+    Ok(last.map(|Error { code, message, .. }| {
+        code.because(message + " This request has failed three times, so it was not sent again.")
+    }))
+}
+
+pub fn is_last_try(db: &Transaction, key: &Digest) -> rusqlite::Result<bool> {
+    Ok(failures(db, key, FAILURES_COUNT_FOR_S)?.len() + 1 >= MOST_FAILURES)
+}
+
+fn failures(db: &Transaction, key: &Digest, within_s: i64) -> rusqlite::Result<Vec<Error>> {
+    let sql = "SELECT error FROM exchanges
+               WHERE key = ?1 AND error IS NOT NULL AND changed_at > unixepoch() - ?2
+               ORDER BY changed_at, id";
+    let error = |row: &Row| Ok(row.get::<_, Json<Error>>(0)?.0);
+    db.prepare_cached(sql)?.query_map(params![key, within_s], error)?.collect()
+}
+
+/// The conversation that the request goes on with, and how many of its items that one holds.
+pub fn continued(
+    db: &Transaction,
+    request: &Request,
+    identity: &Identity,
+) -> rusqlite::Result<Option<(usize, Candidate)>> {
+    // Only a conversation whose last exchange was answered can go on. It can step back over that
+    // exchange if just one caller got the reply before; else two clients share it, and differ.
+    let mut candidates = db.prepare_cached(
+        "SELECT reply.id, reply.conversation, json, last.tokens, nullif(last.id, reply.id) AS dropped
+         FROM exchanges reply
+         JOIN briefings USING (conversation)
+         JOIN exchanges last
+           ON last.id = (SELECT max(id) FROM exchanges WHERE conversation = reply.conversation)
+         WHERE reply.loose = ?1 AND (?3 OR reply.strict = ?2) AND last.loose IS NOT NULL
+           AND (last.id = reply.id OR (?3 AND last.parent = reply.id AND reply.callers = 1))
+         ORDER BY reply.id",
+    )?;
+    let candidate = |row: &Row| {
+        Ok(Candidate {
+            id: row.get("id")?,
+            conversation: row.get("conversation")?,
+            briefing: row.get::<_, Json<Briefing>>("json")?.0,
+            tokens: row.get::<_, i64>("tokens")? as usize,
+            dropped: row.get("dropped")?,
+        })
+    };
+    for &(known, mark) in identity.reply_ends.iter().rev() {
+        let news = &request.items[known..];
+        let mut found: Vec<Candidate> = candidates
+            .query_map(params![mark.loose, mark.strict, request.from_agent], candidate)?
+            .collect::<Result<_, _>>()?;
+        let is_own = |candidate: &Candidate| candidate.briefing.session == request.session;
+        let only_the_tail_changed = !news.iter().any(Item::is_from_model);
+        found.retain(|it| it.dropped.is_none() || (is_own(it) && only_the_tail_changed));
+        let fit = |it: &Candidate| {
+            (is_own(it), it.dropped.is_none(), it.briefing.system == request.system)
+        };
+        if let Some(best) = found.into_iter().max_by_key(fit).filter(|_| !news.is_empty()) {
+            return Ok(Some((known, best)));
+        }
+    }
+    Ok(None)
+}

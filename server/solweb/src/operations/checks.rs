@@ -1,0 +1,137 @@
+//! How the host is, and whether the page still works.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use solweb_chat::{Ask, Chat, Reader};
+use solweb_gateway::{Error, iso_time};
+use solweb_wire::{Effort, Finding, Survey, TurnId};
+
+use super::{Operation, Trouble};
+
+const SAMPLE: &str = "This is a test of a browser extension. Reply with exactly the following \
+    Markdown, and nothing else.\n\nA **bold** word and `inline_code`.\n\n- one\n- two\n\n\
+    ```json\n{\"tool\": \"final\", \"text\": \"a < b\"}\n```";
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Status {}
+
+#[derive(Serialize, Deserialize)]
+pub struct HostStatus {
+    pub version: String,
+    /// The build that the browser has loaded.
+    pub extension: Option<String>,
+    /// Why no browser is connected.
+    pub no_browser: Option<Trouble>,
+    pub paused_by_owner: bool,
+    pub pauses: Vec<Pause>,
+    pub lesser_models: BTreeMap<Effort, String>,
+    pub tabs: usize,
+    pub in_flight: usize,
+    pub queue: usize,
+    pub unknown_turns: Vec<TurnId>,
+    pub turn_p50_s: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Pause {
+    #[serde(flatten)]
+    pub trouble: Trouble,
+    pub efforts: Vec<Effort>,
+    pub resume_at: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckPage {}
+
+#[derive(Serialize, Deserialize)]
+pub struct PageCheck {
+    pub generation: String,
+    pub obstacle: Option<Trouble>,
+    pub selectors: BTreeMap<String, Finding>,
+    pub outline: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckRoundTrip {}
+
+/// The one reply, as each reader has it.
+#[derive(Serialize, Deserialize)]
+pub struct RoundTrip {
+    pub turn: TurnId,
+    pub model: Option<String>,
+    pub from_stream: Option<String>,
+    pub from_page: Option<String>,
+    pub page_error: Option<Trouble>,
+}
+
+impl Operation for Status {
+    const NAME: &str = "status";
+    type Output = HostStatus;
+
+    async fn run(self, chat: Chat) -> Result<HostStatus, Error> {
+        let status = chat.status();
+        let pauses = status.pauses.into_iter().map(|pause| Pause {
+            efforts: Effort::ALL.into_iter().filter(|it| pause.fault.covers(*it)).collect(),
+            resume_at: pause.fault.limit.as_ref().and_then(|limit| limit.until).map(iso_time),
+            trouble: pause.fault.into(),
+        });
+        let unknown = chat.turns(0)?.into_iter().filter(|turn| turn.state == "unknown");
+        Ok(HostStatus {
+            version: env!("CARGO_PKG_VERSION").into(),
+            extension: status.browser.clone().ok(),
+            no_browser: status.browser.err().map(Trouble::from),
+            paused_by_owner: status.paused_by_owner,
+            pauses: pauses.collect(),
+            lesser_models: status.demotions,
+            tabs: status.conversations,
+            in_flight: status.in_flight,
+            queue: status.queue,
+            unknown_turns: unknown.map(|turn| turn.id).collect(),
+            turn_p50_s: status.median_turn.map(|median| median as f64 / 1000.0),
+        })
+    }
+}
+
+impl Operation for CheckPage {
+    const NAME: &str = "check_page";
+    type Output = PageCheck;
+
+    async fn run(self, chat: Chat) -> Result<PageCheck, Error> {
+        let Survey { generation, obstacle, selectors, outline } = chat.survey().await?;
+        let selectors = selectors.into_iter().collect();
+        Ok(PageCheck { generation, obstacle: obstacle.map(Trouble::from), selectors, outline })
+    }
+}
+
+impl Operation for CheckRoundTrip {
+    const NAME: &str = "check_round_trip";
+    type Output = RoundTrip;
+
+    async fn run(self, chat: Chat) -> Result<RoundTrip, Error> {
+        let conversation = solweb_chat::new_conversation();
+        let key = format!("check/{}", conversation.0);
+        let ask = Ask {
+            conversation,
+            prompt: SAMPLE.into(),
+            files: Vec::new(),
+            effort: Effort::Instant,
+            live: false,
+        };
+        let answer = chat.ask(&key, ask, |_| {}).await.map_err(|failure| failure.fault)?;
+        let (from_stream, from_page) = match answer.reader {
+            Reader::Stream => (Some(answer.text), chat.reread(answer.turn).await),
+            Reader::Page => (None, Ok(answer.text)),
+        };
+        Ok(RoundTrip {
+            turn: answer.turn,
+            model: answer.model,
+            from_stream,
+            page_error: from_page.clone().err().map(Trouble::from),
+            from_page: from_page.ok(),
+        })
+    }
+}
