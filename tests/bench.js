@@ -33,7 +33,7 @@ async function longSends({ host, replica }, generation, count) {
 async function withRig(transport, measure, pageOverride = "") {
   const rig = new Rig();
   try {
-    await rig.start({ config: { transport }, files: { "page.toml": pageOverride } });
+    await rig.start({ config: { transport, tab_timeout_s: 600 }, files: { "page.toml": pageOverride } });
     await rig.host.ask("Warm up.");
     return median(await measure(rig));
   } finally {

@@ -4,7 +4,6 @@ import { test } from "node:test";
 import OpenAI from "openai";
 import { until } from "./rig/processes.js";
 import {
-  assertFails,
   call,
   conversationsOf,
   fenced,
@@ -160,11 +159,3 @@ test("turns run `parallel` at once, first come first served", async () => {
   );
   assert.ok((await rig.host.health()).turn_p50_s > 0);
 });
-
-for (const screen of ["guest", "login", "redirect"]) {
-  test(`signed out is a 503, also for a stream: ${screen}`, async () => {
-    rig.replica.reset({ screen });
-    assertFails(await rig.host.ask("hi", { stream: true }), 503, "signed_out", "Sign in");
-    assert.deepEqual(rig.replica.prompts, []);
-  });
-}

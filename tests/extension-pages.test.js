@@ -80,14 +80,12 @@ test("the options page pairs with another host, and back", async (t) => {
 test("page.toml mends a selector with no rebuild, and a bad one is named", async (t) => {
   const { host, replica } = await ownRig(t);
   async function restartWith(text) {
-    await host.cli("stop");
     host.write("page.toml", text);
-    await host.serve();
-    await host.connected();
+    await host.restart();
   }
   await restartWith(`[site]\nsigned_out = "#no-such-thing"`);
   replica.reset({ screen: "login" });
   assert.equal(await chat(host)("hi"), "OK");
   await restartWith(`[generations.shell]\nsend = "button["`);
-  assertFails(await host.ask("hi"), 503, "bad_profile", "`button[`");
+  assertFails(await host.ask("hi"), 503, "bad_profile", "generations.shell.send: `button[`");
 });

@@ -22,6 +22,7 @@ test("every route wants the token, and no web page is served", async (t) => {
     "GET /v1/models",
     "POST /v1/chat/completions",
     "POST /shutdown",
+    "POST /api/status",
     "GET /link",
     "GET /x",
   ]) {

@@ -9,7 +9,10 @@ import { assertFails, chat, ownHost, ownRig } from "./rig/testing.js";
 const ORIGIN = "chrome-extension://iklmphlcgfbcnoobhdaniobhikjabbpe";
 
 test("native messaging starts the host, and carries more than 1 MiB each way", async (t) => {
-  const { host, replica, browser } = await ownRig(t, { serve: false, config: { transport: "native" } });
+  const { host, replica, browser } = await ownRig(t, {
+    serve: false,
+    config: { transport: "native", message_chars: 2e6, "context_tokens.medium": 2e6 },
+  });
   await (await browser.openPage("popup.html")).shows(/Connected by native messaging/);
   // Six bytes of JSON for each, so few tokens make a large message.
   const [prompt, reply] = ["\u0001".repeat(30_000) + '"'.repeat(300_000), `${"漢".repeat(400_000)}.`];
@@ -24,9 +27,7 @@ for (const transport of ["native", "websocket"]) {
     replica.reset({}, ["One", "Two"]);
     const say = chat(host);
     await say("First");
-    await host.cli("stop");
-    await host.serve();
-    await host.connected();
+    await host.restart();
     assert.equal(await say("Second"), "Two");
     assert.deepEqual([replica.prompts[1].text, replica.loads], ["USER\nSecond", ["/"]]);
   });
@@ -55,7 +56,7 @@ test("the host refuses another origin, another version and a wrong proof", async
     hello: { protocol: Number(mismatch.match(/host (\d+)/)[1]), nonce: "n" },
   });
   assert.ok(!challenge.includes(host.read("pairing-secret")));
-  const reflected = { proof: JSON.parse(challenge).challenge.proof, state: { tabs: [], paused: false } };
+  const reflected = { proof: JSON.parse(challenge).challenge.proof, state: { tabs: [], paused: false, build: "" } };
   assert.match(await answerTo(socket, { proof: reflected }), /refused.*pairing_failed/);
 });
 

@@ -67,6 +67,23 @@ export class Browser {
     return until("the worker", async () => (await this.devtools("list")).find(({ url }) => url.endsWith("/worker.js")));
   }
 
+  async killWorker() {
+    await this.devtools(`close/${(await this.worker()).id}`);
+  }
+
+  closeTab({ id }) {
+    return this.devtools(`close/${id}`);
+  }
+
+  /** Attaches to a chat tab for one command, which nothing else can give. */
+  async command(target, method, params) {
+    const socket = new WebSocket(target.webSocketDebuggerUrl);
+    await once(socket, "open");
+    socket.send(JSON.stringify({ id: 1, method, params }));
+    await Promise.race([once(socket, "message"), once(socket, "close")]);
+    socket.terminate();
+  }
+
   /** Opens one of the extension's pages under a debugger, which a chat tab must never have. */
   async openPage(name) {
     const url = new URL(name, (await this.worker()).url);

@@ -52,15 +52,31 @@ export function claudeCode(host, baseUrl) {
     CLAUDE_CODE_MODEL_CAPABILITIES: "-mid_conv_system",
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: "90000",
     CLAUDE_CODE_DISABLE_TERMINAL_TITLE: "1",
-    CLAUDE_STREAM_IDLE_TIMEOUT_MS: "1800000",
-    API_TIMEOUT_MS: "1800000",
   };
   async function say(prompt, ...more) {
     const permissions = ["--permission-mode", "acceptEdits", "--allowedTools=Bash,Read,Write,Edit"];
-    const args = ["-p", "--model", "sol-web-medium", ...permissions, "--output-format", "json", ...more, prompt];
+    const args = [
+      "-p",
+      "--model",
+      "sol-web-medium",
+      ...permissions,
+      "--verbose",
+      "--output-format",
+      "stream-json",
+      ...more,
+      prompt,
+    ];
     const { code, stdout, stderr } = await run(CLAUDE, args, { env, cwd: project });
     if (!stdout) throw new Error(`Claude Code exited with ${code}: ${stderr}`);
-    return { code, ...JSON.parse(stdout) };
+    const events = stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    return {
+      code,
+      retries: events.filter(({ subtype }) => subtype === "api_retry").length,
+      ...events.findLast(({ type }) => type === "result"),
+    };
   }
   return { project, say };
 }

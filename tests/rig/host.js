@@ -71,11 +71,35 @@ export class Host {
   async complete(body, init) {
     const response = await this.post(body, init);
     const reply = await response.json();
-    return { status: response.status, ...reply, message: reply.choices?.[0].message };
+    return { status: response.status, headers: response.headers, ...reply, message: reply.choices?.[0].message };
   }
 
   ask(content, more) {
     return this.complete({ messages: [{ role: "user", content }], ...more });
+  }
+
+  /** Runs an operation, and gives its output or its error. */
+  async api(name, input = {}) {
+    return (await this.fetch(`/api/${name}`, { method: "POST", body: JSON.stringify(input) })).json();
+  }
+
+  async lastTurn() {
+    return (await this.api("list_turns")).turns.at(-1);
+  }
+
+  /** Waits until the site has taken the latest turn's prompt, and the host knows. */
+  sentTurn() {
+    return until("a sent turn", async () => {
+      const turn = await this.lastTurn();
+      return turn.state === "waiting" && turn.message_id && turn.url && turn;
+    });
+  }
+
+  /** `signal` ends the host in place of `solweb stop`. It needs the WebSocket, or the browser would start one. */
+  async restart(signal) {
+    await (signal ? this.process.kill(signal) : this.cli("stop"));
+    await this.serve();
+    await this.connected();
   }
 
   async close() {

@@ -20,6 +20,10 @@ export const TOOLS = [
   tool("Bash", { command: "string" }),
 ];
 
+/** A reply of which half comes, and the rest when `held.open()` is called. */
+export const halted = (held) => ({ pieces: ["The first half of the reply, ", held.piece, "and the second."] });
+export const WHOLE = "The first half of the reply, and the second.";
+
 /** Holds a scripted reply at `gate.piece` until `gate.open()`. */
 export function gate() {
   const made = {};

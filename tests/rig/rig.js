@@ -31,6 +31,11 @@ export class Rig {
     });
   }
 
+  async restartBrowser() {
+    await this.browser.close();
+    this.startBrowser();
+  }
+
   async close() {
     await this.browser?.close();
     await this.host?.close();
