@@ -26,13 +26,22 @@
    * @param {string} path
    * @param {Response} response
    */
-  async function side(path, response) {
+  function side(path, response) {
     if (!sides) {
       if (!response.ok || response.headers.get("content-type")?.includes("json")) early?.push([path, response.clone()]);
     } else if (path === sides.read || sides.note.some((prefix) => path.startsWith(prefix))) {
-      const body = path === sides.read ? await response.clone().text() : "";
-      const detail = JSON.stringify({ path, status: response.status, body });
-      document.dispatchEvent(new CustomEvent("solweb-side", { detail }));
+      /** @param {string | null} body Null while it is being read. */
+      const pass = (body) =>
+        document.dispatchEvent(
+          new CustomEvent("solweb-side", { detail: JSON.stringify({ path, status: response.status, body }) }),
+        );
+      if (path !== sides.read) return void pass("");
+      pass(null);
+      response
+        .clone()
+        .text()
+        .catch(() => "")
+        .then(pass);
     }
   }
 

@@ -8,7 +8,7 @@ use crate::notices::Notices;
 use crate::page::{Page, conversation_id, lasting_url, refuse_unloaded};
 use crate::picker::Picker;
 use crate::wake::Wake;
-use crate::{composer, dom, files};
+use crate::{composer, dom, files, sides};
 
 pub struct Preparation {
     pub draft: Draft,
@@ -59,8 +59,11 @@ impl Preparation {
         profile: &'a Profile,
         wake: &Wake,
     ) -> Result<Page<'a>, Fault> {
-        let mut obstacle = Cause::PageUnknown.because("");
+        let mut obstacle = Cause::PageUnknown.because("The page never finished loading.");
         let page = wake.until(profile.site.load_limit_ms.into(), || {
+            if sides::is_reading() {
+                return Ok(None);
+            }
             Ok(self.idle_page(profile)?.map_err(|found| obstacle = found).ok())
         });
         page.await?.ok_or(obstacle)

@@ -18,7 +18,8 @@ pub const EVENT: &str = "solweb-side";
 struct Side {
     path: String,
     status: u16,
-    body: String,
+    /// None while it is being read.
+    body: Option<String>,
 }
 
 thread_local! {
@@ -34,8 +35,15 @@ pub fn watch(rules: &Stream) {
     tap::tell("solweb-watch", &json!({"read": rules.limits_path, "note": rules.history_paths}));
 }
 
+/// The page may show a cap before our copy of its dates has been read.
+pub fn is_reading() -> bool {
+    SEEN.with_borrow(|seen| seen.values().any(|side| side.body.is_none()))
+}
+
 pub fn resets(rules: &Stream) -> Resets {
-    let parse = |side: &Side| Resets::parse(&side.body, dom::clock(), parse_time);
+    let parse = |side: &Side| {
+        Resets::parse(side.body.as_deref().unwrap_or_default(), dom::clock(), parse_time)
+    };
     SEEN.with_borrow(|seen| seen.get(&rules.limits_path).map(parse).unwrap_or_default())
 }
 
