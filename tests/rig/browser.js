@@ -71,8 +71,13 @@ export class Browser {
     await this.devtools(`close/${(await this.worker()).id}`);
   }
 
-  closeTab({ id }) {
-    return this.devtools(`close/${id}`);
+  async closeTab({ id }) {
+    await this.devtools(`close/${id}`);
+    await until("a tab to close", async () => (await this.devtools("list")).every((target) => target.id !== id));
+  }
+
+  async closeChats() {
+    await Promise.all((await this.chatTabs()).map((tab) => this.closeTab(tab)));
   }
 
   /** Attaches to a chat tab for one command, which nothing else can give. */

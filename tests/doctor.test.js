@@ -1,0 +1,112 @@
+// `solweb doctor` names the link that is broken.
+import assert from "node:assert/strict";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { chat, ownRig } from "./rig/testing.js";
+
+const QUICK = { files: { "page.toml": "site.load_limit_ms = 3000" } };
+
+async function broken(host, ...flags) {
+  const { code, stdout } = await host.cli("doctor", "--json", ...flags);
+  const found = JSON.parse(stdout).checks.filter(({ verdict }) => verdict === "broken");
+  assert.equal(code, found.length ? 1 : 0);
+  return found.map(({ name, detail }) => `${name}: ${detail}`).join("\n");
+}
+
+test("each missing piece of the installation is named, and a round trip ends it", async (t) => {
+  const { host, replica } = await ownRig(t, { config: { transport: "native" } });
+  const browsers = { Chrome: "google-chrome", Edge: "microsoft-edge", Chromium: "chromium" };
+  const manifest = (name) =>
+    join(host.userHome, ".config", browsers[name], "NativeMessagingHosts/dev.solweb.host.json");
+  for (const name in browsers) mkdirSync(join(manifest(name), "../.."), { recursive: true });
+  const rewrite = (path, from, to) => writeFileSync(path, readFileSync(path, "utf8").replace(from, to));
+  const inHome = (name) => join(host.home, name);
+
+  for (const [harm, named] of [
+    ...Object.keys(browsers).map((name) => [
+      () => rmSync(manifest(name)),
+      `^manifest: ${name}: .*Zoë O'Neil.* is missing. Run \`solweb setup\`.$`,
+    ]),
+    [() => rewrite(manifest("Edge"), "iklmph", "aaaaaa"), "^manifest: Edge: .* has the wrong `allowed_origins`"],
+    [() => rmSync(inHome("solweb-relay")), "^relay: .* is missing"],
+    [() => rmSync(inHome("extension/popup.js")), "^setup: .*popup.js is missing"],
+    [() => rewrite(inHome("extension/popup.js"), "pause", "wait"), "^setup: .*popup.js is of another version"],
+    [() => rmSync(inHome("extension/pairing.json")), "^setup: .* is not paired"],
+  ]) {
+    await host.cli("setup");
+    harm();
+    assert.match(await broken(host), new RegExp(named));
+  }
+  await host.cli("setup");
+  assert.deepEqual([await broken(host), replica.prompts], ["", []]);
+
+  replica.reset({}, ({ text }) => text.slice(text.indexOf("A **bold**")));
+  const { code, stdout } = await host.cli("doctor", "--live");
+  assert.match(stdout, /^ok +round trip .*gpt-6\nok +readers +The stream and the page give the same reply/m);
+  assert.deepEqual([code, replica.prompts.length], [0, 1]);
+});
+
+test("a bad setting, a stopped host, a missing browser and an old extension are named", async (t) => {
+  const rig = await ownRig(t, { config: { transport: "websocket" } });
+  const { host } = rig;
+  await rig.browser.close();
+  await host.cli("stop");
+  host.configure({ paralel: 1 });
+  await host.cli("serve");
+  assert.match(await broken(host), /^settings: [^]*paralel[^]*\nhost: It is not running. Its last start failed/);
+
+  host.configure({ transport: "websocket" });
+  await host.serve();
+  assert.match(await broken(host), /^extension: No browser is connected[^\n]*$/);
+
+  host.write("extension/manifest.json", host.read("extension/manifest.json").replace(/\+[0-9a-f]{8}"/, '+old"'));
+  rig.startBrowser();
+  await host.connected();
+  await host.cli("setup", "--profile", rig.profile);
+  assert.match(await broken(host), /^extension: The browser runs version .*\+old.*reload the extension[^\n]*$/);
+});
+
+test("a selector that the site has broken is named, and page.toml mends it", async (t) => {
+  const { host, replica } = await ownRig(t, QUICK);
+  await host.ask("Make a chat to look at.");
+  for (const [generation, from, named] of [
+    ["shell", "data-chatgpt-composer", "`form` under [generations.shell]"],
+    ["shell", "data-codex-intelligence-trigger", "`trigger` under [picker]"],
+    ["shell", "data-model-picker-view", "`menu` under [picker]"],
+    ["classic", "send-button", "`send` under [generations.classic]"],
+    ["dil", "data-user-message-bubble", "`prompt_text` under [generations.shell]"],
+  ]) {
+    replica.reset({ generation, rename: [from, "data-new"] });
+    const found = await broken(host);
+    assert.ok(found.startsWith(`selectors: ${named} matches nothing`), found);
+  }
+  host.write("page.toml", `[generations.shell]\nprompt_text = "[data-new]"`);
+  await host.restart();
+  assert.deepEqual([await broken(host), replica.prompts], ["", []]);
+
+  replica.reset({ screen: "login" });
+  assert.match(await broken(host), /^sign-in: The browser is signed out[^\n]*$/);
+});
+
+test("--live tells when a reader fails or the two differ", async (t) => {
+  const { host, replica } = await ownRig(t, QUICK);
+  replica.reset({ stream: "opaque" });
+  assert.match(await broken(host, "--live"), /^readers: The stream was not understood/);
+  replica.reset({ rename: ["data-d-default-strong", "data-new"] }, ["A **bold** word."]);
+  assert.match(await broken(host, "--live"), /^readers: They differ/);
+});
+
+test("--report has the page's structure and none of the conversation", async (t) => {
+  const { host, replica } = await ownRig(t);
+  replica.reset({}, ["# SECRET\n\n[SECRET](https://example.com/SECRET)\n\n```SECRET\nSECRET\n```"]);
+  await chat(host)("A SECRET question");
+  const path = join(host.folder, "report.txt");
+  assert.equal(await broken(host, "--report", path), "");
+  const report = readFileSync(path, "utf8");
+  assert.match(
+    report,
+    /generations\.shell\.answer: Found[^]*div data-turn-key\n[^]*data-chatgpt-copy-code[^]*form data-chatgpt-composer/,
+  );
+  for (const hidden of ["SECRET", "Zoë", replica.prompts[0].conversation]) assert.ok(!report.includes(hidden), hidden);
+});
