@@ -24,6 +24,8 @@ enum Mishap {
     /// The host and the browser die, and what was not saved durably is lost.
     PowerFails,
     WorkerDies,
+    /// It dies and its list of tabs is lost, just as a page hangs. The pages run on.
+    WorkerForgets,
     PageDies,
     TabCloses,
     BrowserDies,
@@ -32,12 +34,13 @@ enum Mishap {
     OwnerCancels,
 }
 
-const MISHAPS: [Mishap; 9] = {
+const MISHAPS: [Mishap; 10] = {
     use Mishap::*;
     [
         HostDies,
         PowerFails,
         WorkerDies,
+        WorkerForgets,
         PageDies,
         TabCloses,
         BrowserDies,
@@ -287,6 +290,11 @@ impl World {
             (Mishap::WorkerDies | Mishap::BrowserDies, _) => {
                 (self.link, self.link_works_from) = (None, a_while);
                 self.engine.disconnect(self.now);
+            }
+            (Mishap::WorkerForgets, _) => {
+                self.suffer(Mishap::PageHangs);
+                self.browser.tabs.iter_mut().for_each(|tab| tab.conversation = None);
+                self.suffer(Mishap::WorkerDies);
             }
             (Mishap::PageDies | Mishap::TabCloses, Some(tab)) => {
                 self.browser.kill_page(

@@ -110,7 +110,8 @@ impl Browser {
 
     pub fn has_work(&self, tab: &Tab, now: Millis) -> bool {
         let is_due = match &tab.turn {
-            Some((_, Stage::Posting(..))) => true,
+            // The request has left the page, so a hang does not hold it up.
+            Some((_, Stage::Posting(..))) => return true,
             Some((_, Stage::Reading(id, _))) => {
                 self.site.iter().any(|it| it.id == *id && it.done_at <= now)
             }
