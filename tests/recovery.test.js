@@ -99,8 +99,7 @@ test("a host that dies before it hears of the send collects the reply with nobod
 });
 
 test("an unknown turn is never sent again until the owner has settled it", async (t) => {
-  const rig = await rigFor(t);
-  const { host, replica, browser } = rig;
+  const { host, replica, browser } = await ownRig(t, { files: { "page.toml": "site.load_limit_ms = 4000" } });
   const vanish = (reply) => browser.closeChats().then(() => reply);
   replica.reset({}, ({ text }) =>
     replica.prompts.length > 2 ? "Afresh." : vanish(text.endsWith("Stored.") ? "Found." : { lost: true }),
@@ -121,6 +120,13 @@ test("an unknown turn is never sent again until the owner has settled it", async
     /must be that of a chat/,
   );
   const url = `https://chatgpt.com/c/${replica.prompts[0].conversation}`;
+  for (const [id, wrong] of [
+    ["1", url.slice(0, -1)],
+    ["2", url],
+  ]) {
+    const { code, stdout } = await host.cli("turns", "reconcile", id, "--url", wrong);
+    assert.match(`${code} ${stdout}`, /^1 .*unknown[^]*not found at that address/);
+  }
   assert.match((await host.cli("turns", "reconcile", "1", "--url", url)).stdout, /1, answered/);
   assert.equal(textOf(await host.ask("Stored.")), "Found.");
   assert.equal((await host.api("abandon_turn", { id: 1 })).error.code, "conflict");
@@ -219,4 +225,42 @@ test("it never talks past a message that someone else added", async (t) => {
   await assert.rejects(say("Second."), /conversation_head_changed/);
   assert.equal(await say("Second."), "OK");
   assert.deepEqual([replica.prompts.length, conversationsOf(replica)], [2, 2]);
+});
+
+for (const when of ["while a fresh page follows it", "while no page does"]) {
+  test(`a reply that is cut short ${when} is not the answer`, async (t) => {
+    const rig = await rigFor(t);
+    const held = gate();
+    rig.replica.reset({}, [{ ...halted(held), ending: "interrupted" }]);
+    const asked = rig.host.ask("Go.");
+    await rig.host.sentTurn();
+    await rig.browser.close();
+    if (when.includes("fresh")) rig.replica.once("resume", held.open);
+    else held.open();
+    rig.startBrowser();
+    assertFails(await asked, 502, "reply_interrupted");
+  });
+}
+
+test("a chat that will not load for a while is read when it does", async (t) => {
+  const { host, replica, browser } = await ownRig(t, { files: { "page.toml": "site.load_limit_ms = 2000" } });
+  const held = gate();
+  replica.reset({ historyStatus: 503 }, [halted(held)]);
+  const asked = chat(host)("Go.");
+  await host.sentTurn();
+  await browser.closeChats();
+  held.open();
+  await until("four tries", () => replica.loads.length > 4);
+  replica.site.historyStatus = undefined;
+  assert.deepEqual([await asked, replica.prompts.length], [WHOLE, 1]);
+});
+
+test("the owner's draft is left alone, also when the site puts it back late", async (t) => {
+  const { host, replica, browser } = await rigFor(t);
+  replica.reset({ generation: "classic", surface: "chat", editorDelayMs: 0, draftDelayMs: 2500, remote: true });
+  const own = await browser.devtools("new?https://chatgpt.com/", "PUT");
+  await until("the owner's page", () => replica.openPages > 0);
+  await replica.tell({ type: "My essay" });
+  await browser.closeTab(own);
+  for (const text of ["One", "Two"]) assertFails(await host.ask(text), 409, "foreign_draft");
 });

@@ -9,7 +9,7 @@
     paths = JSON.parse(/** @type {CustomEvent<string>} */ (event).detail);
   });
 
-  /** @type {{read: string, note: string[]} | null} The path whose body to pass on, and prefixes for a status alone. */
+  /** @type {string[] | null} How the paths of the other responses to pass on begin. */
   let sides = null;
   /** @type {[string, Response][] | null} Unread copies, from before the worker could say that the tab is ours. */
   let early = [];
@@ -29,13 +29,12 @@
   function side(path, response) {
     if (!sides) {
       if (!response.ok || response.headers.get("content-type")?.includes("json")) early?.push([path, response.clone()]);
-    } else if (path === sides.read || sides.note.some((prefix) => path.startsWith(prefix))) {
+    } else if (sides.some((prefix) => path.startsWith(prefix))) {
       /** @param {string | null} body Null while it is being read. */
       const pass = (body) =>
         document.dispatchEvent(
           new CustomEvent("solweb-side", { detail: JSON.stringify({ path, status: response.status, body }) }),
         );
-      if (path !== sides.read) return void pass("");
       pass(null);
       response
         .clone()

@@ -27,6 +27,16 @@ pub fn text(page: Page) -> Option<String> {
     Some(text)
 }
 
+/// The drafts that the site may be about to put back, where they can be seen.
+pub fn stored_drafts(page: Page) -> Vec<String> {
+    let read =
+        || dom::window().local_storage().ok()??.get_item(&page.profile.site.drafts_key).ok()?;
+    let stored: serde_json::Value =
+        read().and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
+    let drafts = stored["drafts"].as_array().into_iter().flatten();
+    drafts.filter_map(|draft| draft["content"].as_str().map(Into::into)).collect()
+}
+
 /// Appends a node's text, with a line end for each `<br>` that is not a `filler`.
 pub fn push_text(node: &Node, filler: &str, text: &mut String) {
     match node.dyn_ref::<Element>() {

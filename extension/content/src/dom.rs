@@ -51,7 +51,10 @@ pub trait ElementExt {
     fn precedes(&self, other: &Element) -> bool;
     fn text(&self) -> String;
     /// The text with a space between nodes, so that a label and its badge stay two words.
-    fn words(&self) -> String;
+    fn words(&self) -> String {
+        self.words_outside("")
+    }
+    fn words_outside(&self, selector: &str) -> String;
     fn is_shown(&self) -> bool;
     fn focus(&self);
     fn click(&self);
@@ -94,9 +97,10 @@ impl ElementExt for Element {
         self.text_content().unwrap_or_default()
     }
 
-    fn words(&self) -> String {
+    fn words_outside(&self, selector: &str) -> String {
         let words = children(self).map(|child| match child.dyn_ref::<Element>() {
-            Some(element) => element.words(),
+            Some(element) if element.is(selector) => String::new(),
+            Some(element) => element.words_outside(selector),
             None => child.text_content().unwrap_or_default(),
         });
         words.collect::<Vec<_>>().join(" ")

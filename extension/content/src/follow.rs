@@ -242,9 +242,19 @@ impl<'a> Follower<'a> {
             };
         }
         if let Some(page) = page.filter(|_| trusted && has_proof) {
+            if sides::is_reading() {
+                return Ok(Step::Wait(None));
+            }
+            let id_of = |answer| page.about(answer, &page.generation.answer_id_attribute);
+            if resting.answers.iter().filter_map(id_of).any(|id| sides::was_stored_cut(&id)) {
+                return Err(interrupted());
+            }
             let html = rendered::plain_html(&self.profile.content, &resting.answers)?;
             let reply = Reply {
-                model: resting.answers.last().and_then(|answer| page.model_of(answer)),
+                model: resting
+                    .answers
+                    .last()
+                    .and_then(|answer| page.about(answer, &page.generation.model_attribute)),
                 used_sandbox: self.stream.used_sandbox(),
                 ..Reply::of(Body::Html(html))
             };
@@ -252,7 +262,7 @@ impl<'a> Follower<'a> {
         }
         match page {
             _ if is_absent => Ok(Step::Done(Event::Absent)),
-            _ if can_reload => Ok(Step::Done(Event::NeedsReload)),
+            _ if can_reload || self.failed_to_load(page) => Ok(Step::Done(Event::NeedsReload)),
             Some(page) if self.click_was_swallowed(page) => {
                 composer::clear(page);
                 let fault = Cause::PageUnknown.because("The page ignored the click on Send.");
@@ -265,6 +275,12 @@ impl<'a> Follower<'a> {
             }
             _ => Err(Cause::Unreadable.because("The page shows no finished reply to the prompt.")),
         }
+    }
+
+    fn failed_to_load(&self, page: Option<Page>) -> bool {
+        !self.watched
+            && self.subject.sought.place.url.is_some()
+            && page.is_none_or(|page| page.prompts().is_empty())
     }
 
     /// The stored conversation, freshly loaded, has nothing after the prompt before ours.

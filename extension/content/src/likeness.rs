@@ -8,13 +8,19 @@ pub fn resembles(prompt: &str, shown: &str) -> bool {
     if prompt == shown {
         return true;
     }
-    let (prompt, shown) = (words(prompt), words(shown));
+    let [prompt, shown] = [prompt, shown].map(|text| words(text).collect::<BTreeSet<_>>());
     let shared = prompt.intersection(&shown).count();
     shared * 10 >= prompt.len() * 8 && shared * 10 >= shown.len() * 8
 }
 
-fn words(text: &str) -> BTreeSet<&str> {
-    text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect()
+/// Whether every word shown is the prompt's, in its order. The page's own buttons are left out.
+pub fn adds_nothing(prompt: &str, shown: &str) -> bool {
+    let mut prompt = words(prompt);
+    words(shown).all(|word| prompt.any(|it| it == word))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// Whether `label` stands in `text`, and not as part of a longer word.
@@ -52,6 +58,13 @@ mod tests {
         assert!(!resembles(prompt, "What is the weather like?"));
         assert!(!resembles(prompt, "USER"));
         assert!(!resembles("USER\nhi", prompt));
+    }
+
+    #[test]
+    fn a_lookalike_adds_words() {
+        let prompt = "SYSTEM Be brief. USER 1. Name the **capital** of France. CONTRACT";
+        assert!(adds_nothing(prompt, "SYSTEM Be brief. USER Name the capital of France. CONTRACT"));
+        assert!(!adds_nothing(prompt, "SYSTEM Be brief. USER Name the capital of Peru. CONTRACT"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use solweb_wire::{Cause, Fault, Place, Sought};
 use web_sys::Element;
 
 use crate::dom::{self, ElementExt};
-use crate::likeness::resembles;
+use crate::likeness::{adds_nothing, resembles};
 use crate::notices::is_labelled;
 use crate::{sides, stop};
 
@@ -122,8 +122,12 @@ impl<'a> Page<'a> {
         };
         let candidate =
             candidate.filter(|it| sought.message.is_none() && !earlier.contains(&it.id))?;
-        let shown = candidate.element.first(&self.generation.prompt_text)?.words();
-        resembles(&sought.prompt, &shown).then(|| candidate.id.clone())
+        let bubble = candidate.element.first(&self.generation.prompt_text)?;
+        let shown = bubble.words_outside(&self.profile.content.skip);
+        // Nothing but its text ties a first prompt to us, and those of two agents are much alike.
+        let is_placed = clicked_here || head.is_some();
+        (resembles(&sought.prompt, &shown) && (is_placed || adds_nothing(&sought.prompt, &shown)))
+            .then(|| candidate.id.clone())
     }
 
     pub fn answer_ids(&self) -> Vec<String> {
@@ -134,10 +138,9 @@ impl<'a> Page<'a> {
             .collect()
     }
 
-    pub fn model_of(&self, answer: &Element) -> Option<String> {
-        answer
-            .inside(&self.generation.answer_holder)?
-            .get_attribute(&self.generation.model_attribute)
+    /// An attribute of the message that holds an answer.
+    pub fn about(&self, answer: &Element, attribute: &str) -> Option<String> {
+        answer.inside(&self.generation.answer_holder)?.get_attribute(attribute)
     }
 
     /// What matches in the turn that `message` opened.

@@ -10,6 +10,9 @@ use crate::picker::Picker;
 use crate::wake::Wake;
 use crate::{composer, dom, files, sides};
 
+/// It may be the draft of another chat, and never come.
+const STORED_DRAFT_LIMIT_MS: u32 = 5_000;
+
 pub struct Preparation {
     pub draft: Draft,
     /// The prompts that this very page has sent or shown, oldest first. It may be slow to draw
@@ -38,9 +41,19 @@ impl Preparation {
         let page = self.wait_until_idle(profile, &wake).await?;
         Picker { page, wake: &wake }.choose_effort(*effort).await?;
 
-        let draft = composer::text(page).unwrap_or_default();
-        let is_foreign = !draft.trim().is_empty() && !own_drafts.contains(&Fingerprint::of(&draft));
-        if is_foreign || files::attachments(page) > 0 {
+        let is_foreign = |draft: &String| {
+            !draft.trim().is_empty() && !own_drafts.contains(&Fingerprint::of(draft))
+        };
+        let wait = match self.draft.place.head {
+            Some(_) => 0,
+            None if composer::stored_drafts(page).iter().any(is_foreign) => {
+                profile.site.draft_wait_ms.max(STORED_DRAFT_LIMIT_MS)
+            }
+            None => profile.site.draft_wait_ms,
+        };
+        let foreign =
+            wake.until(wait.into(), || Ok(composer::text(page).filter(is_foreign))).await?;
+        if foreign.is_some() || files::attachments(page) > 0 {
             return Err(
                 Cause::ForeignDraft.because("The composer holds a draft that is not solweb's.")
             );

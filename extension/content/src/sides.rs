@@ -1,15 +1,16 @@
-//! What the page's other requests tell: whether a stored chat loaded, and when limits reset.
+//! What the page's other requests tell: whether a stored chat loaded, how its replies ended, and when limits reset.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use gloo_events::EventListener;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::Value;
 use solweb_wire::profile::Stream;
 use solweb_wire::{Cause, Fault};
 
 use crate::limits::Resets;
+use crate::stream::{mentions_a_cut, was_cut};
 use crate::{dom, tap};
 
 pub const EVENT: &str = "solweb-side";
@@ -32,10 +33,13 @@ thread_local! {
 
 pub fn watch(rules: &Stream) {
     LISTENER.with(|_| {});
-    tap::tell("solweb-watch", &json!({"read": rules.limits_path, "note": rules.history_paths}));
+    tap::tell(
+        "solweb-watch",
+        &rules.history_paths.iter().chain([&rules.limits_path]).collect::<Vec<_>>(),
+    );
 }
 
-/// The page may show a cap before our copy of its dates has been read.
+/// The page may show a cap or a reply before our copy of its response has been read.
 pub fn is_reading() -> bool {
     SEEN.with_borrow(|seen| seen.values().any(|side| side.body.is_none()))
 }
@@ -59,6 +63,23 @@ pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
         429 => Some(Cause::RateLimited.because("chatgpt.com refused to load the chat at a limit.")),
         _ => None,
     }
+}
+
+/// A page draws what is left of a stopped reply just as it draws a whole one.
+pub fn was_stored_cut(answer: &str) -> bool {
+    fn holds_it(value: &Value, answer: &str) -> bool {
+        match value {
+            Value::Object(_) if value["id"] == answer && was_cut(value) => true,
+            Value::Object(fields) => fields.values().any(|it| holds_it(it, answer)),
+            Value::Array(items) => items.iter().any(|it| holds_it(it, answer)),
+            _ => false,
+        }
+    }
+    SEEN.with_borrow(|seen| {
+        let bodies =
+            seen.values().filter_map(|side| side.body.as_deref()).filter(|it| mentions_a_cut(it));
+        bodies.filter_map(|body| serde_json::from_str(body).ok()).any(|it| holds_it(&it, answer))
+    })
 }
 
 fn parse_time(text: &str) -> Option<u64> {

@@ -66,6 +66,8 @@ struct Response {
     error: bool,
     ended: bool,
     lost: bool,
+    /// This much can be told even of a stream that is joined midway.
+    saw_cut: bool,
 }
 
 impl<'a> StreamReader<'a> {
@@ -175,15 +177,11 @@ impl<'a> StreamReader<'a> {
             return Some(Err(interrupted()));
         }
         if !self.is_understood() {
-            return None;
+            return self.response.saw_cut.then(|| Err(interrupted()));
         }
         if self.response.error {
             return Some(Err(Cause::SiteError.because("The response stream reported an error.")));
         }
-        let was_cut = |message: &Value| {
-            let ending = message["metadata"]["finish_details"]["type"].as_str();
-            ending == Some("interrupted") || (ending == Some("max_tokens") && is_answer(message))
-        };
         if self.messages().any(was_cut) {
             return Some(Err(interrupted()));
         }
@@ -296,6 +294,7 @@ impl<'a> StreamReader<'a> {
             self.response.ended |= from_socket || self.response.topics.is_empty();
             return;
         }
+        self.response.saw_cut |= mentions_a_cut(data);
         let event = parse(data);
         let conversation = event.get("conversation_id").unwrap_or(&event["v"]["conversation_id"]);
         if let Some(id) = conversation.as_str().filter(|id| is_lasting_id(id)) {
@@ -360,6 +359,17 @@ impl<'a> StreamReader<'a> {
             references: references.map_or(&[], |it| it),
         }
     }
+}
+
+/// Inside a string the quotes would be escaped, so a reply's own words never match.
+pub fn mentions_a_cut(json: &str) -> bool {
+    json.contains("finish_details")
+        && ["\"interrupted\"", "\"max_tokens\""].iter().any(|it| json.contains(it))
+}
+
+pub fn was_cut(message: &Value) -> bool {
+    let ending = message["metadata"]["finish_details"]["type"].as_str();
+    ending == Some("interrupted") || (ending == Some("max_tokens") && is_answer(message))
 }
 
 fn is_answer(message: &Value) -> bool {

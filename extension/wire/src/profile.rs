@@ -30,6 +30,8 @@ pub struct Site {
     pub conversation_path: String,
     pub temporary_query: String,
     pub load_limit_ms: u32,
+    pub drafts_key: String,
+    pub draft_wait_ms: u32,
     pub stale_page: Selector,
     pub signed_out: Selector,
     pub challenge: Selector,

@@ -88,6 +88,7 @@ impl Worker {
             }
             ToBrowser::Notify { title, message } => chrome::notify(to_js(&json!({
                 "type": "basic", "iconUrl": "icon.png", "title": title, "message": message,
+                "requireInteraction": true,
             }))),
             ToBrowser::Ping => {
                 self.tabs.sweep().await;

@@ -83,8 +83,9 @@ impl Chat {
     pub fn hold_up(&self, conversation: &ConversationId) -> Option<Fault> {
         let mut state = self.0.state.lock();
         let now = state.clock.now();
-        let absence = state.engine.absence().filter(|(since, _)| now >= since + CALLER_PATIENCE);
-        absence.map(|(_, why)| why).or_else(|| state.engine.awaited_owner(conversation)).cloned()
+        let is_back_soon =
+            state.engine.absence().is_some_and(|(since, _)| now < since + CALLER_PATIENCE);
+        state.engine.obstacle(conversation).filter(|_| !is_back_soon).cloned()
     }
 
     pub fn connect(&self, browser: BrowserState) -> Result<Link, Fault> {

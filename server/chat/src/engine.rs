@@ -157,11 +157,11 @@ impl Engine {
         }
     }
 
-    /// Why a reply cannot be fetched until the owner acts.
-    pub fn awaited_owner(&self, conversation: &ConversationId) -> Option<&Fault> {
-        let turn = self.turns.values().find(|turn| turn.ask.conversation == *conversation)?;
-        let pause = self.pauses.for_owner().filter(|_| matches!(turn.phase, Phase::Adrift { .. }));
-        pause.map(|pause| &pause.fault)
+    /// What keeps a turn that may have been sent from being read.
+    pub fn obstacle(&self, conversation: &ConversationId) -> Option<&Fault> {
+        let is_adrift = |turn: &Turn| matches!(turn.phase, Phase::Adrift { .. });
+        self.first(|turn| turn.ask.conversation == *conversation && is_adrift(turn))?;
+        self.absence().map(|(_, why)| why).or(self.pauses.on_loading().map(|it| &it.fault))
     }
 
     pub fn is_paused_by_owner(&self) -> bool {

@@ -20,16 +20,18 @@ pub struct Journal(pub Store);
 pub struct Known {
     pub id: TurnId,
     pub rest: Option<Cursor>,
+    pub ended_at: Option<i64>,
     pub outcome: Option<Outcome>,
 }
 
 impl Journal {
     pub fn find(&self, key: &str) -> Result<Option<Known>, Error> {
-        let sql = "SELECT id, rest, json FROM turns LEFT JOIN outcomes ON turn = id WHERE key = ?1";
+        let sql = "SELECT id, rest, ended_at, json FROM turns LEFT JOIN outcomes ON turn = id WHERE key = ?1";
         let known = |row: &Row| {
             Ok(Known {
                 id: row.get("id")?,
                 rest: optional(row, "rest")?,
+                ended_at: row.get("ended_at")?,
                 outcome: optional(row, "json")?,
             })
         };
@@ -79,6 +81,11 @@ impl Journal {
     pub fn record_url(&self, conversation: &ConversationId, url: &str) -> Result<(), Error> {
         let sql = "UPDATE conversations SET url = ?2 WHERE id = ?1 AND url IS NOT ?2";
         self.0.transact(|db| db.execute(sql, [&conversation.0, url])).map(drop)
+    }
+
+    pub fn has_url(&self, url: &str) -> Result<bool, Error> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM conversations WHERE url = ?1)";
+        self.0.transact(|db| db.query_row(sql, [url], |row| row.get(0)))
     }
 
     pub fn record_end(&self, turn: TurnId, outcome: &Outcome, now: Millis) -> Result<(), Error> {

@@ -138,6 +138,7 @@ pub fn run() -> Result<()> {
         Command::Status { json } => {
             let client = Client::connect(&Home::open()?)?;
             print(&client, &checks::Status {}, json, |status| show::status(&client.url, status))
+                .map(drop)
         }
         Command::Turns { action, limit, json } => act_on_turns(action, limit, json),
         Command::Doctor(options) => doctor::run(&Home::open()?, &options),
@@ -162,18 +163,20 @@ pub fn run() -> Result<()> {
 fn act_on_turns(action: Option<TurnAction>, limit: u32, json: bool) -> Result<()> {
     let client = &Client::connect(&Home::open()?)?;
     match action {
-        None => print(client, &turns::List { limit: Some(limit) }, json, show::turns),
+        None => print(client, &turns::List { limit: Some(limit) }, json, show::turns).map(drop),
         Some(TurnAction::Show { turn: id }) => {
-            print(client, &turns::Get { id }, json, show::whole_turn)
+            print(client, &turns::Get { id }, json, show::whole_turn).map(drop)
         }
         Some(TurnAction::Cancel { turn: id }) => {
-            print(client, &turns::Cancel { id }, json, show::turn)
+            print(client, &turns::Cancel { id }, json, show::turn).map(drop)
         }
         Some(TurnAction::Reconcile { turn: id, url }) => {
-            print(client, &turns::Reconcile { id, url }, json, show::turn)
+            let turn = print(client, &turns::Reconcile { id, url }, json, show::turn)?;
+            anyhow::ensure!(turn.error.is_none(), "turn {id} has no reply");
+            Ok(())
         }
         Some(TurnAction::Abandon { turn: id }) => {
-            print(client, &turns::Abandon { id }, json, show::turn)
+            print(client, &turns::Abandon { id }, json, show::turn).map(drop)
         }
     }
 }
@@ -183,14 +186,14 @@ fn print<O: Operation>(
     input: &O,
     as_json: bool,
     show: impl Fn(&O::Output),
-) -> Result<()> {
+) -> Result<O::Output> {
     let output = client.run(input)?;
     if as_json {
         println!("{}", json!(output))
     } else {
         show(&output)
     }
-    Ok(())
+    Ok(output)
 }
 
 fn print_pairing(home: &Home, as_json: bool) -> Result<()> {

@@ -71,7 +71,10 @@ pub fn turn(turn: &Turn) {
     field("Started", &local(&turn.created_at));
     field("Effort", turn.effort.name());
     let error = turn.error.as_ref().map(|error| format!("{}: {}", error.code, error.message));
-    for (name, value) in [("Model", &turn.model), ("Chat", &turn.url), ("Error", &error)] {
+    let held = turn.waiting_for.as_ref().map(|it| it.message.clone());
+    for (name, value) in
+        [("Held up", &held), ("Model", &turn.model), ("Chat", &turn.url), ("Error", &error)]
+    {
         value.iter().for_each(|value| field(name, value));
     }
     if state == "unknown" {

@@ -105,7 +105,12 @@ impl Chat {
         self.update(|state, now| {
             self.require_unknown(id)?;
             let (mut turn, mut place) = self.0.journal.load(id, now)?;
-            place.url = url.map(Into::into).or(place.url);
+            if let Some(url) = url.filter(|url| Some(*url) != place.url.as_deref()) {
+                if self.0.journal.has_url(url)? {
+                    return Err(Refusal::Conflict("That chat belongs to other turns.".into()));
+                }
+                (place.url, turn.is_tentative) = (Some(url.into()), true);
+            }
             if place.url.is_none() {
                 return Err(Refusal::Conflict(format!(
                     "Turn {id} has no address. If its chat is on chatgpt.com, give that chat's \
@@ -117,10 +122,7 @@ impl Chat {
                     "Another turn is under way in the chat of turn {id}."
                 )));
             }
-            self.0.journal.reopen(id)?;
-            turn.since = now;
-            state.take_on(turn, place);
-            Ok(())
+            Ok(state.look_again(turn, place, now).map(drop)?)
         })
     }
 
@@ -166,6 +168,11 @@ impl Chat {
 
 fn with_activity(state: &state::State, record: TurnRecord) -> TurnRecord {
     TurnRecord {
+        obstacle: state
+            .engine
+            .obstacle(&ConversationId(record.conversation.clone()))
+            .filter(|_| record.outcome.is_none())
+            .cloned(),
         state: state.engine.activity(record.id).map_or(record.state, Into::into),
         ..record
     }

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
 use solweb_store::Error;
-use solweb_wire::{Body, Cause, Effort, Event, Fault, Millis, Reply, ToBrowser, TurnId};
+use solweb_wire::{Body, Cause, Effort, Event, Fault, Millis, Place, Reply, ToBrowser, TurnId};
 use tokio::sync::{mpsc, watch};
 
 use crate::clock::Clock;
 use crate::engine::{Effect, Engine, Saved, Turn};
-use crate::journal::Journal;
+use crate::journal::{Journal, Known};
 use crate::parts::{self, Cursor};
 use crate::{Answer, Ask, Failure, Outcome, Reach, Reader, Settings, markdown, pictures};
 
+const LOOK_AGAIN_AFTER: Millis = 60_000;
 const TIMED_TURNS: usize = 100;
 /// If the site refuses a message this short, its length is not the trouble.
 const SHORTEST_PART: usize = 8_000;
@@ -109,7 +110,10 @@ impl State {
             |outcome| watch::channel(Progress { outcome: Some(outcome), ..Progress::default() }).1;
         match self.journal.find(key) {
             Ok(Some(known)) => {
-                let progress = self.progress_of(known.id).or_else(|| known.outcome.map(ended));
+                let progress = self
+                    .progress_of(known.id)
+                    .or_else(|| self.reconcile(&known, now))
+                    .or_else(|| known.outcome.map(ended));
                 return Ok((progress.expect("an open turn is waited for"), known.rest));
             }
             Ok(None) => {}
@@ -125,11 +129,31 @@ impl State {
         Ok((self.take_on(Turn::new(id, ask, Saved::default(), now), place), rest))
     }
 
+    /// Reading costs no message, so whoever asks for an unknown turn again gets a new look.
+    fn reconcile(&mut self, known: &Known, now: Millis) -> Option<watch::Receiver<Progress>> {
+        let is_unknown = matches!(known.outcome, Some(Err(Failure { reach: Reach::Unknown, .. })));
+        let is_due = is_unknown && now >= known.ended_at? as Millis + LOOK_AGAIN_AFTER;
+        let (turn, place) = is_due.then(|| self.journal.load(known.id, now))?.ok()?;
+        let can_look = place.url.is_some() && !self.engine.is_busy(&turn.ask.conversation);
+        can_look.then(|| self.look_again(turn, place, now))?.ok()
+    }
+
+    pub fn look_again(
+        &mut self,
+        mut turn: Turn,
+        place: Place,
+        now: Millis,
+    ) -> Result<watch::Receiver<Progress>, Error> {
+        self.journal.reopen(turn.id)?;
+        turn.since = now;
+        Ok(self.take_on(turn, place))
+    }
+
     pub fn progress_of(&self, id: TurnId) -> Option<watch::Receiver<Progress>> {
         self.waiting.get(&id).map(|waiting| waiting.progress.subscribe())
     }
 
-    pub fn take_on(&mut self, turn: Turn, place: solweb_wire::Place) -> watch::Receiver<Progress> {
+    fn take_on(&mut self, turn: Turn, place: Place) -> watch::Receiver<Progress> {
         let (progress, receiver) = watch::channel(Progress::default());
         self.waiting.insert(turn.id, Waiting { effort: turn.ask.effort, progress });
         self.engine.add(turn, place);

@@ -10,6 +10,11 @@ use super::{Browser, Effect, Engine, REMEMBERED_DRAFTS};
 /// How long a browser may be away before turns that have not been sent stop waiting for it.
 pub const BROWSER_GRACE: Millis = 5_000;
 
+/// Enough to read a reply that was finished while nobody could look.
+const MOST_LATE_LOOKS: u32 = 4;
+/// By then the owner may have written in the chat elsewhere, which an open page does not show.
+const TRUSTED_IDLE: Millis = 5 * 60_000;
+
 impl Engine {
     /// Does all that is due, and gives what must be carried out.
     pub fn advance(&mut self, now: Millis) -> Vec<Effect> {
@@ -147,10 +152,12 @@ impl Engine {
         let Some(turn) = self.turns.get_mut(&id) else { return };
         let Phase::Queued { mut load, .. } = turn.phase else { return };
         let conversation = &turn.ask.conversation;
-        if load == Load::Keep && self.pool.is_stale(conversation) {
+        let place = self.places[conversation].clone();
+        let is_old = place.url.is_some()
+            && self.pool.used(conversation).is_some_and(|at| now >= at + TRUSTED_IDLE);
+        if load == Load::Keep && (is_old || self.pool.is_stale(conversation)) {
             load = Load::Reload;
         }
-        let place = self.places[conversation].clone();
         if place.head.is_some()
             && place.url.is_none()
             && (load != Load::Keep || !self.pool.has(conversation))
@@ -209,6 +216,11 @@ impl Engine {
         }
         if !has_tab && place.url.is_none() {
             let detail = "The tab was lost before the site had given the new chat an address.";
+            return self.end(id, Err(Cause::SendUnknown.because(detail)), now);
+        }
+        turn.late_looks += u32::from(fresh && now >= turn.since + self.settings.turn_budget);
+        if turn.late_looks > MOST_LATE_LOOKS {
+            let detail = "The chat could not be read in the time allowed.";
             return self.end(id, Err(Cause::SendUnknown.because(detail)), now);
         }
         turn.phase = Phase::Sent(Watch::from(now));

@@ -58,6 +58,12 @@ impl Engine {
                 url.into_iter().for_each(|url| self.locate(id, url));
                 self.end(id, Ok(reply), now);
             }
+            Event::NeedsReload | Event::Absent | Event::Failed(_)
+                if is_watched && turn.is_tentative =>
+            {
+                let detail = "The prompt was not found at that address.";
+                self.end(id, Err(Cause::SendUnknown.because(detail)), now);
+            }
             Event::NeedsReload if is_watched => {
                 let detail = "The page never showed the whole reply.";
                 self.change(id, now, |turn| turn.change_page(detail, now));
@@ -72,8 +78,9 @@ impl Engine {
     }
 
     fn locate(&mut self, id: TurnId, url: String) {
-        if url.starts_with(SITE) {
-            let conversation = self.turns[&id].ask.conversation.clone();
+        if let Some(turn) = self.turns.get_mut(&id).filter(|_| url.starts_with(SITE)) {
+            turn.is_tentative = false;
+            let conversation = turn.ask.conversation.clone();
             self.places.entry(conversation.clone()).or_default().url = Some(url.clone());
             self.effects.push(Effect::Locate(conversation, url));
         }
@@ -102,9 +109,14 @@ impl Engine {
         let Some(turn) = self.turns.get_mut(&id) else { return };
         match fault.cause {
             // The reply waits on the site until it can be loaded again.
-            cause if cause.pauses() => {
+            cause if cause.needs_owner() => {
                 turn.phase = Phase::Adrift { not_before: 0, load: Load::Reload };
+                turn.late_looks = 0;
                 self.pause_for(id, fault, now);
+            }
+            cause if cause.pauses() => {
+                self.change(id, now, |turn| turn.change_page(&fault.detail, now));
+                self.pause(fault, now);
             }
             Cause::Unreadable | Cause::SendUnknown => {
                 self.change(id, now, |turn| turn.doubt(fault, now))

@@ -75,7 +75,7 @@ impl Pauses {
         self.owner_waits = 0;
     }
 
-    pub fn for_owner(&self) -> Option<&Pause> {
+    fn for_owner(&self) -> Option<&Pause> {
         self.active.iter().find(|pause| pause.fault.cause.needs_owner())
     }
 

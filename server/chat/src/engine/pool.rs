@@ -27,11 +27,19 @@ impl Pool {
     }
 
     pub fn has(&self, conversation: &ConversationId) -> bool {
-        self.0.iter().any(|slot| slot.conversation == *conversation)
+        self.slot(conversation).is_some()
+    }
+
+    pub fn used(&self, conversation: &ConversationId) -> Option<Millis> {
+        self.slot(conversation).map(|slot| slot.used)
     }
 
     pub fn is_stale(&self, conversation: &ConversationId) -> bool {
-        self.0.iter().any(|slot| slot.conversation == *conversation && slot.is_stale)
+        self.slot(conversation).is_some_and(|slot| slot.is_stale)
+    }
+
+    fn slot(&self, conversation: &ConversationId) -> Option<&Slot> {
+        self.0.iter().find(|slot| slot.conversation == *conversation)
     }
 
     pub fn mark_all_stale(&mut self) {

@@ -326,3 +326,33 @@ fn live_text_is_passed_on_without_gap_or_repeat() {
     let mut text = |from, text: &str| bench.report(1, Event::Text { from, text: text.into() });
     assert_eq!([text(0, "ab"), text(0, "ab"), text(2, "c"), text(9, "z")], ["ab", "", "c", ""]);
 }
+
+#[test]
+fn reloads_back_off_though_each_page_shows_life_and_end_with_the_budget() {
+    for failure in [Event::NeedsReload, Event::Failed(Cause::RateLimited.because(""))] {
+        let mut bench = Bench::with_sent_turn();
+        bench.engine.settings.turn_budget = MINUTE;
+        let mut loads = 0;
+        while bench.engine.turns.contains_key(&1) {
+            bench.report(1, Event::Alive);
+            let mut next = bench.report(1, failure.clone());
+            while next.is_empty() {
+                next = bench.at_next_deadline().1;
+            }
+            loads += 1;
+            assert!(
+                loads < 15 && (next.ends_with("capture 1") || next.contains("Unknown")),
+                "{next}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_page_that_has_been_idle_is_loaded_again_before_a_send() {
+    let mut bench = Bench::with_sent_turn();
+    bench.answer(1);
+    bench.after(6 * MINUTE);
+    bench.engine.places.insert(a(), Place { url: Some(SITE.into()), ..Place::default() });
+    assert_eq!(bench.ask(2, "a"), "reload and prepare 2");
+}

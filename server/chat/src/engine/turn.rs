@@ -29,7 +29,11 @@ pub struct Turn {
     pub streamed: usize,
     /// Its budget counts from here.
     pub since: Millis,
-    /// Since the last sign that the site is at work on it.
+    /// The owner gave its chat's address, and no page has found it there yet.
+    pub is_tentative: bool,
+    /// Pages loaded for it since its budget ended.
+    pub late_looks: u32,
+    /// Since a page last worked for a good while.
     setbacks: u32,
     /// The last page went silent.
     was_silent: bool,
@@ -101,6 +105,8 @@ impl Turn {
             phase,
             since,
             streamed: 0,
+            is_tentative: false,
+            late_looks: 0,
             setbacks: 0,
             was_silent: false,
             was_doubted: false,
@@ -139,7 +145,7 @@ impl Turn {
             let alive = if is_alive { now } else { watch.alive };
             *watch = Watch { alive, heard: now, probed: None, ..*watch };
             self.was_silent = false;
-            if is_alive {
+            if is_alive && now >= watch.began + LONGEST_BACK_OFF {
                 self.setbacks = 0;
             }
         }

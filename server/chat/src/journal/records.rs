@@ -2,7 +2,7 @@
 
 use rusqlite::{OptionalExtension, Row, params};
 use solweb_store::{Error, Json};
-use solweb_wire::{Effort, Millis, TurnId};
+use solweb_wire::{Effort, Fault, Millis, TurnId};
 
 use super::{Journal, optional};
 use crate::Outcome;
@@ -21,6 +21,8 @@ pub struct TurnRecord {
     pub created_at: Millis,
     pub ended_at: Option<Millis>,
     pub outcome: Option<Outcome>,
+    /// What it waits for.
+    pub obstacle: Option<Fault>,
 }
 
 const SELECT: &str = "SELECT turns.*, url, json FROM turns
@@ -60,5 +62,6 @@ fn record(row: &Row) -> rusqlite::Result<TurnRecord> {
         created_at: row.get::<_, i64>("created_at")? as Millis,
         ended_at: row.get::<_, Option<i64>>("ended_at")?.map(|at| at as Millis),
         outcome: optional(row, "json")?,
+        obstacle: None,
     })
 }

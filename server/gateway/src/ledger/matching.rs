@@ -12,7 +12,9 @@ use crate::{Code, Error};
 
 /// Clients repeat a failed request many times, and each try costs the owner a message.
 const MOST_FAILURES: usize = 3;
-const FAILURES_COUNT_FOR_S: i64 = 60 * 60;
+const FAILURES_COUNT_FOR_S: i64 = 24 * 60 * 60;
+/// From the last of them. The site may have mended by then.
+const BARRED_FOR_S: i64 = 60 * 60;
 /// A client's own retry must not undo the owner's cancelling.
 const CANCELLED_FOR_S: i64 = 60;
 
@@ -55,8 +57,8 @@ pub fn barred(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>>
     if just_now.as_ref().is_some_and(|error| error.code == Code::Turn(Cause::Cancelled)) {
         return Ok(just_now);
     }
-    let mut errors = failures(db, key, FAILURES_COUNT_FOR_S)?;
-    let last = errors.pop().filter(|_| errors.len() + 1 >= MOST_FAILURES);
+    let count = failures(db, key, FAILURES_COUNT_FOR_S)?.len();
+    let last = failures(db, key, BARRED_FOR_S)?.pop().filter(|_| count >= MOST_FAILURES);
     Ok(last.map(|Error { code, message, .. }| {
         code.because(message + " This request has failed three times, so it was not sent again.")
     }))

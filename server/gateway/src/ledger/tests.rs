@@ -274,6 +274,8 @@ fn a_failed_request_is_replayed_twice_at_most() {
     let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
     let mut chats = vec![agent.step(&desk, "ok").open().conversation.clone()];
     for _ in 0..3 {
+        // Each try takes 50 minutes.
+        desk.0.execute("UPDATE exchanges SET changed_at = changed_at - 3000", []).unwrap();
         let case = agent.admit(&desk);
         chats.push(case.open().conversation.clone());
         desk.0.record_failure(case.open().id, &Code::MalformedReply.because("No.")).unwrap();

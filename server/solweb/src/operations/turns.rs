@@ -26,6 +26,7 @@ pub struct Turn {
     pub model: Option<String>,
     pub reader: Option<Reader>,
     pub error: Option<Trouble>,
+    pub waiting_for: Option<Trouble>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -140,6 +141,7 @@ impl From<TurnRecord> for Turn {
             created_at,
             ended_at,
             outcome,
+            obstacle,
         } = record;
         let millis = ended_at.unwrap_or_else(solweb_chat::wall_clock).saturating_sub(created_at);
         let (model, reader, error) = match outcome {
@@ -160,6 +162,7 @@ impl From<TurnRecord> for Turn {
             model,
             reader,
             error,
+            waiting_for: obstacle.map(Trouble::from),
         }
     }
 }
