@@ -30,6 +30,11 @@ pub fn from_url(url: &str, name: Option<&str>) -> Result<File, Error> {
     named(name, &format!("{}/{}", kind.type_, kind.subtype), &bytes)
 }
 
+/// OpenAI's `file_data` is a `data:` URL, or base64 alone.
+pub fn from_file_data(data: &str, name: Option<&str>) -> Result<File, Error> {
+    if data.contains(':') { from_url(data, name) } else { from_base64(data, name, None) }
+}
+
 /// With no `media_type`, the name tells it.
 pub fn from_base64(
     data: &str,

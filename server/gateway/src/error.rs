@@ -30,6 +30,7 @@ pub enum Code {
     RequestTooLarge,
     ContextLength,
     Conflict,
+    PreviousResponse,
     MalformedReply,
     ReplyRewritten,
     Turn(Cause),
@@ -51,6 +52,7 @@ impl Code {
             Self::RequestTooLarge => "request_too_large",
             Self::ContextLength => "context_length_exceeded",
             Self::Conflict => "conflict",
+            Self::PreviousResponse => "previous_response_not_found",
             Self::MalformedReply => "malformed_reply",
             Self::ReplyRewritten => "reply_rewritten",
             Self::Turn(cause) => cause.code(),
@@ -62,9 +64,11 @@ impl Code {
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::ForeignOrigin => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
-            Self::InvalidRequest | Self::UnknownModel | Self::Unsupported | Self::ContextLength => {
-                StatusCode::BAD_REQUEST
-            }
+            Self::InvalidRequest
+            | Self::UnknownModel
+            | Self::Unsupported
+            | Self::PreviousResponse
+            | Self::ContextLength => StatusCode::BAD_REQUEST,
             Self::Conflict => StatusCode::CONFLICT,
             Self::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::MalformedReply | Self::ReplyRewritten => StatusCode::BAD_GATEWAY,
@@ -105,6 +109,10 @@ impl Code {
 }
 
 impl Error {
+    pub fn is_cap(&self) -> bool {
+        self.code == Code::Turn(Cause::UsageCap)
+    }
+
     /// In seconds, for the `Retry-After` of a 429.
     pub fn retry_after(&self) -> Option<u64> {
         let left = |at: Millis| at.saturating_sub(solweb_chat::wall_clock()).div_ceil(1000).max(1);

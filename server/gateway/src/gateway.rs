@@ -18,16 +18,26 @@ use crate::identity::Identity;
 use crate::ledger::{Admission, ExchangeId, Ledger};
 use crate::request::{Completion, Request};
 use crate::usage::{Counter, Usage};
-use crate::{Code, Error};
+use crate::{Code, Error, Models, title};
 
+const NO_EXCHANGE: ExchangeId = 0;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// By then a reply has left the process, so that a crash cannot keep it from its caller.
 const DELIVERY_TAKES: Duration = Duration::from_secs(1);
 
+pub struct Settings {
+    /// Each effort's context, in tokens.
+    pub windows: BTreeMap<Effort, usize>,
+    pub models: Models,
+    pub local_titles: bool,
+}
+
 #[derive(Clone)]
 pub struct Gateway {
     chat: Chat,
-    ledger: Arc<Ledger>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) models: Arc<Models>,
+    local_titles: bool,
     flights: Arc<Mutex<HashMap<ExchangeId, watch::Receiver<Flight>>>>,
     stopping: watch::Receiver<bool>,
 }
@@ -64,17 +74,23 @@ pub struct Finished {
 }
 
 impl Gateway {
-    /// `windows` has each effort's context, in tokens. When `stopping` turns true, every caller
-    /// is told that the host has stopped.
+    /// When `stopping` turns true, every caller is told that the host has stopped.
     pub fn new(
         chat: Chat,
         store: Store,
-        windows: BTreeMap<Effort, usize>,
+        Settings { windows, models, local_titles }: Settings,
         stopping: watch::Receiver<bool>,
     ) -> Result<Self, Error> {
         let ledger = Arc::new(Ledger::open(store, windows)?);
         spawn_blocking(Counter::warm_up);
-        Ok(Self { chat, ledger, flights: Arc::default(), stopping })
+        Ok(Self {
+            chat,
+            ledger,
+            models: models.into(),
+            local_titles,
+            flights: Arc::default(),
+            stopping,
+        })
     }
 
     /// For a host that has written all of its responses.
@@ -107,7 +123,13 @@ impl Gateway {
         let identity = Identity::of(&request);
         let request = Arc::new(request);
         let mut flights = self.flights.lock();
-        let (id, flight) = match self.ledger.admit(&request, &identity)? {
+        let admission = match title::local_answer(&request).filter(|_| self.local_titles) {
+            Some(content) => {
+                Admission::Answered(NO_EXCHANGE, Completion { content, ..Completion::default() })
+            }
+            None => self.ledger.admit(&request, &identity)?,
+        };
+        let (id, flight) = match admission {
             Admission::Answered(id, completion) => (
                 id,
                 watch::channel(Flight { outcome: Some(Ok(completion)), ..Flight::default() }).1,

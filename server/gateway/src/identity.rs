@@ -31,7 +31,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(request: &Request) -> Self {
-        let terms = encode(&(&request.session, request.effort, &request.offer));
+        let terms = encode(&(&request.session, request.effort, &request.offer, &request.stop));
         let mut notes = digest(&[terms.as_bytes(), request.system.as_bytes()]);
         let mut notes_before_nudge = notes;
         let mut whole = Mark::default();

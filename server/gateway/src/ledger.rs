@@ -6,6 +6,7 @@ mod matching;
 mod tests;
 #[cfg(test)]
 mod traces;
+mod transcripts;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,6 +16,7 @@ use solweb_wire::{ConversationId, Effort};
 
 use self::briefing::Briefing;
 use self::matching::{barred, continued, is_last_try, retried};
+pub use self::transcripts::Transcript;
 use crate::identity::{Identity, Mark};
 use crate::request::{Completion, Request};
 use crate::usage::Counter;
@@ -74,7 +76,7 @@ impl Ledger {
         let window = self.windows[&request.effort];
         let next_step = from.map(|(known, from)| {
             let prompt = from.briefing.follow_up(request, known, from.dropped.is_some());
-            let tokens = from.tokens + self.counter.prompt(&prompt, request, known, window);
+            let tokens = from.tokens + self.counter.prompt(&prompt, request, known);
             let conversation = ConversationId(from.conversation);
             Plan { conversation, parent: Some(from.id), known, tokens, prompt }
         });
@@ -135,7 +137,8 @@ impl Ledger {
                 [identity.key],
             )?;
             let sql = "REPLACE INTO briefings VALUES (?1, ?2)";
-            db.execute(sql, params![exchange.conversation.0, Json(Briefing::of(request))]).map(drop)
+            db.execute(sql, params![exchange.conversation.0, Json(Briefing::of(request, reply))])
+                .map(drop)
         })?)
     }
 
@@ -167,6 +170,7 @@ impl Ledger {
         let sql = "SELECT conversation, sum(bytes) FROM (
                        SELECT conversation, coalesce(octet_length(prompt), octet_length(reply), octet_length(error)) AS bytes FROM exchanges
                        UNION ALL SELECT conversation, octet_length(json) FROM briefings
+                       UNION ALL SELECT conversation, octet_length(items) FROM transcripts JOIN exchanges ON id = exchange
                    ) GROUP BY 1";
         let entry = |row: &Row| Ok((ConversationId(row.get(0)?), row.get::<_, i64>(1)? as u64));
         Ok(self.store.transact(|db| db.prepare(sql)?.query_map([], entry)?.collect())?)
@@ -180,7 +184,7 @@ impl Ledger {
     fn replay(&self, request: &Request) -> Result<Plan, Error> {
         let prompt = solweb_toolcall::opening(&request.offer, &request.system, &request.blocks());
         let window = self.windows[&request.effort];
-        let tokens = self.counter.prompt(&prompt, request, 0, window);
+        let tokens = self.counter.prompt(&prompt, request, 0);
         if tokens > window {
             // Claude Code compacts on either of these wordings, and opencode on the second.
             return Err(Code::ContextLength.because(format!(

@@ -4,16 +4,19 @@
 //! it, and the `Gateway` runs the exchange: one turn, and a second if the reply needs correcting.
 
 mod attachment;
+mod dialect;
 mod error;
 mod gateway;
 mod identity;
 mod ledger;
-mod openai;
+mod models;
 mod request;
+mod title;
 mod usage;
 
+pub use crate::dialect::{refusal, routes};
 pub use crate::error::{Code, Error, iso_time};
-pub use crate::gateway::Gateway;
-pub use crate::openai::routes;
+pub use crate::gateway::{Gateway, Settings};
+pub use crate::models::{Models, model_name};
 
 pub const SCHEMA: &str = include_str!("schema.sql");

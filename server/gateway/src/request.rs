@@ -3,8 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, header};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use solweb_chat::Answer;
 use solweb_toolcall::{Block, Message, Offer};
 use solweb_wire::{Effort, File, TurnId};
@@ -12,7 +15,6 @@ use solweb_wire::{Effort, File, TurnId};
 use crate::attachment::{self, Part};
 use crate::{Code, Error};
 
-const MODEL_PREFIX: &str = "sol-web-";
 /// Claude Code starts its system text with this line, which can change on every request.
 const BILLING_LINE: &str = "x-anthropic-billing-header:";
 /// Together these tell a session, or one of its sub-agents, from a twin.
@@ -31,7 +33,41 @@ pub struct Request {
     pub session: String,
     /// A coding agent, as against a plain caller who may edit its history on purpose.
     pub from_agent: bool,
-    pub from_claude_code: bool,
+    pub client: Client,
+    /// The content ends before the first of these.
+    pub stop: Vec<String>,
+}
+
+/// Each waits, retries and gives up in its own way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Client {
+    ClaudeCode,
+    Codex,
+    Opencode,
+    Other,
+}
+
+impl Client {
+    /// Behind ccr, only its system text shows Claude Code.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let agent =
+            headers.get(header::USER_AGENT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let known = [
+            ("claude-cli", Self::ClaudeCode),
+            ("codex", Self::Codex),
+            ("opencode", Self::Opencode),
+        ];
+        known.into_iter().find(|(name, _)| agent.starts_with(name)).map_or(Self::Other, |it| it.1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[serde(alias = "developer")]
+    System,
+    User,
+    Assistant,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,37 +101,32 @@ pub struct Completion {
     /// The model that really answered.
     pub model: Option<String>,
     pub pictures: Vec<PathBuf>,
-}
-
-pub fn model_name(effort: Effort) -> String {
-    format!("{MODEL_PREFIX}{effort}")
+    /// The stop sequence at which the content was cut.
+    pub stopped_by: Option<String>,
 }
 
 impl Request {
-    pub fn new(model: &str, headers: &HeaderMap, offer: Offer) -> Result<Self, Error> {
-        let effort = Effort::ALL.into_iter().find(|effort| model_name(*effort) == model);
-        let effort = effort.ok_or_else(|| {
-            let known = Effort::ALL.map(model_name).join(", ");
-            Code::UnknownModel.because(format!("There is no model {model:?}. Use one of: {known}."))
-        })?;
+    pub fn new(effort: Effort, headers: &HeaderMap, offer: Offer) -> Self {
         let ids = SESSION_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
         let session = ids.collect::<Vec<_>>().join("/");
         let from_agent = !session.is_empty();
-        Ok(Self {
+        let (system, items, files, stop) = Default::default();
+        Self {
             effort,
-            system: String::new(),
-            items: Vec::new(),
-            files: Vec::new(),
+            system,
+            items,
+            files,
             offer,
             session,
             from_agent,
-            from_claude_code: false,
-        })
+            client: Client::of(headers),
+            stop,
+        }
     }
 
     pub fn push_system(&mut self, mut text: &str) {
         if text.starts_with(BILLING_LINE) {
-            (self.from_agent, self.from_claude_code) = (true, true);
+            (self.from_agent, self.client) = (true, Client::ClaudeCode);
             text = text.split_once('\n').map_or("", |(_, rest)| rest);
         }
         let text = text.trim_matches(['\r', '\n']);
@@ -107,7 +138,7 @@ impl Request {
         }
     }
 
-    pub fn push_user(&mut self, text: String) {
+    fn push_user(&mut self, text: String) {
         let trimmed = text.trim();
         let reminder = trimmed.strip_prefix("<system-reminder>").and_then(|rest| {
             rest.split_once("</system-reminder>").filter(|(_, after)| after.is_empty())
@@ -120,14 +151,50 @@ impl Request {
         }
     }
 
-    pub fn push_assistant(&mut self, text: String) {
+    fn push_assistant(&mut self, text: String) {
         if !text.trim().is_empty() {
             self.items.push(Item::Assistant(text));
         }
     }
 
+    pub fn push(&mut self, role: Role, parts: Vec<Part>) -> Result<(), Error> {
+        for part in parts {
+            match (role, part) {
+                (Role::User, part) => {
+                    let text = self.take_part(part);
+                    self.push_user(text);
+                }
+                (Role::System, Part::Text(text)) => self.push_system(&text),
+                (Role::Assistant, Part::Text(text)) => self.push_assistant(text),
+                (_, Part::File(_)) => {
+                    return Err(Code::Unsupported
+                        .because("Only a user's or a tool's message can have a file."));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn push_result(&mut self, id: String, parts: impl IntoIterator<Item = Part>) {
+        let content =
+            parts.into_iter().map(|part| self.take_part(part)).collect::<Vec<_>>().join("\n");
+        self.items.push(Item::Result { id, content });
+    }
+
+    /// Where the first stop sequence in `text` begins, and which it is.
+    pub fn stop_in(&self, text: &str) -> Option<(usize, &String)> {
+        self.stop.iter().filter_map(|stop| Some((text.find(stop)?, stop))).min()
+    }
+
+    /// As much of an unfinished text as no stop sequence can take back.
+    pub fn certain<'a>(&self, text: &'a str) -> &'a str {
+        let held_back = self.stop.iter().map(|stop| stop.len() - 1).max().unwrap_or(0);
+        let end = text.floor_char_boundary(text.len().saturating_sub(held_back));
+        &text[..self.stop_in(text).map_or(end, |(at, _)| at.min(end))]
+    }
+
     /// The text for a part of the next item. A file is kept, and its label stands for it.
-    pub fn take_part(&mut self, part: Part) -> String {
+    fn take_part(&mut self, part: Part) -> String {
         match part {
             Part::Text(text) => text,
             Part::File(file) => {
@@ -184,6 +251,16 @@ impl Item {
     }
 }
 
+impl Call {
+    pub fn freeform(id: &str, name: String, input: &str) -> Self {
+        Self { id: id.into(), name, arguments: json!({"input": input}).to_string() }
+    }
+
+    pub fn parsed_arguments(&self) -> Value {
+        serde_json::from_str(&self.arguments).unwrap_or_default()
+    }
+}
+
 impl Completion {
     pub fn new(answer: &Answer, message: Message) -> Self {
         let Answer { turn, model, pictures, .. } = answer.clone();
@@ -192,7 +269,30 @@ impl Completion {
             let id = format!("call_{turn}_{random:08x}");
             Call { id, name: call.name, arguments: call.arguments.to_string() }
         });
-        Self { turn, content: message.content, calls: calls.collect(), model, pictures }
+        Self {
+            turn,
+            content: message.content,
+            calls: calls.collect(),
+            model,
+            pictures,
+            stopped_by: None,
+        }
+    }
+
+    /// As base64. The owner may have removed a picture since; its link is still in the text.
+    pub fn pngs(&self) -> impl Iterator<Item = String> {
+        self.pictures
+            .iter()
+            .filter_map(|path| Some(BASE64_STANDARD.encode(std::fs::read(path).ok()?)))
+    }
+
+    /// What follows a stop sequence would never have been written, calls included.
+    pub fn cut_at_stop(mut self, request: &Request) -> Self {
+        if let Some((at, stop)) = request.stop_in(&self.content) {
+            self.content.truncate(at);
+            (self.calls, self.stopped_by) = (Vec::new(), Some(stop.clone()));
+        }
+        self
     }
 
     /// How it will stand in the client's next request.

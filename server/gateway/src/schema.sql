@@ -34,3 +34,11 @@ CREATE TABLE briefings (
     conversation TEXT PRIMARY KEY,
     json TEXT NOT NULL
 ) STRICT;
+
+-- For clients that name an earlier reply in place of repeating the history.
+CREATE TABLE transcripts (
+    exchange INTEGER PRIMARY KEY REFERENCES exchanges ON DELETE CASCADE,
+    previous INTEGER,
+    -- JSON, in the client's own dialect: what the request and its reply added to `previous`.
+    items TEXT NOT NULL
+) STRICT;

@@ -14,8 +14,8 @@ const TOKENS_PER_ITEM: usize = 4;
 const PIECE_BYTES: usize = 4096;
 /// A guess: the site does not say what it makes of a file.
 const TOKENS_PER_FILE: usize = 1_000;
-/// A text with more bytes than this for each token allowed is not worth counting.
-const MOST_BYTES_PER_TOKEN: usize = 32;
+/// A longer text fits no window, so its count is an estimate.
+const LONGEST_COUNTED: usize = 4 << 20;
 const USUAL_BYTES_PER_TOKEN: usize = 4;
 const REMEMBERED_TEXTS: usize = 50_000;
 
@@ -38,13 +38,9 @@ impl Counter {
             + request.items.iter().map(|it| self.item(it)).sum::<usize>()
     }
 
-    /// Of what would be sent to a conversation that holds the first `known` items. Far above
-    /// `window` it is an estimate.
-    pub fn prompt(&self, prompt: &str, request: &Request, known: usize, window: usize) -> usize {
-        let is_hopeless = prompt.len() / MOST_BYTES_PER_TOKEN > window;
-        let text =
-            if is_hopeless { prompt.len() / USUAL_BYTES_PER_TOKEN } else { self.text(prompt) };
-        text + request.files_after(known).count() * TOKENS_PER_FILE
+    /// Of what would be sent to a conversation that holds the first `known` items.
+    pub fn prompt(&self, prompt: &str, request: &Request, known: usize) -> usize {
+        self.text(prompt) + request.files_after(known).count() * TOKENS_PER_FILE
     }
 
     /// The first count would otherwise take a while.
@@ -69,6 +65,9 @@ impl Counter {
     }
 
     pub fn text(&self, text: &str) -> usize {
+        if text.len() > LONGEST_COUNTED {
+            return text.len() / USUAL_BYTES_PER_TOKEN;
+        }
         let key = digest(&[text.as_bytes()]);
         if let Some(count) = self.0.lock().get(&key) {
             return *count;

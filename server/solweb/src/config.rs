@@ -6,6 +6,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use solweb_chat::Retention;
+use solweb_gateway::Models;
 use solweb_wire::pairing::Transport;
 use solweb_wire::profile::{self, Profile};
 use solweb_wire::{Effort, Millis, SITE, Start};
@@ -37,6 +38,8 @@ pub struct Config {
     rate_limit_pause_s: NonZeroU32,
     context_tokens: BTreeMap<Effort, NonZeroUsize>,
     message_chars: usize,
+    model_aliases: BTreeMap<String, Effort>,
+    local_titles: bool,
     project: Option<String>,
     temporary_chats: bool,
     keep_days: u32,
@@ -62,6 +65,8 @@ impl Default for Config {
             rate_limit_pause_s: minutes(2),
             context_tokens: BTreeMap::new(),
             message_chars: 160_000,
+            model_aliases: BTreeMap::new(),
+            local_titles: true,
             project: None,
             temporary_chats: false,
             keep_days: 30,
@@ -103,6 +108,18 @@ impl Config {
             min_free_bytes: u64::from(self.min_free_mib) << 20,
             start: self.start(&profile.site.temporary_query)?,
         })
+    }
+
+    pub fn gateway_settings(&self) -> solweb_gateway::Settings {
+        solweb_gateway::Settings {
+            windows: self.windows(),
+            models: self.models(),
+            local_titles: self.local_titles,
+        }
+    }
+
+    pub fn models(&self) -> Models {
+        Models(self.model_aliases.clone())
     }
 
     pub fn windows(&self) -> BTreeMap<Effort, usize> {

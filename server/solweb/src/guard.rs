@@ -11,13 +11,11 @@ use solweb_gateway::{Code, Error};
 use solweb_wire::{EXTENSION_ID, LINK_PATH};
 use subtle::ConstantTimeEq;
 
-pub async fn check(
-    State(token): State<Arc<str>>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Error> {
-    admit(&request, &token)?;
-    Ok(next.run(request).await)
+pub async fn check(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
+    match admit(&request, &token) {
+        Ok(()) => next.run(request).await,
+        Err(error) => solweb_gateway::refusal(request.uri().path(), &error),
+    }
 }
 
 fn admit(request: &Request, token: &str) -> Result<(), Error> {
@@ -29,13 +27,16 @@ fn admit(request: &Request, token: &str) -> Result<(), Error> {
         && header(header::UPGRADE).is_some()
         && origin.and_then(|origin| origin.strip_prefix("chrome-extension://"))
             == Some(EXTENSION_ID);
-    let has_token = header(header::AUTHORIZATION)
+    let bearer = header(header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .is_some_and(|(_, given)| given.trim().as_bytes().ct_eq(token.as_bytes()).into());
+        .and_then(|(scheme, given)| scheme.eq_ignore_ascii_case("bearer").then_some(given));
+    let has_token = [bearer, header(HeaderName::from_static("x-api-key"))]
+        .into_iter()
+        .flatten()
+        .any(|given| given.trim().as_bytes().ct_eq(token.as_bytes()).into());
     if !is_link && !has_token {
         return Err(Code::Unauthorized.because(
-            "The token is missing or wrong. Send `Authorization: Bearer <token>` with what \
+            "The token is missing or wrong. Send `Authorization: Bearer <token>` or `x-api-key` with what \
              `solweb token` prints.",
         ));
     }

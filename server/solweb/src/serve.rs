@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::extract::State;
 use axum::http::{Method, Uri};
+use axum::response::Response;
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
@@ -15,7 +16,7 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use serde_json::{Value, json};
 use solweb_chat::{Chat, Retention};
-use solweb_gateway::{Code, Error, Gateway};
+use solweb_gateway::{Code, Gateway};
 use solweb_store::Store;
 use solweb_wire::LINK_PATH;
 use tokio::net::TcpListener;
@@ -79,7 +80,7 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
     let chat = Chat::start(store.clone(), home.folder("images")?, config.chat_settings(&profile)?)?;
 
     let (stop, stopping) = watch::channel(false);
-    let gateway = Gateway::new(chat.clone(), store, config.windows(), stopping.clone())?;
+    let gateway = Gateway::new(chat.clone(), store, config.gateway_settings(), stopping.clone())?;
     tokio::spawn(keep_pruning(gateway.clone(), config.retention()));
     let (open, mut links_closed) = mpsc::channel(1);
     let door = Door {
@@ -150,10 +151,12 @@ async fn shut_down(State(stop): State<watch::Sender<bool>>) -> Json<Value> {
     Json(json!({"ok": true}))
 }
 
-async fn not_found(method: Method, uri: Uri) -> Error {
+async fn not_found(method: Method, uri: Uri) -> Response {
     let path = uri.path();
-    Code::NotFound
-        .because(format!("There is no {method} {path}. The endpoint is POST /v1/chat/completions."))
+    let message = format!(
+        "There is no {method} {path}. POST to /v1/chat/completions, /v1/messages or /v1/responses."
+    );
+    solweb_gateway::refusal(path, &Code::NotFound.because(message))
 }
 
 async fn told_to_stop(mut stopping: watch::Receiver<bool>) {

@@ -1,35 +1,43 @@
 //! Checks a call's arguments against its tool's schema.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Tool, Violation};
 
 const PROBLEMS_NAMED: usize = 5;
 
-pub fn checked(tool: &Tool, arguments: Option<&Value>) -> Result<Value, Violation> {
-    let arguments = match arguments {
+/// `call` is the whole entry of the block.
+pub fn checked(tool: &Tool, call: &Value) -> Result<Value, Violation> {
+    let arguments = match (call.get("arguments"), call.get("input")) {
+        (Some(text @ Value::String(_)), _) | (None, Some(text)) if tool.freeform => {
+            Some(json!({"input": text}))
+        }
         // The API that the model was trained on gives arguments as a string of JSON.
-        Some(Value::String(json)) => serde_json::from_str(json).ok(),
-        other => other.cloned(),
+        (Some(Value::String(json)), _) => serde_json::from_str(json).ok(),
+        (other, _) => other.cloned(),
     };
     let Some(mut arguments) = arguments.filter(Value::is_object) else {
         return Err(Violation::MissingArguments(tool.name.clone()));
     };
     drop_blank_optionals(&tool.schema, &mut arguments);
+    match problems(&tool.schema, &arguments, "the object") {
+        None => Ok(arguments),
+        Some(problems) => Err(Violation::InvalidArguments { tool: tool.name.clone(), problems }),
+    }
+}
+
+pub fn problems(schema: &Value, value: &Value, name: &str) -> Option<String> {
     // A schema that is itself wrong is the client's fault, and no correction could mend it.
-    let Ok(validator) = jsonschema::validator_for(&tool.schema) else { return Ok(arguments) };
+    let validator = jsonschema::validator_for(schema).ok()?;
     let problems: Vec<_> = validator
-        .iter_errors(&arguments)
+        .iter_errors(value)
         .take(PROBLEMS_NAMED)
         .map(|error| match error.instance_path().as_str() {
-            "" => error.masked_with("the object").to_string(),
+            "" => error.masked_with(name).to_string(),
             path => error.masked_with(path).to_string(),
         })
         .collect();
-    if problems.is_empty() {
-        return Ok(arguments);
-    }
-    Err(Violation::InvalidArguments { tool: tool.name.clone(), problems: problems.join("; ") })
+    (!problems.is_empty()).then(|| problems.join("; "))
 }
 
 /// GPT models fill in optional arguments with `""` or null instead of leaving them out.

@@ -4,14 +4,16 @@ mod arguments;
 mod blocks;
 mod contract;
 mod excuses;
+mod format;
 mod prompt;
 mod reply;
 mod violation;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use crate::blocks::Block;
+pub use crate::format::check_schema;
 pub use crate::prompt::{FollowUp, correction, opening};
 pub use crate::reply::{Context, parse};
 pub use crate::violation::Violation;
@@ -24,14 +26,33 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub schema: Value,
+    /// It takes raw text, which stands as `input` in its arguments.
+    pub freeform: bool,
 }
 
-/// The tools of one request, and how they may be used.
+impl Tool {
+    pub fn function(name: String, description: String, schema: Option<Value>) -> Self {
+        let schema = schema.unwrap_or_else(|| json!({"type": "object"}));
+        Self { name, description, schema, freeform: false }
+    }
+
+    pub fn freeform(name: String, description: String) -> Self {
+        let input =
+            json!({"type": "string", "description": "The tool's raw text, as one JSON string."});
+        let schema =
+            json!({"type": "object", "properties": {"input": input}, "required": ["input"]});
+        Self { name, description, schema, freeform: true }
+    }
+}
+
+/// The tools of one request, how they may be used, and the form of the answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Offer {
     pub tools: Vec<Tool>,
     pub choice: Choice,
     pub one_at_a_time: bool,
+    /// The schema of an answer that must be JSON.
+    pub format: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -57,7 +78,17 @@ pub struct Message {
 }
 
 impl Offer {
-    fn tool(&self, name: &str) -> Option<&Tool> {
-        self.tools.iter().find(|tool| tool.name == name)
+    /// A tool in a namespace is also found by its bare name, where no other has that.
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name).or_else(|| {
+            let is_named = |tool: &&Tool| tool.name.rsplit_once('.').is_some_and(|it| it.1 == name);
+            let mut named = self.tools.iter().filter(is_named);
+            named.next().filter(|_| named.next().is_none())
+        })
+    }
+
+    /// Nothing in a reply needs checking, so it can be passed on as it arrives.
+    pub fn is_plain(&self) -> bool {
+        self.tools.is_empty() && self.format.is_none()
     }
 }

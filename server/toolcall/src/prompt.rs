@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use crate::blocks::{headed, word};
-use crate::{Block, Offer, Tool, Violation, contract};
+use crate::{Block, Offer, Tool, Violation, contract, format};
 
 /// Past this the difference is coarser, but still right.
 const DIFF_TIME: Duration = Duration::from_millis(200);
@@ -21,6 +21,7 @@ pub fn opening(offer: &Offer, system: &str, history: &[Block]) -> String {
         parts.push(Block::System(system).to_string());
     }
     parts.extend(history.iter().map(Block::to_string));
+    parts.extend(format::demand(offer));
     if has_tools {
         parts.push(contract::again(offer));
     } else if history.iter().any(|block| matches!(block, Block::Assistant(_) | Block::Call { .. }))
@@ -40,6 +41,10 @@ pub struct FollowUp<'a> {
     pub told_system: &'a str,
     /// The client has dropped the last message and its reply.
     pub rewound: bool,
+    /// The last answer had to be JSON.
+    pub had_format: bool,
+    /// The client got the last reply only up to this stop sequence.
+    pub cut_at: Option<&'a str>,
     pub news: &'a [Block<'a>],
 }
 
@@ -53,9 +58,19 @@ impl FollowUp<'_> {
                     .into(),
             );
         }
+        if let Some(stop) = self.cut_at.filter(|_| !self.rewound) {
+            parts.push(headed(
+                "NOTE",
+                &format!("Your last reply was cut off before {stop:?}. Disregard the rest of it."),
+            ));
+        }
         parts.extend(self.tool_changes());
         parts.extend(system_changes(self.told_system, self.system));
         parts.extend(self.news.iter().map(Block::to_string));
+        parts.extend(
+            format::demand(self.offer)
+                .or_else(|| self.had_format.then(|| format::WITHDRAWN.into())),
+        );
         if !self.offer.tools.is_empty() {
             parts.push(contract::reminder(self.offer));
         }
@@ -73,7 +88,7 @@ impl FollowUp<'_> {
             (false, false) => {}
         }
         let mut parts = Vec::new();
-        let gone = told.iter().filter(|tool| self.offer.tool(&tool.name).is_none());
+        let gone = told.iter().filter(|tool| tools.iter().all(|it| it.name != tool.name));
         let gone: Vec<_> = gone.map(|tool| word(&tool.name)).collect();
         if !gone.is_empty() {
             parts.push(headed("TOOLS REMOVED", &gone.join(", ")));
@@ -87,8 +102,19 @@ impl FollowUp<'_> {
 }
 
 pub fn correction(offer: &Offer, violation: &Violation) -> String {
-    let text = format!("Nothing was run. {violation} {}", violation.advice());
-    format!("{}\n\n{}", headed("CORRECTION", &text), contract::reminder(offer))
+    let has_tools = !offer.tools.is_empty();
+    let text = format!(
+        "{}{violation} {}",
+        if has_tools { "Nothing was run. " } else { "" },
+        violation.advice()
+    );
+    let reminder = has_tools.then(|| contract::reminder(offer));
+    [headed("CORRECTION", &text)]
+        .into_iter()
+        .chain(format::demand(offer))
+        .chain(reminder)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 fn system_changes(old: &str, new: &str) -> Vec<String> {

@@ -7,7 +7,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{Block, Call, Choice, FINAL, Message, Offer, Violation, arguments, excuses};
+use crate::{Block, Call, Choice, FINAL, Message, Offer, Violation, arguments, excuses, format};
 
 /// Only slips that can be read in one way. A missing comma or an unknown escape could be
 /// a quote or a backslash that was meant as text.
@@ -47,6 +47,14 @@ struct CallBlock {
 }
 
 pub fn parse(reply: &str, context: &Context) -> Result<Message, Violation> {
+    let mut message = read(reply, context)?;
+    if let Some(schema) = context.offer.format.as_ref().filter(|_| message.calls.is_empty()) {
+        message.content = format::checked(&message.content, schema)?;
+    }
+    Ok(message)
+}
+
+fn read(reply: &str, context: &Context) -> Result<Message, Violation> {
     let offer = context.offer;
     if offer.tools.is_empty() {
         return Ok(Message { content: reply.to_owned(), calls: Vec::new() });
@@ -75,6 +83,13 @@ pub fn parse(reply: &str, context: &Context) -> Result<Message, Violation> {
     let prose = reply[..start].trim();
     if entries.iter().any(|entry| is_final(entry, offer)) {
         let [entry] = &entries[..] else { return Err(Violation::BadFinal) };
+        if let Some(value) = entry.get("text").filter(|_| offer.format.is_some()) {
+            return answer(
+                value.as_str().map_or_else(|| value.to_string(), Into::into),
+                true,
+                context,
+            );
+        }
         let text = entry["text"].as_str().or(entry["arguments"]["text"].as_str());
         let text = text.ok_or(Violation::BadFinal)?;
         let content = match (prose, text.trim()) {
@@ -123,8 +138,8 @@ fn call(entry: &Value, offer: &Offer) -> Result<Call, Violation> {
         name: name.chars().take(100).collect(),
         known: offer.tools.iter().map(|tool| &*tool.name).collect::<Vec<_>>().join(", "),
     })?;
-    let arguments = arguments::checked(tool, entry.get("arguments"))?;
-    Ok(Call { name: name.to_owned(), arguments })
+    let arguments = arguments::checked(tool, entry)?;
+    Ok(Call { name: tool.name.clone(), arguments })
 }
 
 /// A client may have a tool of its own called `final`; a call to it has arguments.
@@ -132,8 +147,16 @@ fn is_final(entry: &Value, offer: &Offer) -> bool {
     entry["tool"] == FINAL && (offer.tool(FINAL).is_none() || entry.get("arguments").is_none())
 }
 
-/// Fenced JSON blocks that are meant as calls. One in a quotation is only quoted.
+/// The blocks that are meant as calls.
 fn call_blocks(reply: &str, offer: &Offer) -> Vec<CallBlock> {
+    let block = |(start, source): (usize, String)| {
+        Some(CallBlock { start, entries: entries(&source, offer)? })
+    };
+    json_blocks(reply).into_iter().filter_map(block).collect()
+}
+
+/// Each fenced JSON block, and where it starts. One in a quotation is only quoted.
+pub fn json_blocks(reply: &str) -> Vec<(usize, String)> {
     let mut blocks = Vec::new();
     let mut quotes = 0;
     let mut open: Option<(usize, String)> = None;
@@ -146,28 +169,25 @@ fn call_blocks(reply: &str, offer: &Offer) -> Vec<CallBlock> {
                 open = language.starts_with("json").then(|| (range.start, String::new()));
             }
             Event::Text(text) => open.iter_mut().for_each(|(_, source)| *source += &text),
-            Event::End(TagEnd::CodeBlock) => {
-                blocks.extend(open.take().and_then(|(start, source)| {
-                    Some(CallBlock { start, entries: entries(&source, offer)? })
-                }))
-            }
+            Event::End(TagEnd::CodeBlock) => blocks.extend(open.take()),
             _ => {}
         }
     }
     blocks
 }
 
+pub fn read_json(source: &str) -> Result<Value, String> {
+    let repaired = |_| jsonc_parser::parse_to_serde_value::<Value>(source, &CERTAIN_REPAIRS);
+    serde_json::from_str(source).or_else(repaired).map_err(|error| error.to_string())
+}
+
 /// None when the block is ordinary JSON that the answer shows.
 fn entries(source: &str, offer: &Offer) -> Option<Result<Vec<Value>, Violation>> {
-    let parsed = serde_json::from_str(source)
-        .or_else(|_| jsonc_parser::parse_to_serde_value::<Value>(source, &CERTAIN_REPAIRS));
-    match parsed {
+    match read_json(source) {
         Ok(value) if !is_call_shaped(&value, offer) => None,
         Ok(Value::Array(entries)) => Some(Ok(entries)),
         Ok(entry) => Some(Ok(vec![entry])),
-        Err(error) => {
-            CALL_START.is_match(source).then(|| Err(Violation::BrokenJson(error.to_string())))
-        }
+        Err(error) => CALL_START.is_match(source).then(|| Err(Violation::BrokenJson(error))),
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Violation {
     InvalidArguments { tool: String, problems: String },
     #[error("A final answer must stand alone in its block and have a \"text\" that is not empty.")]
     BadFinal,
+    #[error("The answer does not fit the schema: {0}.")]
+    NotTheFormat(String),
     #[error("Only one call at a time is allowed.")]
     SeveralCalls,
     #[error("No tool may be called this time.")]
@@ -44,6 +46,7 @@ impl Violation {
             | Self::MissingArguments(_)
             | Self::InvalidArguments { .. }
             | Self::BadFinal
+            | Self::NotTheFormat(_)
             | Self::SeveralCalls
             | Self::CallForbidden
             | Self::CallRequired(_) => "Write the whole block again, corrected.",

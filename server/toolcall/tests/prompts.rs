@@ -5,7 +5,7 @@ use solweb_toolcall::{Block, Choice, FollowUp, Offer, Tool, Violation, correctio
 fn tool(name: &str, description: &str) -> Tool {
     let schema =
         json!({"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object"});
-    Tool { name: name.into(), description: description.into(), schema }
+    Tool::function(name.into(), description.into(), Some(schema))
 }
 
 fn offer() -> Offer {
@@ -45,6 +45,8 @@ fn a_follow_up_gives_only_the_differences() {
         ],
         told_system: "You are an agent that works in a terminal.\nToday is Thursday.",
         rewound: false,
+        had_format: false,
+        cut_at: None,
         news: &[HISTORY[3], Block::User("And hurry.")],
     };
     assert_snapshot!(follow_up.render());

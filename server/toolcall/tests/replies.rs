@@ -8,7 +8,7 @@ fn offer() -> Offer {
         let names = required.iter().chain([&optional]);
         let properties: Value = names.map(|name| (*name, json!({"type": "string"}))).collect();
         let schema = json!({"type": "object", "properties": properties, "required": required});
-        Tool { name: name.into(), description: String::new(), schema }
+        Tool::function(name.into(), String::new(), Some(schema))
     };
     let tools = vec![
         tool("Bash", &["command"], "description"),
@@ -203,5 +203,58 @@ proptest! {
     fn a_block_that_is_cut_short_never_runs(length in 0..LS.len()) {
         let cut = read(&format!("```json\n{}", &LS[..length]));
         prop_assert!(cut.is_err() || cut.is_ok_and(|message| message.calls.is_empty()));
+    }
+}
+
+#[test]
+fn a_bare_name_counts_where_it_has_one_meaning_and_raw_text_in_any_form() {
+    let named = |name: &str| Tool::function(name.into(), String::new(), None);
+    let patch = Tool::freeform("files.patch".into(), String::new());
+    let offer = Offer {
+        tools: vec![named("goals.get"), named("a.list"), named("b.list"), patch],
+        ..Offer::default()
+    };
+    let call = |entry: Value| {
+        let message = parse(&format!("```json\n{entry}\n```"), &context(&offer))?;
+        Ok((message.calls[0].name.clone(), message.calls[0].arguments.clone()))
+    };
+    assert_eq!(call(json!({"tool": "get", "arguments": {}})), Ok(("goals.get".into(), json!({}))));
+    assert!(matches!(
+        call(json!({"tool": "list", "arguments": {}})),
+        Err(Violation::UnknownTool { .. })
+    ));
+    for (key, value) in [
+        ("arguments", json!("{}\n")),
+        ("input", json!("{}\n")),
+        ("arguments", json!({"input": "{}\n"})),
+    ] {
+        assert_eq!(
+            call(json!({"tool": "patch", key: value})),
+            Ok(("files.patch".into(), json!({"input": "{}\n"})))
+        );
+    }
+}
+
+#[test]
+fn a_structured_answer_is_json_that_fits() {
+    let format = Some(
+        json!({"properties": {"n": {"type": "integer"}}, "required": ["n"], "type": "object"}),
+    );
+    let plain = Offer { format: format.clone(), ..Offer::default() };
+    let with_tools = Offer { format, ..offer() };
+    for (offer, reply) in [
+        (&plain, r#" {"n": 1}"#),
+        (&plain, "Here:\n\n```json\n{n: 1,}\n```"),
+        (&with_tools, "Done.\n```json\n{\"tool\": \"final\", \"text\": {\"n\": 1}}\n```"),
+        (&with_tools, "```json\n{\"tool\": \"final\", \"text\": \"{\\\"n\\\": 1}\"}\n```"),
+        (&with_tools, "```json\n{\"n\": 1}\n```"),
+    ] {
+        assert_eq!(parse(reply, &context(offer)).unwrap().content, r#"{"n":1}"#, "{reply}");
+    }
+    for reply in ["One.", r#"{"n": "1"}"#, "```json\n{\"n\": 1}\n```\n```json\n{\"n\": 2}\n```"] {
+        assert!(
+            matches!(parse(reply, &context(&plain)), Err(Violation::NotTheFormat(_))),
+            "{reply}"
+        );
     }
 }

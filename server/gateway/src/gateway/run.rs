@@ -110,7 +110,7 @@ impl Run {
             .map_err(failed(Remains::HalfDone))?;
         let completion = self.read(&second, true).map_err(|violation| {
             let message = format!(
-                "ChatGPT broke the tool contract twice, so nothing was run. {violation} Try again, \
+                "ChatGPT's reply was malformed twice, so none is given. {violation} Try again, \
                  or use a higher effort."
             );
             (Code::MalformedReply.because(message), Remains::Spoilt)
@@ -125,9 +125,10 @@ impl Run {
             prompt: prompt.into(),
             files,
             effort: self.request.effort,
-            live: self.request.offer.tools.is_empty(),
+            live: self.request.offer.is_plain(),
         };
         let on_text = |text: &str| {
+            let text = self.request.certain(text);
             self.flight.send_modify(|flight| {
                 flight.text += text.get(flight.text.len()..).unwrap_or_default()
             });
@@ -146,7 +147,8 @@ impl Run {
             used_sandbox: answer.used_sandbox,
             corrected,
         };
-        solweb_toolcall::parse(&answer.text, &context).map(|it| Completion::new(answer, it))
+        solweb_toolcall::parse(&answer.text, &context)
+            .map(|it| Completion::new(answer, it).cut_at_stop(&self.request))
     }
 }
 

@@ -6,23 +6,27 @@ use serde::{Deserialize, Serialize};
 use solweb_toolcall::{FollowUp, Tool};
 
 use crate::identity::digest;
-use crate::request::Request;
+use crate::request::{Completion, Request};
 
 #[derive(Serialize, Deserialize)]
 pub struct Briefing {
     pub session: String,
     pub system: String,
     tools: Vec<Tool>,
+    had_format: bool,
+    cut_at: Option<String>,
     /// Digests of the reminders and the system messages in the history.
     notes: BTreeSet<String>,
 }
 
 impl Briefing {
-    pub fn of(request: &Request) -> Self {
+    pub fn of(request: &Request, reply: &Completion) -> Self {
         Self {
             session: request.session.clone(),
             system: request.system.clone(),
             tools: request.offer.tools.clone(),
+            had_format: request.offer.format.is_some(),
+            cut_at: reply.stopped_by.clone(),
             notes: request.items.iter().filter_map(|item| item.note().map(note_digest)).collect(),
         }
     }
@@ -41,6 +45,8 @@ impl Briefing {
             told_tools: &self.tools,
             told_system: &self.system,
             rewound,
+            had_format: self.had_format,
+            cut_at: self.cut_at.as_deref(),
             news: &news,
         };
         follow_up.render()

@@ -2,7 +2,9 @@ use axum::http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::openai::incoming;
+use crate::Models;
+use crate::dialect::chat::Chat;
+use crate::dialect::{Dialect, Incoming};
 use crate::request::Call;
 
 /// A ledger, used as the gateway uses it.
@@ -23,12 +25,23 @@ impl Desk {
         Self(Ledger::open(store, Effort::ALL.map(|effort| (effort, window)).into()).unwrap())
     }
 
-    pub fn admit(&self, body: &Value, headers: &Value) -> Case {
+    pub fn read<D: Dialect>(&self, body: &Value, headers: &Value) -> Request {
         let header = |(name, value): (&String, &Value)| {
             (name.parse::<HeaderName>().unwrap(), value.as_str().unwrap().parse().unwrap())
         };
         let headers: HeaderMap = headers.as_object().into_iter().flatten().map(header).collect();
-        let (request, _) = incoming::parse(body.to_string().as_bytes(), &headers).unwrap();
+        let (body, models) = (body.to_string(), Models([("gpt-*".into(), Effort::Medium)].into()));
+        D::read(&Incoming {
+            body: body.as_bytes(),
+            headers: &headers,
+            models: &models,
+            ledger: &self.0,
+        })
+        .unwrap()
+        .0
+    }
+
+    pub fn admit(&self, request: Request) -> Case {
         let identity = Identity::of(&request);
         let admission = self.0.admit(&request, &identity);
         Case { request, identity, admission }
@@ -112,7 +125,7 @@ impl Client {
     }
 
     fn admit(&self, desk: &Desk) -> Case {
-        desk.admit(&self.body, &self.headers)
+        desk.admit(desk.read::<Chat>(&self.body, &self.headers))
     }
 
     /// Is answered with text.

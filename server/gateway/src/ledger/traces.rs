@@ -8,7 +8,11 @@ use serde_json::Value;
 
 use super::tests::Desk;
 use super::*;
-use crate::request::Call;
+use crate::dialect::chat::Chat;
+use crate::dialect::messages::Messages;
+use crate::dialect::responses::Responses;
+use crate::request::{Call, Item};
+use crate::title;
 
 /// What became of each request, or None where the trace is absent.
 fn replay(name: &str) -> Option<String> {
@@ -25,7 +29,18 @@ fn replay(name: &str) -> Option<String> {
     let mut fates = Vec::new();
     for (number, file) in (1..).zip(files) {
         let record: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
-        let case = desk.admit(&record["body"], &record["headers"]);
+        let read = match record["path"].as_str().unwrap().split('?').next().unwrap() {
+            "/v1/chat/completions" => Desk::read::<Chat>,
+            "/v1/messages" => Desk::read::<Messages>,
+            "/v1/responses" => Desk::read::<Responses>,
+            _ => continue,
+        };
+        let request = read(&desk, &record["body"], &record["headers"]);
+        if title::local_answer(&request).is_some() {
+            fates.push("title");
+            continue;
+        }
+        let case = desk.admit(request);
         if let Ok(Admission::Answered(..)) = case.admission {
             fates.push("stored");
             continue;
@@ -34,7 +49,12 @@ fn replay(name: &str) -> Option<String> {
         if chats.contains(conversation) {
             let news = case.request.items.iter().rev().take_while(|item| !item.is_from_model());
             let is_header = |line: &&str| *line == "USER" || line.starts_with("TOOL RESULT ");
-            assert_eq!(prompt.lines().filter(is_header).count(), news.count(), "{prompt}");
+            let news = news.filter(|item| !matches!(item, Item::System(_)));
+            assert_eq!(
+                prompt.lines().filter(is_header).count(),
+                news.count(),
+                "{name} {number}: {prompt}"
+            );
             assert!(!prompt.contains("CONTRACT\n") && !prompt.contains("TOOL CALL"), "{prompt}");
             fates.push("suffix");
         } else {
@@ -42,7 +62,7 @@ fn replay(name: &str) -> Option<String> {
             fates.push("new");
         }
         match (record["fault"].as_str(), record["reply"].as_array()) {
-            (Some("ctx"), _) => desk.forget(&case),
+            (Some("ctx" | "400"), _) => desk.forget(&case),
             (_, None) => desk.answer(&case, "A reply that never reached the client.", Vec::new()),
             (_, Some(reply)) => {
                 let call = |(index, call): (usize, &Value)| Call {
@@ -67,7 +87,24 @@ fn every_follow_up_but_a_restart_is_typed_as_a_suffix() {
         ("claude-code-ccr-empty-reply", "new stored"),
         ("claude-code-ccr-stream-error", "new stored"),
         ("claude-code-ccr-overflow", "new suffix suffix suffix suffix new suffix"),
-        ("opencode", "new new suffix suffix suffix suffix suffix suffix suffix"),
+        ("claude-code-direct", "new suffix suffix suffix suffix suffix suffix"),
+        // Each is refused before it is sent.
+        ("claude-code-direct-400", "new new new new"),
+        // New are: a web search, twin sub-agents, and the restart after compaction.
+        (
+            "claude-code-direct-subagents",
+            "new suffix new suffix suffix suffix suffix suffix suffix suffix suffix new new \
+             suffix suffix suffix suffix suffix suffix new",
+        ),
+        (
+            "claude-code-interactive",
+            "title new suffix suffix suffix suffix title suffix suffix title suffix suffix",
+        ),
+        ("codex", "new suffix suffix suffix suffix suffix"),
+        ("codex-apply-patch", "new suffix suffix"),
+        ("codex-code-mode", "new suffix"),
+        ("codex-compaction", "new suffix new"),
+        ("opencode", "title new suffix suffix suffix suffix suffix suffix suffix"),
     ] {
         if let Some(fates) = replay(name) {
             assert_eq!(fates, expected, "{name}");

@@ -1,0 +1,222 @@
+//! The HTTP side. A dialect only translates: to the one `Request`, and back from its updates.
+
+pub mod chat;
+pub mod messages;
+mod reading;
+pub mod responses;
+
+use std::convert::Infallible;
+
+use axum::body::{Body, Bytes};
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use self::chat::Chat;
+use self::messages::Messages;
+use self::responses::Responses;
+use crate::gateway::{Finished, Pending, Update};
+use crate::ledger::{ExchangeId, Ledger, Transcript};
+use crate::request::{Client, Request};
+use crate::{Code, Error, Gateway, Models};
+
+const LARGEST_REQUEST_MIB: usize = 32;
+/// Claude Code counts no ping and no comment as a sign of life. After so many heartbeats it is
+/// sent a dot of thinking instead.
+const PINGS_BEFORE_THINKING: u32 = 2;
+
+pub struct Incoming<'a> {
+    pub body: &'a [u8],
+    pub headers: &'a HeaderMap,
+    pub models: &'a Models,
+    pub ledger: &'a Ledger,
+}
+
+/// A value of it writes one reply.
+pub trait Dialect: Sized + Send + 'static {
+    /// With whether the reply is to be streamed.
+    fn read(incoming: &Incoming) -> Result<(Request, Self, bool), Error>;
+    fn whole(&self, id: ExchangeId, finished: &Finished) -> Value;
+    /// The server-sent events for an update.
+    fn events(&mut self, id: ExchangeId, update: &Update) -> String;
+    fn refusal(error: &Error, client: Client) -> Response;
+
+    /// What a later request may name instead of repeating it.
+    fn transcript(&self, _id: ExchangeId, _finished: &Finished) -> Option<Transcript> {
+        None
+    }
+
+    /// Whether this client understands the error only as the end of a stream.
+    fn must_stream(&self, _error: &Error) -> bool {
+        false
+    }
+}
+
+/// Says which heartbeats must be thinking.
+pub struct KeepAlive(Option<u32>);
+
+pub fn routes(gateway: Gateway) -> Router {
+    Router::new()
+        .route("/v1/models", get(models))
+        .route("/v1/chat/completions", post(serve::<Chat>))
+        .route("/v1/messages", post(serve::<Messages>))
+        .route("/v1/messages/count_tokens", post(count_tokens))
+        .route("/v1/responses", post(serve::<Responses>))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST_MIB << 20))
+        .with_state(gateway)
+}
+
+/// An error in the shape that belongs to `path`.
+pub fn refusal(path: &str, error: &Error) -> Response {
+    let refusal = if path.starts_with("/v1/messages") { Messages::refusal } else { Chat::refusal };
+    refusal(error, Client::Other)
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        Chat::refusal(&self, Client::Other)
+    }
+}
+
+/// It has the fields of both OpenAI's list and Anthropic's.
+async fn models(State(gateway): State<Gateway>) -> Json<Value> {
+    let model = |id| {
+        json!({
+            "id": id, "object": "model", "created": 0, "owned_by": "solweb",
+            "type": "model", "display_name": id, "created_at": "1970-01-01T00:00:00Z",
+        })
+    };
+    let data: Vec<_> = gateway.models.names().into_iter().map(model).collect();
+    Json(json!({"object": "list", "data": data, "has_more": false}))
+}
+
+async fn count_tokens(
+    State(gateway): State<Gateway>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    let counted = tokio::task::spawn_blocking(move || {
+        read(&gateway, &headers, body, Messages::request_to_count)
+            .map(|request| gateway.ledger.counter.input(&request))
+    });
+    match counted.await.expect("counting does not panic") {
+        Ok(count) => Json(json!({"input_tokens": count})).into_response(),
+        Err(error) => Messages::refusal(&error, Client::Other),
+    }
+}
+
+async fn serve<D: Dialect>(
+    State(gateway): State<Gateway>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    let (request, mut dialect, streamed) = match read(&gateway, &headers, body, D::read) {
+        Ok(read) => read,
+        Err(error) => return D::refusal(&error, Client::of(&headers)),
+    };
+    let client = request.client;
+    // The headers wait for the first text or ping, so that an early failure has a real status.
+    let (id, pending, first) = match gateway.submit(request).await {
+        Ok(mut pending) => loop {
+            match next(&gateway, &mut pending, &mut dialect, streamed).await {
+                Update::Heartbeat if !streamed => {}
+                first => break (pending.id, Some(pending), first),
+            }
+        },
+        Err(error) => (0, None, Update::Done(Err(error))),
+    };
+    match &first {
+        Update::Done(Err(error)) if !(streamed && dialect.must_stream(error)) => {
+            return D::refusal(error, client);
+        }
+        Update::Done(Ok(finished)) if !streamed => {
+            return Json(dialect.whole(id, finished)).into_response();
+        }
+        _ => {}
+    }
+    let opening = dialect.events(id, &first);
+    let go_on = |update: &Update| !matches!(update, Update::Done(_));
+    let state = pending.filter(|_| go_on(&first)).map(|pending| (gateway, pending, dialect));
+    let rest = stream::unfold(state, move |state| async move {
+        let (gateway, mut pending, mut dialect) = state?;
+        let update = next(&gateway, &mut pending, &mut dialect, true).await;
+        let events = dialect.events(id, &update);
+        Some((events, go_on(&update).then_some((gateway, pending, dialect))))
+    });
+    let events = stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>);
+    let headers =
+        [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
+    (headers, Body::from_stream(events)).into_response()
+}
+
+fn read<T>(
+    gateway: &Gateway,
+    headers: &HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+    parse: impl Fn(&Incoming) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let body = body.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Code::RequestTooLarge
+            .because(format!("The request is larger than {LARGEST_REQUEST_MIB} MiB. Send less.")),
+        _ => Code::InvalidRequest.because(rejection.body_text()),
+    })?;
+    parse(&Incoming { body: &body, headers, models: &gateway.models, ledger: &gateway.ledger })
+}
+
+async fn next(
+    gateway: &Gateway,
+    pending: &mut Pending,
+    dialect: &mut impl Dialect,
+    live: bool,
+) -> Update {
+    let update = pending.next(live).await;
+    if let Update::Done(Ok(finished)) = &update
+        && let Some(transcript) = dialect.transcript(pending.id, finished)
+        && let Err(error) = gateway.ledger.keep(pending.id, transcript)
+    {
+        tracing::error!(%error, "could not keep a response");
+    }
+    update
+}
+
+/// `x-should-retry` is read by the official SDKs, and so by Claude Code.
+fn error_response(
+    status: StatusCode,
+    error: &Error,
+    retry_after: Option<u64>,
+    body: Value,
+) -> Response {
+    let retry_after = retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]);
+    let stop = error.is_cap().then_some([("x-should-retry", "false")]);
+    (status, retry_after, stop, Json(body)).into_response()
+}
+
+fn named_event(kind: &str, mut data: Value) -> String {
+    data["type"] = kind.into();
+    format!("event: {kind}\ndata: {data}\n\n")
+}
+
+fn unix_seconds() -> u64 {
+    solweb_chat::wall_clock() / 1000
+}
+
+impl KeepAlive {
+    fn new(client: Client) -> Self {
+        Self((client == Client::ClaudeCode).then_some(0))
+    }
+
+    fn needs_thinking(&mut self) -> bool {
+        self.0 = self.0.map(|beats| beats + 1);
+        self.0 > Some(PINGS_BEFORE_THINKING)
+    }
+
+    /// Thinking cannot follow text.
+    fn note_text(&mut self) {
+        self.0 = None;
+    }
+}

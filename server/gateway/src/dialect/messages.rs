@@ -1,0 +1,181 @@
+//! Anthropic's Messages.
+
+mod incoming;
+
+use axum::response::Response;
+use serde_json::{Value, json};
+
+use super::{Dialect, Incoming, KeepAlive, chat, error_response, named_event, reading};
+use crate::Error;
+use crate::gateway::{Finished, Update};
+use crate::ledger::ExchangeId;
+use crate::request::{Call, Client, Completion, Request};
+
+/// Claude Code gives up when it is told to wait longer.
+const LONGEST_RETRY_AFTER: u64 = 60;
+
+pub struct Messages {
+    model: String,
+    keep_alive: KeepAlive,
+    /// The events that are not handed out yet.
+    events: String,
+    has_started: bool,
+    /// The kind of the block that is open, and how many have been closed.
+    open: Option<&'static str>,
+    closed: usize,
+}
+
+impl Dialect for Messages {
+    fn read(incoming: &Incoming) -> Result<(Request, Self, bool), Error> {
+        let body: incoming::Body = reading::body(incoming.body, "Messages")?;
+        if body.ends_with_prefill() {
+            return Err(reading::unsupported("A prefill (a last message of the assistant's)"));
+        }
+        let request = body.request(incoming)?;
+        let (model, keep_alive) = (body.model, KeepAlive::new(request.client));
+        let writer = Self {
+            model,
+            keep_alive,
+            events: String::new(),
+            has_started: false,
+            open: None,
+            closed: 0,
+        };
+        Ok((request, writer, body.stream == Some(true)))
+    }
+
+    fn whole(&self, id: ExchangeId, finished: &Finished) -> Value {
+        let Completion { content, calls, stopped_by, .. } = &finished.completion;
+        let text = (!content.is_empty() || calls.is_empty())
+            .then(|| json!({"type": "text", "text": content}));
+        let calls = calls.iter().map(|call| tool_use(call, call.parsed_arguments()));
+        let mut message = self.empty_message(id);
+        message["content"] = text.into_iter().chain(calls).collect();
+        message["stop_reason"] = stop_reason(&finished.completion).into();
+        message["stop_sequence"] = json!(stopped_by);
+        message["usage"] = usage(finished);
+        message
+    }
+
+    fn events(&mut self, id: ExchangeId, update: &Update) -> String {
+        if !std::mem::replace(&mut self.has_started, true) {
+            let mut message = self.empty_message(id);
+            if let Update::Done(Ok(finished)) = update {
+                message["usage"]["input_tokens"] = finished.usage.input.into();
+            }
+            self.emit("message_start", json!({"message": message}));
+        }
+        match update {
+            Update::Heartbeat if self.keep_alive.needs_thinking() => {
+                self.open_once("thinking", json!({"thinking": "", "signature": ""}));
+                self.delta(json!({"type": "thinking_delta", "thinking": "."}));
+            }
+            Update::Heartbeat => self.emit("ping", json!({})),
+            Update::Text(text) => self.text(text),
+            Update::Done(Ok(finished)) => self.finish(finished),
+            Update::Done(Err(error)) => self.emit("error", error_body(error)),
+        }
+        std::mem::take(&mut self.events)
+    }
+
+    fn refusal(error: &Error, client: Client) -> Response {
+        let may_wait = client == Client::ClaudeCode && !error.is_cap();
+        let retry_after =
+            error.retry_after().map(|it| if may_wait { it.min(LONGEST_RETRY_AFTER) } else { it });
+        error_response(error.code.status(), error, retry_after, error_body(error))
+    }
+}
+
+impl Messages {
+    /// For counting, a history may end with the assistant.
+    pub fn request_to_count(incoming: &Incoming) -> Result<Request, Error> {
+        reading::body::<incoming::Body>(incoming.body, "Messages")?.request(incoming)
+    }
+
+    fn empty_message(&self, id: ExchangeId) -> Value {
+        json!({
+            "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": self.model,
+            "content": [], "stop_reason": null, "stop_sequence": null,
+            "usage": {"input_tokens": 0, "output_tokens": 0},
+        })
+    }
+
+    fn finish(&mut self, finished @ Finished { completion, given, .. }: &Finished) {
+        let rest = &completion.content[*given..];
+        if !rest.is_empty() || (*given == 0 && completion.calls.is_empty()) {
+            self.text(rest);
+        }
+        for call in &completion.calls {
+            self.close();
+            self.open_once("tool_use", tool_use(call, json!({})));
+            self.delta(json!({"type": "input_json_delta", "partial_json": call.arguments}));
+        }
+        self.close();
+        let delta =
+            json!({"stop_reason": stop_reason(completion), "stop_sequence": completion.stopped_by});
+        self.emit("message_delta", json!({"delta": delta, "usage": usage(finished)}));
+        self.emit("message_stop", json!({}));
+    }
+
+    fn text(&mut self, text: &str) {
+        self.keep_alive.note_text();
+        self.open_once("text", json!({"text": ""}));
+        self.delta(json!({"type": "text_delta", "text": text}));
+    }
+
+    fn open_once(&mut self, kind: &'static str, mut block: Value) {
+        if self.open != Some(kind) {
+            self.close();
+            self.open = Some(kind);
+            block["type"] = kind.into();
+            self.emit("content_block_start", json!({"index": self.closed, "content_block": block}));
+        }
+    }
+
+    fn delta(&mut self, delta: Value) {
+        self.emit("content_block_delta", json!({"index": self.closed, "delta": delta}));
+    }
+
+    fn close(&mut self) {
+        if self.open.take().is_some() {
+            self.emit("content_block_stop", json!({"index": self.closed}));
+            self.closed += 1;
+        }
+    }
+
+    fn emit(&mut self, kind: &str, data: Value) {
+        self.events += &named_event(kind, data);
+    }
+}
+
+fn tool_use(call: &Call, input: Value) -> Value {
+    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
+}
+
+fn stop_reason(completion: &Completion) -> &'static str {
+    match completion {
+        Completion { stopped_by: Some(_), .. } => "stop_sequence",
+        Completion { calls, .. } if !calls.is_empty() => "tool_use",
+        _ => "end_turn",
+    }
+}
+
+fn usage(finished: &Finished) -> Value {
+    json!({"input_tokens": finished.usage.input, "output_tokens": finished.usage.output})
+}
+
+fn error_body(error: &Error) -> Value {
+    let mut body = chat::error_body(error);
+    body["type"] = "error".into();
+    body["error"]["type"] = match error.code.status().as_u16() {
+        401 => "authentication_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        429 => "rate_limit_error",
+        400..500 => "invalid_request_error",
+        _ => "api_error",
+    }
+    .into();
+    body
+}

@@ -1,0 +1,136 @@
+//! What the dialects share in reading a request.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use solweb_toolcall::{Choice, Offer, Tool};
+
+use crate::attachment::Part;
+use crate::request::Request;
+use crate::{Code, Error};
+
+/// Claude Code lists this to keep a feature switched on. It is not a tool.
+pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
+/// For a request whose only tool is the API's own web search.
+pub const SEARCH_YOURSELF: &str =
+    "Use your own web search for this, and give each source's address.";
+const MOST_STOPS: usize = 16;
+
+pub fn invalid(message: impl Into<String>) -> Error {
+    Code::InvalidRequest.because(message)
+}
+
+pub fn unsupported(what: impl std::fmt::Display) -> Error {
+    Code::Unsupported.because(format!("{what} is not supported."))
+}
+
+pub fn body<T: DeserializeOwned>(bytes: &[u8], dialect: &str) -> Result<T, Error> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
+        .map_err(|error| invalid(format!("The body is not a {dialect} request: {error}.")))
+}
+
+/// Refuses the first of these fields that asks for something.
+pub fn refuse_any(fields: &[(&str, &Value)]) -> Result<(), Error> {
+    let is_idle = |value: &Value| [json!(null), json!(false), json!(0), json!([])].contains(value);
+    fields
+        .iter()
+        .find(|(_, value)| !is_idle(value))
+        .map_or(Ok(()), |(name, _)| Err(unsupported(format!("`{name}`"))))
+}
+
+/// Calls `read` for each element, and says in an error which one it was.
+pub fn each<T>(
+    field: &str,
+    list: impl IntoIterator<Item = T>,
+    mut read: impl FnMut(T) -> Result<(), Error>,
+) -> Result<(), Error> {
+    list.into_iter().enumerate().try_for_each(|(index, element)| {
+        read(element).map_err(|error| error.code.because(format!("{field}[{index}]: {error}")))
+    })
+}
+
+/// `path` has dots between its keys.
+pub fn text_at<'a>(value: &'a Value, path: &str) -> Result<&'a str, Error> {
+    path.split('.')
+        .fold(value, |value, key| &value[key])
+        .as_str()
+        .ok_or_else(|| invalid(format!("`{path}` is missing.")))
+}
+
+pub fn description(tool: &Value) -> String {
+    tool["description"].as_str().unwrap_or_default().into()
+}
+
+pub fn freeform_tool(name: String, tool: &Value, grammar: &Value) -> Tool {
+    let grammar = grammar["definition"].as_str().map(|rules| {
+        format!(
+            "\nThe raw text follows this {} grammar:\n{rules}",
+            grammar["syntax"].as_str().unwrap_or_default()
+        )
+    });
+    Tool::freeform(name, description(tool) + &grammar.unwrap_or_default())
+}
+
+pub fn parts(
+    content: &Value,
+    part: impl Fn(&Value) -> Result<Part, Error>,
+) -> Result<Vec<Part>, Error> {
+    match content {
+        Value::Null => Ok(Vec::new()),
+        Value::String(text) => Ok(vec![Part::Text(text.clone())]),
+        Value::Array(parts) => parts.iter().map(part).collect(),
+        _ => Err(invalid("Content must be a string or a list of parts.")),
+    }
+}
+
+/// A choice that needs a tool must have it.
+pub fn choose(offer: &mut Offer, choice: Choice) -> Result<(), Error> {
+    let missing = || invalid("`tool_choice` asks for a tool that is not in `tools`.");
+    offer.choice = match choice {
+        Choice::Required if offer.tools.is_empty() => return Err(missing()),
+        Choice::Named(name) => Choice::Named(offer.tool(&name).ok_or_else(missing)?.name.clone()),
+        choice => choice,
+    };
+    Ok(())
+}
+
+/// `tool_choice` as both of OpenAI's APIs have it. `name` is the tool that it names, if any.
+pub fn openai_choice(choice: &Value, name: Option<String>) -> Result<Choice, Error> {
+    match (choice.as_str(), name) {
+        _ if choice.is_null() => Ok(Choice::Auto),
+        (Some("auto"), _) => Ok(Choice::Auto),
+        (Some("none"), _) => Ok(Choice::None),
+        (Some("required"), _) => Ok(Choice::Required),
+        (_, Some(name)) => Ok(Choice::Named(name)),
+        _ => Err(invalid("`tool_choice` must be \"auto\", \"none\", \"required\" or one tool.")),
+    }
+}
+
+/// The schema that `format` demands. `schema` is where this dialect keeps it.
+pub fn schema(field: &str, format: &Value, schema: &Value) -> Result<Option<Value>, Error> {
+    match format["type"].as_str() {
+        _ if format.is_null() => Ok(None),
+        Some("text") => Ok(None),
+        Some("json_object") => Ok(Some(json!({"type": "object"}))),
+        Some("json_schema") => match solweb_toolcall::check_schema(schema) {
+            Ok(()) => Ok(Some(schema.clone())),
+            Err(why) => Err(invalid(format!("`{field}` has no usable schema: {why}."))),
+        },
+        kind => Err(unsupported(format!("`{field}` of the type {:?}", kind.unwrap_or_default()))),
+    }
+}
+
+pub fn stops(field: &str, given: &Value) -> Result<Vec<String>, Error> {
+    let list = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
+    let stops: Option<Vec<String>> =
+        list.iter().filter(|it| !it.is_null()).map(|it| it.as_str().map(Into::into)).collect();
+    stops.filter(|stops| stops.len() <= MOST_STOPS && !stops.contains(&String::new())).ok_or_else(
+        || invalid(format!("`{field}` must be up to {MOST_STOPS} strings, none of them empty.")),
+    )
+}
+
+pub fn require_text(request: &Request, field: &str) -> Result<(), Error> {
+    if request.items.is_empty() && request.system.is_empty() {
+        return Err(invalid(format!("`{field}` holds no text.")));
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! The kinds of tool in the Responses API, and how a call to each is written.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use solweb_toolcall::Tool;
+
+use crate::Error;
+use crate::dialect::reading::{self, text_at, unsupported};
+use crate::request::Call;
+
+pub const SEARCH: &str = "tool_search";
+
+#[derive(Default)]
+pub struct Tools {
+    pub offered: Vec<Tool>,
+    /// The start of a call's item, by the name under which the model knows the tool.
+    items: HashMap<String, Value>,
+}
+
+/// How the model knows the tool that `named` names.
+pub fn full_name(named: &Value, namespace: Option<&str>) -> Result<String, Error> {
+    let name = text_at(named, "name")?;
+    Ok(namespace
+        .or(named["namespace"].as_str())
+        .map_or(name.into(), |space| format!("{space}.{name}")))
+}
+
+impl Tools {
+    pub fn add(&mut self, entries: &Value, namespace: Option<&str>) -> Result<(), Error> {
+        reading::each("tools", entries.as_array().into_iter().flatten(), |entry| {
+            let function = |name| {
+                let schema = entry.get("parameters").filter(|it| !it.is_null()).cloned();
+                Tool::function(name, reading::description(entry), schema)
+            };
+            let (tool, mut item) = match text_at(entry, "type")? {
+                "namespace" if namespace.is_none() => {
+                    return self.add(&entry["tools"], Some(text_at(entry, "name")?));
+                }
+                "function" => (
+                    function(full_name(entry, namespace)?),
+                    json!({"type": "function_call", "name": entry["name"]}),
+                ),
+                "custom" => (
+                    reading::freeform_tool(full_name(entry, namespace)?, entry, &entry["format"]),
+                    json!({"type": "custom_tool_call", "name": entry["name"]}),
+                ),
+                SEARCH if entry["execution"] == "client" => (
+                    function(SEARCH.into()),
+                    json!({"type": "tool_search_call", "execution": "client"}),
+                ),
+                // ChatGPT searches and draws by itself, and is told of every tool at once.
+                SEARCH | "web_search" | "web_search_preview" | "image_generation" => return Ok(()),
+                kind => return Err(unsupported(format!("A tool of the type {kind:?}"))),
+            };
+            if let Some(namespace) = namespace {
+                item["namespace"] = namespace.into();
+            }
+            if self.items.insert(tool.name.clone(), item).is_none() {
+                self.offered.push(tool);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn item(&self, call: &Call) -> Value {
+        let mut item = self
+            .items
+            .get(&call.name)
+            .cloned()
+            .unwrap_or_else(|| json!({"type": "function_call", "name": call.name}));
+        let (prefix, key, value) = match item["type"].as_str() {
+            Some("custom_tool_call") => ("ctc", "input", call.parsed_arguments()["input"].take()),
+            Some("tool_search_call") => ("tsc", "arguments", call.parsed_arguments()),
+            _ => ("fc", "arguments", call.arguments.as_str().into()),
+        };
+        item[key] = value;
+        item["id"] = format!("{prefix}_{}", call.id).into();
+        item["call_id"] = call.id.as_str().into();
+        item["status"] = "completed".into();
+        item
+    }
+}

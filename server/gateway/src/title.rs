@@ -1,0 +1,41 @@
+//! Agents ask their model to name each session. That is not worth a message.
+
+use serde_json::json;
+
+use crate::request::{Client, Item, Request};
+
+const MOST_WORDS: usize = 8;
+const MOST_CHARS: usize = 60;
+
+/// None unless the request is an agent's request for a title.
+pub fn local_answer(request: &Request) -> Option<String> {
+    if !request.offer.tools.is_empty() || request.items.iter().any(Item::is_from_model) {
+        return None;
+    }
+    let mut texts = request.items.iter().filter_map(|item| match item {
+        Item::User(text) => Some(text.as_str()),
+        _ => None,
+    });
+    let first = texts.next()?;
+    match request.client {
+        Client::ClaudeCode => {
+            // ccr drops the schema.
+            let wants_title = request.offer.format.as_ref().map_or_else(
+                || request.system.contains("title"),
+                |schema| schema["required"] == json!(["title"]),
+            );
+            let (_, session) = first.split_once("<session>").filter(|_| wants_title)?;
+            Some(json!({"title": first_words(session.rsplit_once("</session>")?.0)}).to_string())
+        }
+        Client::Opencode if first.starts_with("Generate a title for this conversation") => {
+            Some(first_words(texts.next().unwrap_or_default()))
+        }
+        _ => None,
+    }
+}
+
+fn first_words(text: &str) -> String {
+    let words: Vec<_> = text.trim().trim_matches('"').split_whitespace().take(MOST_WORDS).collect();
+    let title: String = words.join(" ").chars().take(MOST_CHARS).collect();
+    if title.is_empty() { "New session".into() } else { title }
+}

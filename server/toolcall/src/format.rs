@@ -1,0 +1,40 @@
+//! Answers that must be JSON of a given schema.
+
+use serde_json::Value;
+
+use crate::blocks::headed;
+use crate::reply::{json_blocks, read_json};
+use crate::{Offer, Violation, arguments};
+
+pub const WITHDRAWN: &str = "NOTE\nAn answer need not be JSON any more.";
+
+/// Says why no answer could be checked against it. A reference to a URL is never followed.
+pub fn check_schema(schema: &Value) -> Result<(), String> {
+    jsonschema::validator_for(schema).map(drop).map_err(|error| error.to_string())
+}
+
+pub fn demand(offer: &Offer) -> Option<String> {
+    let schema = offer.format.as_ref()?;
+    let place = if offer.tools.is_empty() {
+        "Write it in one fenced json block, and nothing else."
+    } else {
+        "Give it as the \"text\" of the final block: the value itself, not a string that holds it."
+    };
+    Some(headed(
+        "NOTE",
+        &format!("The answer must be JSON that fits this schema. {place}\nSchema: {schema}"),
+    ))
+}
+
+/// The answer as compact JSON.
+pub fn checked(answer: &str, schema: &Value) -> Result<String, Violation> {
+    let value = match serde_json::from_str(answer) {
+        Ok(value) => value,
+        Err(_) => match &json_blocks(answer)[..] {
+            [(_, source)] => read_json(source).map_err(Violation::BrokenJson)?,
+            _ => return Err(Violation::NotTheFormat("it is not one JSON value".into())),
+        },
+    };
+    arguments::problems(schema, &value, "the answer")
+        .map_or(Ok(value.to_string()), |it| Err(Violation::NotTheFormat(it)))
+}
