@@ -3,19 +3,24 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI from "openai";
-import { claudeCode, startCcr } from "./rig/clients.js";
+import { claudeCode, startCcr, terminal } from "./rig/clients.js";
+import { until } from "./rig/processes.js";
 import { call, final, ownRig, TOOLS, user } from "./rig/testing.js";
 
-test("a six-minute think costs each client one message", { concurrency: true }, async (t) => {
-  const { host, replica } = await ownRig(t, { config: { parallel: 4 } });
-  const thought = sleep(6 * 60_000);
+const MINUTES = Number(process.env.THINK_MINUTES ?? 6);
+
+test(`a think of ${MINUTES} minutes costs each client one message`, { concurrency: true }, async (t) => {
+  const { host, replica } = await ownRig(t, { config: { parallel: 7 } });
+  const thought = sleep(MINUTES * 60_000);
   const think = async ({ ping }) => {
     const pings = setInterval(ping, 15_000);
     await thought;
     clearInterval(pings);
   };
-  replica.reset({}, ({ turn }) =>
-    turn > 0 ? final("Ran it.") : { pieces: [think, call("Bash", { command: "true" })] },
+  replica.reset({}, ({ turn, text }) =>
+    turn > 0
+      ? final("Ran it.")
+      : { pieces: [think, /\nDIRECT/.test(text) ? final("Thought.") : call("Bash", { command: "true" })] },
   );
   const sends = (words) => replica.prompts.filter(({ text }) => text.includes(words)).length;
   const body = (words) => ({ model: "sol-web-medium", messages: [user(words)], tools: TOOLS });
@@ -31,8 +36,8 @@ test("a six-minute think costs each client one message", { concurrency: true }, 
       let requests = 0;
       const counted = (...args) => (requests++, fetch(...args));
       assert.deepEqual(
-        [nameOf(await sdk({ fetch: counted }).create(body("WHOLE"))), requests, sends("WHOLE")],
-        ["Bash", 2, 1],
+        [nameOf(await sdk({ fetch: counted, maxRetries: 99 }).create(body("WHOLE"))), requests > 1, sends("WHOLE")],
+        ["Bash", true, 1],
       );
     }),
     t.test("bytes reach a client through ccr, and its repeat without a stream joins", async (t) => {
@@ -60,7 +65,11 @@ test("a six-minute think costs each client one message", { concurrency: true }, 
         { name: "TimeoutError" },
       );
       assert.ok(received.match(/thinking_delta/g).length > 10);
-      assert.match((await (await post(false)).json()).content[0].text, /Bash/);
+      const repeat = () =>
+        post(false)
+          .then((response) => response.json())
+          .then((reply) => reply.content[0].text);
+      assert.match(await until("the answer", repeat, MINUTES * 60_000), /Bash/);
       assert.equal(sends("REPEATED"), 1);
     }),
     t.test("Claude Code waits through ccr, with its own time-outs", async (t) => {
@@ -69,5 +78,20 @@ test("a six-minute think costs each client one message", { concurrency: true }, 
       const run = await claudeCode(host, ccr.url).say("AGENT");
       assert.deepEqual([run.result, run.retries, sends("\nAGENT")], ["Ran it.", 0, 1]);
     }),
+    t.test("and without ccr", async () => {
+      const run = await claudeCode(host, host.url, host.token).say("DIRECT-CLAUDE");
+      assert.deepEqual([run.result, run.retries, sends("DIRECT-CLAUDE")], ["Thought.", 0, 1]);
+    }),
+    ...Object.entries({ codex: ["exec", "--skip-git-repo-check"], opencode: ["run", "--print-logs"] }).map(
+      ([name, args]) =>
+        t.test(`so does ${name}`, async () => {
+          const { stdout, stderr } = await terminal(host).run("solweb", name, ...args, `DIRECT-${name}`);
+          assert.ok(
+            stdout.includes("Thought.") && !/Reconnecting|stream error/i.test(stderr),
+            stdout + stderr.slice(-2000),
+          );
+          assert.equal(sends(`DIRECT-${name}`), 1);
+        }),
+    ),
   ]);
 });

@@ -5,7 +5,7 @@ import { delimiter, join } from "node:path";
 import WebSocket from "ws";
 import { start, until } from "./processes.js";
 
-function findChromium() {
+export function findChromium() {
   const places = process.env.PATH.split(delimiter).flatMap((folder) =>
     ["chromium", "chromium-browser"].map((name) => join(folder, name)),
   );
@@ -14,30 +14,36 @@ function findChromium() {
   return found;
 }
 
+export function isolationFlags(replicaPort) {
+  const sites = ["chatgpt.com", "ws.chatgpt.com", "auth.openai.com"].map(
+    (name) => `MAP ${name} 127.0.0.1:${replicaPort}`,
+  );
+  return [
+    ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
+    `--host-resolver-rules=${sites.join(", ")}, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
+    "--ignore-certificate-errors",
+    "--no-proxy-server",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+  ];
+}
+
 export class Browser {
   #profile;
 
   constructor({ profile, extension, replicaPort, home, headless = true }) {
     this.#profile = profile;
     rmSync(join(profile, "DevToolsActivePort"), { force: true });
-    const sites = ["chatgpt.com", "ws.chatgpt.com", "auth.openai.com"].map(
-      (name) => `MAP ${name} 127.0.0.1:${replicaPort}`,
-    );
     const flags = [
       headless && "--headless",
-      process.getuid?.() === 0 && "--no-sandbox",
       `--user-data-dir=${profile}`,
       `--load-extension=${extension}`,
-      `--host-resolver-rules=${sites.join(", ")}, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
-      "--ignore-certificate-errors",
+      ...isolationFlags(replicaPort),
       "--remote-debugging-port=0",
-      "--no-proxy-server",
       "--no-first-run",
-      "--disable-gpu",
-      "--disable-quic",
-      "--disable-background-networking",
-      "--disable-component-update",
-      "--disable-sync",
       "--password-store=basic",
       "about:blank",
     ];

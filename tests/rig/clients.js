@@ -1,16 +1,57 @@
-// The pinned Claude Code and ccr, each with an emptied environment and a temporary home.
-import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { ROOT } from "./host.js";
+// The pinned Claude Code, ccr, Codex and opencode, each with an emptied environment and a temporary home.
+import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { BINARY, ROOT } from "./host.js";
 import { freePort, run, start, until } from "./processes.js";
 
 const MODULES = join(ROOT, "node_modules");
 const CCR = join(MODULES, "@musistudio/claude-code-router/dist/cli.js");
 const CLAUDE = join(MODULES, `@anthropic-ai/claude-code-${process.platform}-${process.arch}/claude`);
 
+const PROGRAMS = {
+  node: process.execPath,
+  claude: CLAUDE,
+  ccr: CCR,
+  codex: join(MODULES, "@openai/codex/bin/codex.js"),
+  opencode: join(MODULES, `opencode-${process.platform}-${process.arch}/bin/opencode`),
+  solweb: BINARY,
+  sw: BINARY,
+  "ask-gpt": BINARY,
+};
+const QUIET = [
+  ...["TELEMETRY", "ERROR_REPORTING", "AUTOUPDATER"].map((name) => `DISABLE_${name}`),
+  "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+  ...["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE"].map(
+    (name) => `OPENCODE_DISABLE_${name}`,
+  ),
+];
+export const QUIET_CODEX =
+  "check_for_update_on_startup = false\nanalytics.enabled = false\nfeedback.enabled = false\nfeatures.plugins = false\n";
+
+/** Each pinned program is first on its PATH, so that no other copy is ever found. */
 function sandbox(host, name) {
   const home = mkdtempSync(join(host.folder, `${name}-`));
-  return { HOME: home, TMPDIR: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin` };
+  for (const folder of ["bin", "tmp", ".codex"]) mkdirSync(join(home, folder));
+  for (const [program, path] of Object.entries(PROGRAMS)) symlinkSync(path, join(home, "bin", program));
+  writeFileSync(join(home, ".codex/config.toml"), QUIET_CODEX);
+  const quiet = Object.fromEntries(QUIET.map((variable) => [variable, "1"]));
+  return { HOME: home, TMPDIR: join(home, "tmp"), PATH: `${home}/bin:/usr/bin:/bin`, ...quiet };
+}
+
+/** A user's terminal, in a project folder of its own. */
+export function terminal(host) {
+  const env = { ...sandbox(host, "user"), SOLWEB_HOME: host.home };
+  const project = mkdtempSync(join(host.folder, "project-"));
+  const options = { env, cwd: project };
+  const path = (program) => join(env.HOME, "bin", program);
+  return {
+    env,
+    project,
+    path,
+    run: (program, ...args) => run(path(program), args, options),
+    start: (program, ...args) => start(path(program), args, options),
+    shell: (line) => run("/bin/sh", ["-c", line], options),
+  };
 }
 
 export async function startCcr(host) {
@@ -38,20 +79,15 @@ export async function startCcr(host) {
 }
 
 /** A Claude Code with a project folder of its own. `say` runs one prompt to its end. */
-export function claudeCode(host, baseUrl) {
+export function claudeCode(host, baseUrl, key = "unused") {
   const project = mkdtempSync(join(host.folder, "project-"));
   const env = {
     ...sandbox(host, "claude"),
-    DISABLE_TELEMETRY: "1",
-    DISABLE_ERROR_REPORTING: "1",
-    DISABLE_AUTOUPDATER: "1",
-    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
-    // From here on, as in the README.
+    // As in docs/clients.md.
     ANTHROPIC_BASE_URL: baseUrl,
-    ANTHROPIC_AUTH_TOKEN: "unused",
+    ANTHROPIC_AUTH_TOKEN: key,
     CLAUDE_CODE_MODEL_CAPABILITIES: "-mid_conv_system",
     CLAUDE_CODE_MAX_CONTEXT_TOKENS: "90000",
-    CLAUDE_CODE_DISABLE_TERMINAL_TITLE: "1",
   };
   async function say(prompt, ...more) {
     const permissions = ["--permission-mode", "acceptEdits", "--allowedTools=Bash,Read,Write,Edit"];

@@ -81,6 +81,14 @@ impl Session {
             (Action::Survey(place), _) => self.start(ticket, Stage::Preparing, async move {
                 report(ticket, Event::Surveyed(survey::run(&profile, &place).await));
             }),
+            (Action::Glance(effort), _) => self.start(ticket, Stage::Preparing, async move {
+                report(
+                    ticket,
+                    survey::glance(&profile, effort)
+                        .await
+                        .map_or_else(Event::Failed, |()| Event::Here),
+                );
+            }),
             (Action::Prepare(_), _) if self.has_unsent_files => {
                 let fault = Cause::TabLost.because("The composer holds files from an earlier try.");
                 self.post(ticket, Event::NotSent(fault));

@@ -1,14 +1,14 @@
 //! Checks each selector against the page, for `solweb doctor`. It types, but never sends.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Fault, Finding, Place, Survey};
+use solweb_wire::{Cause, Effort, Fault, Finding, Place, Survey};
 
 use crate::dom::ElementExt;
 use crate::notices::Notices;
 use crate::page::{Page, find_all, refuse_unloaded};
 use crate::picker::Picker;
 use crate::wake::Wake;
-use crate::{composer, outline};
+use crate::{composer, outline, sides};
 
 /// For what comes a little after the editor.
 const SETTLE_MS: f64 = 3_000.0;
@@ -18,16 +18,14 @@ const OF_A_STORED_CHAT: [&str; 6] =
 
 struct Surveyor<'a> {
     profile: &'a Profile,
-    wake: Wake,
     /// Keys of the selectors that have matched so far, and of those that should have.
     found: Vec<String>,
     required: Vec<String>,
 }
 
 pub async fn run(profile: &Profile, place: &Place) -> Survey {
-    let mut surveyor =
-        Surveyor { profile, wake: Wake::new(), found: Vec::new(), required: Vec::new() };
-    let loaded = surveyor.load(place).await;
+    let mut surveyor = Surveyor { profile, found: Vec::new(), required: Vec::new() };
+    let loaded = load(profile, place).await;
     surveyor.look();
     let generation = surveyor.best_fit();
     let obstacle = match loaded {
@@ -46,20 +44,27 @@ pub async fn run(profile: &Profile, place: &Place) -> Survey {
     Survey { selectors: selectors.collect(), generation, obstacle, outline: outline::of_page() }
 }
 
-impl<'a> Surveyor<'a> {
-    async fn load(&self, place: &Place) -> Result<Option<Page<'a>>, Fault> {
-        let profile = self.profile;
-        let loaded = self.wake.until(profile.site.load_limit_ms.into(), || {
-            refuse_unloaded(profile, place)?;
-            Ok(Page::detect(profile)?.filter(|page| {
-                page.in_form(&page.generation.editor).is_some()
-                    && (place.url.is_none() || page.shows(&page.generation.answer))
-            }))
-        });
-        loaded.await?;
-        Page::detect(profile)
-    }
+pub async fn glance(profile: &Profile, effort: Effort) -> Result<(), Fault> {
+    let page = load(profile, &Place::default()).await?;
+    let page = page.ok_or_else(|| Cause::PageUnknown.because("The page has no composer."))?;
+    Notices::on(page).allow(effort)
+}
 
+async fn load<'a>(profile: &'a Profile, place: &Place) -> Result<Option<Page<'a>>, Fault> {
+    let wake = Wake::new();
+    let loaded = wake.until(profile.site.load_limit_ms.into(), || {
+        refuse_unloaded(profile, place)?;
+        Ok(Page::detect(profile)?.filter(|page| {
+            page.in_form(&page.generation.editor).is_some()
+                && (place.url.is_none() || page.shows(&page.generation.answer))
+                && !sides::is_reading()
+        }))
+    });
+    loaded.await?;
+    Page::detect(profile)
+}
+
+impl<'a> Surveyor<'a> {
     /// Brings up what only appears in use. Gives a limit that the page shows.
     async fn exercise(
         &mut self,

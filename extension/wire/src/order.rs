@@ -69,6 +69,8 @@ pub enum Action {
     Probe,
     /// Check the profile against the page. This never sends.
     Survey(Place),
+    /// Give `Event::Here` if a new chat could be begun at this effort. This touches nothing.
+    Glance(Effort),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -44,7 +44,7 @@ pub fn activity_of_order(action: &Action) -> Option<&'static str> {
         Action::Send { .. } => Some("Sending"),
         Action::Capture { stop: false, .. } => Some("Reading the reply"),
         Action::Capture { stop: true, .. } => Some("Stopping"),
-        Action::Survey(_) => Some("Checking the page"),
+        Action::Survey(_) | Action::Glance(_) => Some("Checking the page"),
         Action::Probe => None,
     }
 }

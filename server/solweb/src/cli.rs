@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
@@ -9,20 +10,29 @@ use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 use solweb_wire::TurnId;
 
+use crate::agents::{self, Agent};
+use crate::browser::{self, Mode};
 use crate::client::{Client, LONG_PATIENCE};
 use crate::config::Config;
 use crate::home::Home;
 use crate::operations::{self, Operation, checks, turns};
-use crate::{doctor, instance, relay, serve, setup, show};
+use crate::{aliases, ask, connect, doctor, instance, relay, run, serve, setup, show};
 
 const EXAMPLES: &str = "\
 Examples:
   solweb setup     Write the extension and register it with your browsers
-  solweb serve     Serve http://127.0.0.1:8791/v1/chat/completions
+  solweb claude    Start Claude Code on ChatGPT; likewise codex and opencode
+  solweb ask \"why is the sky blue?\"
   solweb doctor    Check every link from here to chatgpt.com
-  curl -H \"Authorization: Bearer $(solweb token)\" http://127.0.0.1:8791/healthz
 
 Files are kept in $SOLWEB_HOME, or else in the system's usual data folder.";
+
+const RUN_HELP: &str = "\
+Example:
+  sw --workspace ~/project --task-slug fix-tests --trust \"make the tests pass\"
+
+Exit codes: 0 completed, 1 failed, 2 bad arguments, 3 unreachable or signed out, 75 usage cap,
+124 timed out or killed.";
 
 /// Puts your signed-in chatgpt.com tabs to work for local programs. Unofficial.
 #[derive(Parser)]
@@ -47,12 +57,39 @@ enum Command {
         undo: bool,
     },
     /// Run the host on 127.0.0.1
-    #[command(after_help = "Examples:\n  solweb serve\n  solweb serve --port 9000")]
+    #[command(after_help = "Examples:\n  solweb serve\n  solweb serve --port 9000 --mode virtual")]
     Serve {
         /// [default: `port` in config.toml, or 8791; 0 takes a free one]
         #[arg(long)]
         port: Option<u16>,
+        /// Which browser to use [default: `mode` in config.toml, or attach]
+        #[arg(long)]
+        mode: Option<Mode>,
     },
+    /// Open the profile of the window and virtual modes, to sign in
+    Login,
+    /// Have Claude Code do one task, and print one line of JSON. Also called as sw
+    #[command(after_help = RUN_HELP)]
+    Run(run::options::Options),
+    /// Ask one question. Also called as ask-gpt
+    #[command(
+        after_help = "Examples:\n  ask-gpt why is the sky blue\n  git diff | ask-gpt -m high review this\n  ask-gpt -f plan.pdf summarise it\n  ask-gpt -c now in French\n  ask-gpt draw me a cat"
+    )]
+    Ask(ask::Options),
+    /// Start Claude Code on solweb
+    #[command(disable_help_flag = true)]
+    Claude(Passed),
+    /// Start Codex on solweb
+    #[command(disable_help_flag = true)]
+    Codex(Passed),
+    /// Start opencode on solweb
+    #[command(disable_help_flag = true)]
+    Opencode(Passed),
+    /// Write solweb into a client's own configuration
+    #[command(
+        after_help = "Examples:\n  solweb connect codex --dry-run\n  solweb connect opencode --keep-default"
+    )]
+    Connect(connect::Options),
     /// Stop the running host
     Stop,
     /// Show the browser, the work under way, and what holds it up
@@ -101,6 +138,13 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+#[derive(clap::Args)]
+struct Passed {
+    /// Passed on as they are
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
 #[derive(Subcommand)]
 enum TurnAction {
     /// Print a turn with its prompt and its reply
@@ -118,22 +162,39 @@ enum TurnAction {
     Abandon { turn: TurnId },
 }
 
-pub fn run() -> Result<()> {
+pub fn run() -> Result<ExitCode> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let program = PathBuf::from(arguments.first().cloned().unwrap_or_default());
     let first = arguments.get(1).and_then(|first| first.to_str());
     if let Some(origin) = first.filter(|first| first.starts_with("chrome-extension://")) {
-        return relay::run(&program, origin);
+        return relay::run(&program, origin).map(|()| ExitCode::SUCCESS);
     }
-    if program.file_stem().is_some_and(|name| name == "solwebd") {
-        arguments.insert(1, "serve".into());
+    if let Some((_, command)) =
+        aliases::ALL.iter().find(|(name, _)| program.file_stem() == Some(name.as_ref()))
+    {
+        arguments.splice(..1, ["solweb".into(), command.into()]);
     }
-    match Cli::parse_from(arguments).command {
+    let command = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() && arguments.get(1).is_some_and(|it| it == "run") => {
+            return Ok(run::refuse(&error));
+        }
+        Err(error) => error.exit(),
+    };
+    let start = |agent| agents::start(agent, &Home::open()?, &arguments[2..]);
+    let done = match command {
+        Command::Run(options) => return Ok(run::run(&options)),
+        Command::Claude(_) => return start(Agent::Claude),
+        Command::Codex(_) => return start(Agent::Codex),
+        Command::Opencode(_) => return start(Agent::Opencode),
+        Command::Ask(options) => ask::run(&Home::open()?, &options),
+        Command::Connect(options) => connect::run(&Home::open()?, &options),
+        Command::Login => browser::login(&Home::open()?),
         Command::Setup { profile, undo: false } => {
             setup::install(&Home::open()?, profile.as_deref())
         }
         Command::Setup { profile, undo: true } => setup::undo(&Home::open()?, profile.as_deref()),
-        Command::Serve { port } => serve::run(&Home::open()?, port),
+        Command::Serve { port, mode } => serve::run(&Home::open()?, port, mode),
         Command::Stop => instance::stop(&Home::open()?),
         Command::Status { json } => {
             let client = Client::connect(&Home::open()?)?;
@@ -157,7 +218,8 @@ pub fn run() -> Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "solweb", &mut std::io::stdout());
             Ok(())
         }
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 fn act_on_turns(action: Option<TurnAction>, limit: u32, json: bool) -> Result<()> {

@@ -1,22 +1,42 @@
-//! How the command line talks to the running host.
+//! How the command line finds the host, or starts it, and talks to it.
 
-use std::time::Duration;
+use std::io::Read;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use serde::Deserialize;
 use serde_json::Value;
 
+use crate::exit::Exit;
 use crate::home::Home;
-use crate::instance;
-use crate::operations::Operation;
+use crate::operations::{Operation, checks};
+use crate::{instance, serve};
 
 const USUAL_PATIENCE: Duration = Duration::from_secs(30);
 /// For an operation that loads pages or waits for a reply.
 pub const LONG_PATIENCE: Duration = Duration::from_secs(15 * 60);
+const START_LIMIT: Duration = Duration::from_secs(20);
+/// The extension tries again every 10 s, or every 30 s once the browser has put it to sleep.
+const BROWSER_LIMIT: Duration = Duration::from_secs(35);
+const LOOK_EVERY: Duration = Duration::from_millis(25);
 
 pub struct Client {
     pub url: String,
+    pub token: String,
     pub patience: Duration,
-    token: String,
+    /// The host's process, if this one started it.
+    pub started: Option<u32>,
+}
+
+/// An error of the host's.
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refused {
+    #[serde(skip)]
+    pub status: u16,
+    pub code: String,
+    pub message: String,
+    pub resume_at: Option<String>,
 }
 
 impl Client {
@@ -25,9 +45,17 @@ impl Client {
             .context("no host is running; start one with `solweb serve`")?;
         Ok(Self {
             url: format!("http://127.0.0.1:{port}"),
-            patience: USUAL_PATIENCE,
             token: home.token()?,
+            patience: USUAL_PATIENCE,
+            started: None,
         })
+    }
+
+    /// Starts the host if need be, and returns when a browser is connected to it.
+    pub fn ready(home: &Home) -> Result<Self> {
+        let client = Self::connect(home).or_else(|_| Self::start(home));
+        let client = client.and_then(|client| client.wait_for_browser().map(|()| client));
+        client.map_err(|error| Exit::Unreachable.because(error))
     }
 
     pub fn run<O: Operation>(&self, input: &O) -> Result<O::Output> {
@@ -36,20 +64,60 @@ impl Client {
     }
 
     pub fn post(&self, path: &str, body: &str) -> Result<Value> {
-        let config = ureq::Agent::config_builder()
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_global(Some(self.patience));
-        let response = ureq::Agent::from(config.build())
+        Ok(serde_json::from_reader(self.stream(path, body)?)?)
+    }
+
+    pub fn stream(&self, path: &str, body: &str) -> Result<impl Read + use<>> {
+        let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let response = ureq::Agent::from(config.timeout_recv_response(Some(self.patience)).build())
             .post(format!("{}{path}", self.url))
             .header("Authorization", format!("Bearer {}", self.token))
             .send(body)
             .with_context(|| format!("the host at {} does not answer", self.url))?;
-        let is_success = response.status().is_success();
-        let output: Value = serde_json::from_reader(response.into_body().into_reader())?;
-        if !is_success {
-            bail!("{}", output["error"]["message"].as_str().unwrap_or("the host refused"));
+        let (status, body) = (response.status(), response.into_body().into_reader());
+        if status.is_success() {
+            return Ok(body);
         }
-        Ok(output)
+        let refused = Refused::deserialize(&serde_json::from_reader::<_, Value>(body)?["error"])?;
+        Err(Refused { status: status.as_u16(), ..refused }.into())
+    }
+
+    fn start(home: &Home) -> Result<Self> {
+        eprintln!("Starting the host.");
+        let mut host = instance::start(home)?;
+        let deadline = Instant::now() + START_LIMIT;
+        loop {
+            if let Ok(client) = Self::connect(home) {
+                return Ok(Self { started: Some(host.id()), ..client });
+            }
+            // One that lost the race to another host leaves no such file.
+            let failure = host.try_wait()?.and_then(|_| home.read(serve::FAILED_START).ok()?);
+            if let Some(why) = failure {
+                anyhow::bail!("the host did not start: {}", why.trim());
+            }
+            anyhow::ensure!(
+                Instant::now() < deadline,
+                "the host did not start; try `solweb serve`"
+            );
+            std::thread::sleep(LOOK_EVERY);
+        }
+    }
+
+    /// A browser that has had its time since the link was last up is not waited for.
+    fn wait_for_browser(&self) -> Result<()> {
+        let mut has_told = false;
+        loop {
+            let status = self.run(&checks::Status {})?;
+            let Some(trouble) = status.no_browser else { return Ok(()) };
+            anyhow::ensure!(
+                status.no_browser_for_s < BROWSER_LIMIT.as_secs_f64(),
+                "{}",
+                trouble.message
+            );
+            if status.no_browser_for_s > 2.0 && !std::mem::replace(&mut has_told, true) {
+                eprintln!("Waiting for the browser.");
+            }
+            std::thread::sleep(LOOK_EVERY * 4);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -12,7 +13,9 @@ use solweb_wire::profile::{self, Profile};
 use solweb_wire::{Effort, Millis, SITE, Start};
 use toml::{Table, Value};
 
+use crate::browser::Mode;
 use crate::home::Home;
+use crate::run;
 
 const CONFIG: &str = "config.toml";
 const PAGE: &str = "page.toml";
@@ -27,6 +30,10 @@ const LEAST_MESSAGE_CHARS: usize = 1_000;
 pub struct Config {
     pub port: u16,
     pub transport: Transport,
+    pub mode: Mode,
+    pub browser: Option<PathBuf>,
+    pub browser_args: Vec<String>,
+    pub profiles: BTreeMap<String, run::options::Profile>,
     parallel: NonZeroUsize,
     send_gap_ms: u32,
     max_queue: NonZeroUsize,
@@ -54,6 +61,10 @@ impl Default for Config {
         Self {
             port: 8791,
             transport: Transport::Auto,
+            mode: Mode::Attach,
+            browser: None,
+            browser_args: Vec::new(),
+            profiles: BTreeMap::new(),
             parallel: count(3),
             send_gap_ms: 2_000,
             max_queue: count(64),
@@ -120,6 +131,12 @@ impl Config {
 
     pub fn models(&self) -> Models {
         Models(self.model_aliases.clone())
+    }
+
+    /// On the command line, an effort's bare name will do too.
+    pub fn effort(&self, model: &str) -> Result<Effort> {
+        let bare = Effort::ALL.into_iter().find(|effort| effort.name() == model);
+        Ok(bare.map_or_else(|| self.models().effort(model), Ok)?)
     }
 
     pub fn windows(&self) -> BTreeMap<Effort, usize> {

@@ -4,19 +4,21 @@
 //! the record when it stops on purpose, so a record with no lock is that of a host that died.
 
 use std::fs::{self, File, TryLockError};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::client::Client;
-use crate::home::Home;
+use crate::home::{self, Home};
+use crate::serve;
 
 const LOCK: &str = "host.lock";
 const PORT: &str = "host.port";
 const LOCK_CHECK: Duration = Duration::from_millis(10);
 /// A look at the lock holds it for a moment, and a host that was told to stop for a little longer.
 const CLAIM_LIMIT: Duration = Duration::from_millis(500);
-const STOP_LIMIT: Duration = Duration::from_secs(10);
+const STOP_LIMIT: Duration = Duration::from_secs(15);
 
 pub struct Instance<'a> {
     home: &'a Home,
@@ -56,6 +58,27 @@ pub fn running_port(home: &Home) -> Option<u16> {
 /// Of the host that is running, or of one that died.
 pub fn recorded_port(home: &Home) -> Option<u16> {
     home.read(PORT).ok()??.parse().ok()
+}
+
+/// The host outlives whoever starts it.
+pub fn start(home: &Home) -> Result<Child> {
+    drop(fs::remove_file(home.path(serve::FAILED_START)));
+    // Under one of its other names, the binary would take `serve` for a prompt.
+    let mut command = Command::new(std::env::current_exe()?.canonicalize()?);
+    command.arg("serve").env(home::VARIABLE, home.root()).current_dir(home.root());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // The clients of a host that died still expect it on its port.
+    if let Some(port) = recorded_port(home) {
+        command.args(["--port", &port.to_string()]);
+    }
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    #[cfg(windows)]
+    {
+        const DETACHED_PROCESS: u32 = 0x8;
+        std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
+    }
+    command.spawn().context("could not start the host")
 }
 
 pub fn stop(home: &Home) -> Result<()> {

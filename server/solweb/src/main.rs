@@ -2,16 +2,24 @@
 
 #![expect(clippy::print_stdout, reason = "this is the command line")]
 
+mod agents;
+mod aliases;
+mod ask;
+mod browser;
 mod cli;
 mod client;
 mod config;
+mod connect;
 mod doctor;
+mod exit;
 mod guard;
 mod home;
 mod instance;
 mod link;
 mod operations;
+mod processes;
 mod relay;
+mod run;
 mod serve;
 mod setup;
 mod show;
@@ -19,11 +27,8 @@ mod show;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match cli::run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("solweb: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    cli::run().unwrap_or_else(|error| {
+        eprintln!("solweb: {}", show::plain(&format!("{error:#}")));
+        exit::Exit::of(&error).into()
+    })
 }

@@ -33,8 +33,9 @@ pub struct Trouble {
 type Running = Pin<Box<dyn Future<Output = Result<Value, Error>> + Send>>;
 type Entry = (&'static str, fn(Chat, Bytes) -> Running);
 
-const ALL: [Entry; 8] = [
+const ALL: [Entry; 9] = [
     entry::<checks::Status>(),
+    entry::<checks::CheckAccess>(),
     entry::<checks::CheckPage>(),
     entry::<checks::CheckRoundTrip>(),
     entry::<turns::List>(),

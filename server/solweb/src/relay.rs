@@ -4,12 +4,11 @@
 //! a link to this binary that lies in the data folder, which is how the relay finds that folder.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use solweb_native_host::relay::Host;
 
-use crate::home::{self, Home};
+use crate::home::Home;
 use crate::instance;
 
 pub fn path(home: &Home) -> PathBuf {
@@ -35,21 +34,6 @@ impl Host for LocalHost {
     }
 
     fn start(&self) -> Result<()> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.arg("serve").env(home::VARIABLE, self.home.root());
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        // The clients of a host that died still expect it on its port.
-        if let Some(port) = instance::recorded_port(&self.home) {
-            command.args(["--port", &port.to_string()]);
-        }
-        // The host outlives the relay and the browser.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        #[cfg(windows)]
-        {
-            const DETACHED_PROCESS: u32 = 0x8;
-            std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
-        }
-        command.spawn().map(drop).context("could not start the host")
+        instance::start(&self.home).map(drop)
     }
 }

@@ -23,11 +23,12 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 
+use crate::browser::{Browser, Mode};
 use crate::config::{self, Config};
 use crate::home::Home;
 use crate::instance::Instance;
 use crate::link::{self, Door};
-use crate::{guard, operations, setup};
+use crate::{guard, operations, processes, setup};
 
 /// Only ever added to: a database's format version is how many of these it has had.
 const MIGRATIONS: [&str; 2] = [solweb_chat::SCHEMA, solweb_gateway::SCHEMA];
@@ -38,7 +39,7 @@ const OLDER_LOGS: usize = 4;
 const PRUNE_EVERY: Duration = Duration::from_secs(10 * 60);
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
-pub fn run(home: &Home, port: Option<u16>) -> Result<()> {
+pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>) -> Result<()> {
     let instance = Instance::claim(home)?;
     let files = Mutex::new(FileRotate::new(
         home.folder("logs")?.join("solweb.log"),
@@ -52,7 +53,7 @@ pub fn run(home: &Home, port: Option<u16>) -> Result<()> {
     log.with_writer(files.and(std::io::stderr)).init();
 
     let runtime = tokio::runtime::Runtime::new()?;
-    let served = runtime.block_on(serve(home, &instance, port));
+    let served = runtime.block_on(serve(home, &instance, port, mode));
     runtime.shutdown_background();
     if let Err(error) = &served {
         // A host that the browser started has no terminal.
@@ -61,9 +62,16 @@ pub fn run(home: &Home, port: Option<u16>) -> Result<()> {
     served
 }
 
-async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Result<()> {
+async fn serve(
+    home: &Home,
+    instance: &Instance<'_>,
+    port: Option<u16>,
+    mode: Option<Mode>,
+) -> Result<()> {
     let config = Config::load(home)?;
     let profile = config::page_profile(home)?;
+    let mode = Some(mode.unwrap_or(config.mode)).filter(|mode| *mode != Mode::Attach);
+    let browser = mode.map(|mode| Browser::set_up(home, &config, mode)).transpose()?;
     let port = port.unwrap_or(config.port);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| {
         format!(
@@ -94,7 +102,7 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
         .route("/healthz", get(health).with_state(chat.clone()))
         .route("/shutdown", post(shut_down).with_state(stop.clone()))
         .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
-        .merge(operations::routes(chat))
+        .merge(operations::routes(chat.clone()))
         .merge(solweb_gateway::routes(gateway.clone()))
         .fallback(not_found)
         .method_not_allowed_fallback(not_found)
@@ -104,9 +112,10 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
     let server =
         axum::serve(listener, router).with_graceful_shutdown(told_to_stop(stopping.clone()));
     let server = tokio::spawn(server.into_future());
-    let signalled = signalled()?;
+    let signalled = processes::signalled()?;
     setup::refresh_pairing(home, &config, port)?;
     instance.announce(port)?;
+    let browser = browser.map(|it| tokio::spawn(it.keep_running(chat, stopping.clone())));
     println!(
         "solweb is serving http://127.0.0.1:{port}/v1. Its API key is what `solweb token` prints."
     );
@@ -120,6 +129,9 @@ async fn serve(home: &Home, instance: &Instance<'_>, port: Option<u16>) -> Resul
     drop(
         tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await,
     );
+    if let Some(browser) = browser {
+        browser.await?;
+    }
     tracing::info!("stopped");
     Ok(gateway.close()?)
 }
@@ -161,23 +173,4 @@ async fn not_found(method: Method, uri: Uri) -> Response {
 
 async fn told_to_stop(mut stopping: watch::Receiver<bool>) {
     drop(stopping.wait_for(|stopping| *stopping).await);
-}
-
-#[cfg(unix)]
-fn signalled() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn signalled() -> Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
 }

@@ -12,7 +12,7 @@ use solweb_wire::pairing::Pairing;
 
 use crate::config::Config;
 use crate::home::Home;
-use crate::{instance, relay};
+use crate::{aliases, instance, relay};
 
 static EXTENSION: Dir = include_dir!("$OUT_DIR/extension");
 pub const EXTENSION_BUILD: &str = env!("EXTENSION_BUILD");
@@ -23,24 +23,13 @@ const SCOPES: &str = "registered.json";
 type Scopes = BTreeSet<Option<PathBuf>>;
 
 pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
-    let config = Config::load(home)?;
-    let folder = home.folder(FOLDER)?;
-    for file in EXTENSION.files() {
-        home.write(&format!("{FOLDER}/{}", file.path().display()), file.contents())?;
-    }
-    refresh_pairing(home, &config, instance::running_port(home).unwrap_or(config.port))?;
-    home.token()?;
-
-    let relay = relay::path(home);
-    link_relay(&relay).with_context(|| {
-        format!("could not put {} in place; stop the host and close the browser", relay.display())
-    })?;
-    let targets = targets(profile)?;
+    let targets = write_and_register(home, &Config::load(home)?, profile)?;
     for target in &targets {
-        target.register(&relay)?;
         println!("Registered with {}: {}", target.browser, target.place);
     }
-    note_scope(home, profile, true)?;
+    if profile.is_none() {
+        aliases::install()?;
+    }
     if targets.is_empty() {
         println!(
             "No Chrome, Edge, Chromium or Brave was found, so the extension will connect by \
@@ -51,9 +40,31 @@ pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
         "\nTo load the extension, open chrome://extensions (or edge://extensions), turn on \
          Developer mode,\nchoose \"Load unpacked\" and pick this folder:\n\n    {}\n\n\
          If it is loaded already, reload it there.",
-        folder.display()
+        home.path(FOLDER).display()
     );
     Ok(())
+}
+
+pub fn write_and_register(
+    home: &Home,
+    config: &Config,
+    profile: Option<&Path>,
+) -> Result<Vec<Target>> {
+    home.folder(FOLDER)?;
+    for file in EXTENSION.files() {
+        home.write(&format!("{FOLDER}/{}", file.path().display()), file.contents())?;
+    }
+    refresh_pairing(home, config, instance::running_port(home).unwrap_or(config.port))?;
+    home.token()?;
+
+    let relay = relay::path(home);
+    link_relay(&relay).with_context(|| {
+        format!("could not put {} in place; stop the host and close the browser", relay.display())
+    })?;
+    let targets = targets(profile)?;
+    targets.iter().try_for_each(|target| target.register(&relay))?;
+    note_scope(home, profile, true)?;
+    Ok(targets)
 }
 
 pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
@@ -65,6 +76,7 @@ pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
     }
     note_scope(home, profile, false)?;
     if profile.is_none() {
+        aliases::remove().context("could not remove the other names")?;
         unless_missing(fs::remove_file(&relay)).context("could not remove the relay")?;
         unless_missing(fs::remove_dir_all(home.path(FOLDER)))
             .context("could not remove the extension")?;

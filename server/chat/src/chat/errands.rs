@@ -1,9 +1,10 @@
-//! Orders that belong to no turn, and never send: what `solweb doctor` asks of a page.
+//! Orders that belong to no turn, and never send: what the checks ask of a page.
 
 use std::time::Duration;
 
 use solweb_wire::{
-    Action, Cause, Event, Fault, Load, Order, Place, Sought, Survey, Ticket, ToBrowser, TurnId,
+    Action, Cause, Effort, Event, Fault, Load, Order, Place, Sought, Survey, Ticket, ToBrowser,
+    TurnId,
 };
 use tokio::sync::mpsc;
 
@@ -31,6 +32,27 @@ impl Chat {
             self.update(|state, _| state.engine.note_working_page());
         }
         Ok(survey)
+    }
+
+    /// Fails where a turn at this effort would fail for the account's sake. A rate limit passes
+    /// soon, so it does not count.
+    pub async fn check_access(&self, effort: Effort) -> Result<(), Fault> {
+        let start = self.0.state.lock().settings.start.url.clone();
+        let mut limits = self.status().pauses.into_iter().map(|pause| pause.fault);
+        if let Some(cap) = limits.find(|it| it.cause == Cause::UsageCap && it.covers(effort)) {
+            return Err(cap);
+        }
+        match self.errand(start, Action::Glance(effort)).await {
+            Ok(_) => self.update(|state, _| state.engine.note_working_page()),
+            Err(fault) if fault.cause == Cause::RateLimited => {}
+            Err(fault) => {
+                if fault.cause.pauses() {
+                    self.update(|state, now| state.engine.pause(fault.clone(), now));
+                }
+                return Err(fault);
+            }
+        }
+        Ok(())
     }
 
     /// The reply to the first turn of a chat, as a freshly loaded page shows it.
@@ -86,7 +108,10 @@ impl Chat {
                 match events.recv().await {
                     Some(Event::Failed(fault)) => return Err(fault),
                     Some(
-                        last @ (Event::Surveyed(_) | Event::Finished { .. } | Event::NeedsReload),
+                        last @ (Event::Surveyed(_)
+                        | Event::Finished { .. }
+                        | Event::NeedsReload
+                        | Event::Here),
                     ) => return Ok(last),
                     Some(_) => {}
                     None => return Err(Cause::NoBrowser.because("The browser went away.")),
@@ -94,9 +119,12 @@ impl Chat {
             }
         };
         let last = tokio::time::timeout(limit, last).await;
+        // A challenge reloads itself for ever, so its tab is no spare.
+        let needs_owner = matches!(&last, Ok(Err(fault)) if fault.cause.needs_owner());
         self.update(|state, _| {
             state.errands.remove(&id);
-            state.tell(ToBrowser::Release { conversation, spare_ms: state.settings.tab_idle });
+            let spare_ms = if needs_owner { 0 } else { state.settings.tab_idle };
+            state.tell(ToBrowser::Release { conversation, spare_ms });
         });
         last.unwrap_or_else(|_| {
             Err(Cause::TabLost.because("The page did not load, or does not respond."))

@@ -12,6 +12,7 @@ use crate::{Pause, Reach, Retention, TurnRecord};
 pub struct Status {
     /// The extension's build, or why no browser is connected.
     pub browser: Result<String, Fault>,
+    pub absent_for: Millis,
     /// By the switch in the extension's popup.
     pub paused_by_owner: bool,
     pub pauses: Vec<Pause>,
@@ -40,12 +41,14 @@ pub enum Refusal {
 
 impl Chat {
     pub fn status(&self) -> Status {
-        let state = self.0.state.lock();
+        let mut state = self.0.state.lock();
+        let now = state.clock.now();
         let mut durations = Vec::from(state.durations.clone());
         durations.sort_unstable();
         let build = state.browser.as_ref().map(|(_, build)| build.clone()).unwrap_or_default();
         Status {
             browser: state.engine.absence().map_or(Ok(build), |(_, why)| Err(why.clone())),
+            absent_for: state.engine.absence().map_or(0, |(since, _)| now - since),
             paused_by_owner: state.engine.is_paused_by_owner(),
             pauses: state.engine.pauses().to_vec(),
             demotions: state.demotions.clone(),

@@ -138,7 +138,7 @@ impl Engine {
         self.pause(fault, now);
     }
 
-    fn pause(&mut self, fault: Fault, now: Millis) {
+    pub fn pause(&mut self, fault: Fault, now: Millis) {
         let message = fault.to_string();
         if self.pauses.begin(fault, self.settings.rate_limit_pause, now) {
             let title = "solweb needs you".into();

@@ -24,6 +24,7 @@ pub struct HostStatus {
     pub extension: Option<String>,
     /// Why no browser is connected.
     pub no_browser: Option<Trouble>,
+    pub no_browser_for_s: f64,
     pub paused_by_owner: bool,
     pub pauses: Vec<Pause>,
     pub lesser_models: BTreeMap<Effort, String>,
@@ -84,6 +85,7 @@ impl Operation for Status {
             version: env!("CARGO_PKG_VERSION").into(),
             extension: status.browser.clone().ok(),
             no_browser: status.browser.err().map(Trouble::from),
+            no_browser_for_s: status.absent_for as f64 / 1000.0,
             paused_by_owner: status.paused_by_owner,
             pauses: pauses.collect(),
             lesser_models: status.demotions,
@@ -93,6 +95,27 @@ impl Operation for Status {
             unknown_turns: unknown.map(|turn| turn.id).collect(),
             turn_p50_s: status.median_turn.map(|median| median as f64 / 1000.0),
         })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckAccess {
+    pub effort: Effort,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Access {
+    pub ok: bool,
+}
+
+impl Operation for CheckAccess {
+    const NAME: &str = "check_access";
+    type Output = Access;
+
+    async fn run(self, chat: Chat) -> Result<Access, Error> {
+        chat.check_access(self.effort).await?;
+        Ok(Access { ok: true })
     }
 }
 

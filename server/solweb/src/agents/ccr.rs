@@ -1,0 +1,95 @@
+//! claude-code-router: its entry for the host, and a private copy of it for one run.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use solweb_gateway::model_name;
+use solweb_wire::Effort;
+use tempfile::TempDir;
+
+use super::{Endpoint, PROVIDER};
+use crate::home::{Home, random_hex};
+use crate::processes;
+
+pub const FOLDER: &str = ".claude-code-router";
+const START_LIMIT: Duration = Duration::from_secs(30);
+
+/// It has a home of its own, so it shares no configuration or process with the user's ccr.
+/// Dropping it ends it.
+pub struct PrivateCcr {
+    pub endpoint: Endpoint,
+    process: Child,
+    _home: TempDir,
+}
+
+pub fn provider(host: &Endpoint) -> Value {
+    let url = format!("{}/v1/chat/completions", host.url);
+    json!({"name": PROVIDER, "api_base_url": url, "api_key": host.key, "models": Effort::ALL.map(model_name)})
+}
+
+pub fn route(effort: Effort) -> String {
+    format!("{PROVIDER},{}", model_name(effort))
+}
+
+impl PrivateCcr {
+    pub fn start(home: &Home, host: &Endpoint, effort: Effort) -> Result<Self> {
+        let program = super::find("ccr")?;
+        if let Some(major) = major_version(&program).filter(|major| *major > 2) {
+            bail!(
+                "ccr {major} cannot be given a private configuration; use `--via direct`, or ccr 2"
+            );
+        }
+        let private = tempfile::Builder::new().prefix("ccr-").tempdir_in(home.folder("runs")?)?;
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let key = random_hex()?;
+        let config = json!({
+            "HOST": "127.0.0.1", "PORT": port, "APIKEY": key, "LOG": false,
+            "Providers": [provider(host)], "Router": {"default": route(effort)},
+        });
+        fs::create_dir(private.path().join(FOLDER))?;
+        fs::write(private.path().join(FOLDER).join("config.json"), config.to_string())?;
+        let mut command = super::command(program);
+        command.arg("start").current_dir(&private).env_remove("SERVICE_PORT");
+        command.envs(["HOME", "USERPROFILE", "TMPDIR"].map(|name| (name, private.path())));
+        let process = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
+        let mut ccr = Self {
+            endpoint: Endpoint { url: format!("http://127.0.0.1:{port}"), key },
+            process,
+            _home: private,
+        };
+        let deadline = Instant::now() + START_LIMIT;
+        while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
+            ensure!(
+                ccr.process.try_wait()?.is_none() && Instant::now() < deadline,
+                "ccr did not start"
+            );
+            std::thread::sleep(Duration::from_millis(25));
+        }
+        Ok(ccr)
+    }
+}
+
+impl Drop for PrivateCcr {
+    fn drop(&mut self) {
+        if matches!(self.process.try_wait(), Ok(None)) {
+            processes::end_tree(self.process.id(), None);
+        }
+    }
+}
+
+/// Read from its package, because ccr 3 takes an unknown command for a profile to open.
+fn major_version(program: &Path) -> Option<u32> {
+    let package = program
+        .canonicalize()
+        .ok()?
+        .ancestors()
+        .find_map(|it| fs::read(it.join("package.json")).ok())?;
+    let package: Value = serde_json::from_slice(&package).ok()?;
+    package["name"].as_str().filter(|name| name.ends_with("claude-code-router"))?;
+    package["version"].as_str()?.split('.').next()?.parse().ok()
+}

@@ -1,0 +1,59 @@
+//! Exit codes, and which error gives which.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+use solweb_wire::Cause;
+
+use crate::client::Refused;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Completed,
+    Failed,
+    BadArguments,
+    Unreachable,
+    UsageCap,
+    TimedOut,
+    Killed,
+}
+
+/// An error that knows its exit code.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+pub struct Ending(pub Exit, pub String);
+
+impl Exit {
+    pub fn of(error: &anyhow::Error) -> Self {
+        match (error.downcast_ref::<Ending>(), error.downcast_ref::<Refused>()) {
+            (Some(Ending(exit, _)), _) => *exit,
+            (_, Some(refused)) if refused.code == Cause::UsageCap.code() => Self::UsageCap,
+            (_, Some(refused)) if refused.status == 503 => Self::Unreachable,
+            _ => Self::Failed,
+        }
+    }
+
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Completed => 0,
+            Self::Failed => 1,
+            Self::BadArguments => 2,
+            Self::Unreachable => 3,
+            // EX_TEMPFAIL
+            Self::UsageCap => 75,
+            // As timeout(1) has it.
+            Self::TimedOut | Self::Killed => 124,
+        }
+    }
+
+    pub fn because(self, why: impl std::fmt::Display) -> anyhow::Error {
+        Ending(self, format!("{why:#}")).into()
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.code().into()
+    }
+}

@@ -1,0 +1,74 @@
+//! Ending what this process has started, and being told to end.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System};
+
+const GRACE: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+/// A process whose parent ends stays among our descendants. Other systems have no way to ask that.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
+}
+
+/// Ends `root` and all below it, by force after 5 s, but neither this process nor the tree of
+/// `spared`. A process group would not do: an agent gives each command a session of its own.
+pub fn end_tree(root: u32, spared: Option<u32>) {
+    let (mut system, deadline) = (System::new(), Instant::now() + GRACE);
+    let (mut tree, mut asked) = (BTreeSet::from([Pid::from_u32(root)]), BTreeSet::new());
+    loop {
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::All,
+            true,
+            ProcessRefreshKind::nothing().without_tasks(),
+        );
+        // The id of one that is gone may soon be a stranger's.
+        tree.retain(|pid| system.process(*pid).is_some());
+        while let Some(child) = system.processes().values().find(|process| {
+            process.parent().is_some_and(|parent| tree.contains(&parent))
+                && !tree.contains(&process.pid())
+                && Some(process.pid().as_u32()) != spared
+        }) {
+            tree.insert(child.pid());
+        }
+        let others = tree.iter().filter(|pid| pid.as_u32() != std::process::id());
+        let living: Vec<_> = others
+            .filter_map(|pid| system.process(*pid))
+            .filter(|it| it.status() != ProcessStatus::Zombie)
+            .collect();
+        if living.is_empty() || Instant::now() > deadline + GRACE {
+            return;
+        }
+        for process in living {
+            let is_waited_for = Instant::now() < deadline
+                && (!asked.insert(process.pid()) || process.kill_with(Signal::Term).is_some());
+            if !is_waited_for {
+                process.kill();
+            }
+        }
+        std::thread::sleep(LOOK_EVERY);
+    }
+}
+
+#[cfg(unix)]
+pub fn signalled() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+pub fn signalled() -> Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+}

@@ -1,0 +1,186 @@
+// `sw`, with the real Claude Code, and every one of its exit codes.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { terminal } from "./rig/clients.js";
+import { freePort, until } from "./rig/processes.js";
+import { call, conversationsOf, fenced, final, gate, ownHost, ownRig } from "./rig/testing.js";
+
+/** Stdout must be one line of JSON, and agree with the exit code. */
+function statusOf({ code, stdout, stderr }) {
+  assert.match(stdout, /^.*\n$/, stderr);
+  const status = JSON.parse(stdout);
+  assert.equal(status.exit_code, code);
+  return status;
+}
+
+function user(host) {
+  const shell = terminal(host);
+  const task = ["--workspace", shell.project, "--task-slug", "live-check"];
+  return { ...shell, task, sw: async (...args) => statusOf(await shell.run("sw", ...task, ...args)) };
+}
+
+function isAlive(pid) {
+  try {
+    return !/^\d+ \(.*\) Z/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+for (const via of ["direct", "ccr"]) {
+  test(`creates hello.txt, and resumes the session: ${via}`, async (t) => {
+    const { host, replica } = await ownRig(t);
+    const { project, env, task, run, sw } = user(host);
+    const settings = JSON.stringify({ env: { ANTHROPIC_BASE_URL: "http://127.0.0.1:1" } });
+    mkdirSync(join(env.HOME, ".claude"));
+    writeFileSync(join(env.HOME, ".claude/settings.json"), settings);
+    const file = join(project, "hello.txt");
+    replica.reset({}, [call("Write", { file_path: file, content: "hi" }), final("Created."), final("Welcome.")]);
+
+    const first = await run("sw", ...task, "--trust", "--via", via, "create hello.txt containing hi");
+    const { status, result, model, log, session_id } = statusOf(first);
+    assert.deepEqual(
+      [status, result, model, readFileSync(file, "utf8")],
+      ["completed", "Created.", "sol-web-medium", "hi"],
+    );
+    assert.match(first.stderr, /Write .*hello\.txt/);
+    assert.match(readFileSync(log, "utf8"), /^\{"type":"system"[^]*"type":"result"/);
+    assert.equal(statSync(log).mode & 0o777, 0o600);
+    assert.ok(replica.prompts[0].text.includes(project), "the model is told the working directory");
+
+    assert.equal(
+      (await sw("--via", via, "--session-id", session_id, "--model", "sol-web-high", "--", "--thanks")).result,
+      "Welcome.",
+    );
+    assert.deepEqual(
+      [replica.prompts.map(({ effort }) => effort), conversationsOf(replica)],
+      [["medium", "medium", "high"], 1],
+    );
+    assert.deepEqual(
+      readdirSync(join(host.home, "runs")).filter((name) => !name.endsWith(".jsonl")),
+      [],
+    );
+    assert.deepEqual(
+      [
+        readFileSync(join(env.HOME, ".claude/settings.json"), "utf8"),
+        existsSync(join(env.HOME, ".claude-code-router")),
+      ],
+      [settings, false],
+    );
+  });
+
+  test(`a usage cap is 75, in mid-run and before one: ${via}`, async (t) => {
+    const { host, replica } = await ownRig(t);
+    const { sw } = user(host);
+    replica.reset({}, [
+      call("Bash", { command: "true" }),
+      { status: 429, detail: { code: "model_cap_exceeded", clears_in: 7200 } },
+    ]);
+    const during = await sw("--trust", "--via", via, "go");
+    assert.deepEqual([during.exit_code, during.status], [75, "usage_cap"]);
+    assert.ok(Date.parse(during.resume_at) > Date.now() + 7_000_000);
+    assert.doesNotMatch(readFileSync(during.log, "utf8"), /api_retry/);
+    const before = await sw("--via", via, "go");
+    assert.deepEqual(
+      [before.exit_code, before.resume_at, before.log, replica.prompts.length],
+      [75, during.resume_at, undefined, 2],
+    );
+  });
+}
+
+test("it starts the host, takes a profile, and without --trust writes nothing", async (t) => {
+  const config = { transport: "websocket", port: await freePort(), "profiles.quick.model": "sol-web-instant" };
+  const { host, replica } = await ownRig(t, { config });
+  const { project, run, sw } = user(host);
+  await host.cli("stop");
+  replica.reset({}, [call("Write", { file_path: join(project, "a.txt"), content: "a" }), final("Not allowed.")]);
+  assert.equal((await sw("--profile", "quick", "write a.txt")).result, "Not allowed.");
+  assert.deepEqual([readdirSync(project), replica.prompts.map(({ effort }) => effort)], [[], ["instant", "instant"]]);
+  assert.equal(statusOf(await run("sw", "--health")).exit_code, 0);
+  assert.equal(replica.prompts.length, 2);
+});
+
+test("twin sub-agents get a tab each", async (t) => {
+  const { host, replica } = await ownRig(t);
+  const twin = { tool: "Agent", arguments: { description: "look", prompt: "THE-SUBTASK" } };
+  const [bothAsked, subagents] = [gate(), new Set()];
+  replica.reset({}, ({ text, turn, conversation }) => {
+    if (turn > 0) return final("Done.");
+    if (!text.includes("THE-SUBTASK")) return fenced([twin, twin]);
+    if (subagents.add(conversation).size === 2) bothAsked.open();
+    return { pieces: [bothAsked.piece, final("Looked.")] };
+  });
+  assert.equal((await user(host).sw("--trust", "--timeout", "60", "delegate")).exit_code, 0);
+  assert.deepEqual([subagents.size, conversationsOf(replica)], [2, 3]);
+});
+
+test("Claude Code's own failure is 1", async (t) => {
+  const { host } = await ownRig(t);
+  const { exit_code, status } = await user(host).sw("--session-id", "00000000-0000-4000-8000-000000000000", "go");
+  assert.deepEqual([exit_code, status], [1, "failed"]);
+});
+
+test("bad or missing arguments are 2, and start nothing", async (t) => {
+  const host = ownHost(t);
+  const { project, task, run } = user(host);
+  for (const [args, named] of [
+    [[], "--workspace is missing"],
+    [task, "prompt is missing"],
+    [["--workspace", project, "go"], "--task-slug is missing"],
+    [["--workspace", join(project, "none"), "--task-slug", "a", "go"], "is not a folder"],
+    [["--workspace", project, "--task-slug", "../a", "go"], "--task-slug must be"],
+    [[...task, "--model", "gpt-4", "go"], "no model"],
+    [[...task, "--timeout", "0", "go"], "--timeout"],
+    [[...task, "--profile", "none", "go"], "[profiles.none]"],
+    [[...task, "--nonsense", "go"], "--nonsense"],
+  ]) {
+    const { exit_code, error } = statusOf(await run("sw", ...args));
+    assert.ok(exit_code === 2 && error.includes(named), error);
+  }
+  assert.ok(statusOf(await run("sw", "--list-models")).models.includes("sol-web-pro"));
+  assert.ok(!existsSync(join(host.home, "host.port")));
+});
+
+test("whatever is unreachable is 3, and nothing is dispatched", async (t) => {
+  const rig = await ownRig(t, { config: { transport: "websocket" } });
+  const { host, replica } = rig;
+  const { path, sw } = user(host);
+  const refused = async (named, ...args) => {
+    const { exit_code, error, log } = await sw(...args, "go");
+    assert.ok(exit_code === 3 && error.includes(named) && !log, error);
+  };
+  rmSync(path("ccr"));
+  writeFileSync(path("ccr"), "#!/bin/sh\nexit 1", { mode: 0o755 });
+  await refused("ccr did not start", "--via", "ccr");
+  replica.reset({ screen: "login" });
+  await refused("signed out");
+  await rig.browser.close();
+  await refused("No browser is connected");
+  await host.cli("stop");
+  host.configure({ port: replica.port });
+  await refused("could not listen");
+  assert.deepEqual(replica.prompts, []);
+});
+
+for (const ending of ["timed_out", "killed"]) {
+  test(`${ending} is 124, and the whole tree ends but the host`, async (t) => {
+    const { host, replica } = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
+    const { project, task, start } = user(host);
+    await host.cli("stop");
+    const stubborn = (name) => `sh -c 'trap "" TERM; echo $$ > ${name}; while :; do sleep 1; done'`;
+    replica.reset({}, [
+      call("Bash", { command: `(setsid ${stubborn("orphan")} >/dev/null 2>&1 &); ${stubborn("child")}` }),
+    ]);
+    const sw = start("sw", ...task, "--trust", "--via", "ccr", "--timeout", ending === "killed" ? "600" : "30", "hang");
+    const pids = await until("the commands", () => {
+      const found = ["orphan", "child"].map((name) => parseInt(readFileSync(join(project, name), "utf8")));
+      return found.every(isAlive) && found;
+    });
+    if (ending === "killed") process.kill(sw.pid, "SIGTERM");
+    const { exit_code, status, session_id } = statusOf(await sw.ended);
+    assert.deepEqual([exit_code, status, typeof session_id, pids.filter(isAlive)], [124, ending, "string", []]);
+    assert.ok((await host.health()).ok);
+  });
+}
