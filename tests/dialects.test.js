@@ -234,7 +234,7 @@ describe("in one host", () => {
     const stranger = new Anthropic({ baseURL: rig.host.url, apiKey: "wrong", authToken: null });
     await assert.rejects(stranger.messages.create({ model, max_tokens: 1, messages }), {
       status: 401,
-      message: /"type":"error"/,
+      type: "authentication_error",
     });
     assert.deepEqual(rig.replica.prompts, []);
   });
@@ -244,7 +244,7 @@ describe("in one host", () => {
       pieces: ["Half.\n\nOf", () => new Promise((resolve) => setTimeout(resolve, 300))],
       ending: "error",
     }));
-    await assert.rejects(messagesApi({ messages: [user("Fail 1.")] }, true), /site_error/);
+    await assert.rejects(messagesApi({ messages: [user("Fail 1.")] }, true), ({ error }) => error.error.code === "site_error");
     const events = [];
     for await (const event of await openaiOf(rig.host).responses.create({ model, input: "Fail 2.", stream: true }))
       events.push(event);

@@ -154,6 +154,10 @@ impl Browser {
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log);
+        if cfg!(target_os = "linux") {
+            // In a service's plain C locale, Chromium cannot open a profile whose path has an accent.
+            command.env_remove("LC_ALL").env("LC_CTYPE", "C.UTF-8");
+        }
         Ok(command)
     }
 }
