@@ -35,7 +35,9 @@ function sandbox(host, name) {
   for (const [program, path] of Object.entries(PROGRAMS)) symlinkSync(path, join(home, "bin", program));
   writeFileSync(join(home, ".codex/config.toml"), QUIET_CODEX);
   const quiet = Object.fromEntries(QUIET.map((variable) => [variable, "1"]));
-  return { HOME: home, TMPDIR: join(home, "tmp"), PATH: `${home}/bin:/usr/bin:/bin`, ...quiet };
+  // opencode would fetch its plugin package.
+  const offline = { npm_config_offline: "true" };
+  return { HOME: home, TMPDIR: join(home, "tmp"), PATH: `${home}/bin:/usr/bin:/bin`, ...quiet, ...offline };
 }
 
 /** A user's terminal, in a project folder of its own. */

@@ -127,6 +127,8 @@ impl Chat {
 pub fn error_body(error: &Error) -> Value {
     let kind = match error.code.status().as_u16() {
         401 | 403 => "authentication_error",
+        // opencode repeats any request whose error has "rate_limit" in it, whatever its status.
+        429 if error.is_cap() => "insufficient_quota",
         429 => "rate_limit_error",
         400..500 => "invalid_request_error",
         _ => "server_error",
