@@ -41,14 +41,12 @@ describe("in one host", () => {
       );
       assert.equal(new Set(calls.map(({ id }) => id)).size, 3);
 
-      const results = calls
-        .toReversed()
-        .map(({ id }, index) => ({
-          type: "tool_result",
-          tool_use_id: id,
-          content: `text ${index}`,
-          is_error: index === 0,
-        }));
+      const results = calls.toReversed().map(({ id }, index) => ({
+        type: "tool_result",
+        tool_use_id: id,
+        content: `text ${index}`,
+        is_error: index === 0,
+      }));
       body.messages.push({ role: "assistant", content: first.content }, user(results));
       const second = await messagesApi(body, streamed);
       assert.deepEqual([second.stop_reason, second.content.map((it) => it.text)], ["end_turn", ["All read."]]);
@@ -244,7 +242,10 @@ describe("in one host", () => {
       pieces: ["Half.\n\nOf", () => new Promise((resolve) => setTimeout(resolve, 300))],
       ending: "error",
     }));
-    await assert.rejects(messagesApi({ messages: [user("Fail 1.")] }, true), ({ error }) => error.error.code === "site_error");
+    await assert.rejects(
+      messagesApi({ messages: [user("Fail 1.")] }, true),
+      ({ error }) => error.error.code === "site_error",
+    );
     const events = [];
     for await (const event of await openaiOf(rig.host).responses.create({ model, input: "Fail 2.", stream: true }))
       events.push(event);
