@@ -87,7 +87,7 @@ fn parse(text: &str) -> Result<(CstRootNode, CstObject)> {
 /// Another of solweb's own models is the user's choice, and stays.
 fn set_default(object: &CstObject, key: &str, model: String) {
     let chosen = object.to_serde_value().and_then(|it| Some(it[key].as_str()?.to_owned()));
-    if !chosen.is_some_and(|it| it.split([',', '/']).next() == Some(PROVIDER)) {
+    if chosen.is_none_or(|it| it.split([',', '/']).next() != Some(PROVIDER)) {
         merge(object, &serde_json::json!({key: model}));
     }
 }
