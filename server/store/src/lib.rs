@@ -10,6 +10,8 @@ use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+const CACHED_STATEMENTS: usize = 256;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database was written by a newer solweb; upgrade to open it")]
@@ -62,11 +64,19 @@ impl Store {
         &self,
         work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {
+        Ok(self.try_durably(work)?)
+    }
+
+    /// As [`Self::transact_durably`], for work that has errors of its own.
+    pub fn try_durably<T, E: From<rusqlite::Error>>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
         let mut connection = self.0.lock();
         connection.pragma_update(None, "synchronous", "FULL")?;
         let result = run(&mut connection, work);
         connection.pragma_update(None, "synchronous", "NORMAL")?;
-        Ok(result?)
+        result
     }
 
     fn prepare(mut connection: Connection, migrations: &[&str]) -> Result<Self, Error> {
@@ -74,6 +84,7 @@ impl Store {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
              PRAGMA secure_delete = ON;",
         )?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         let migrations = Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)));
         migrations.to_latest(&mut connection).map_err(|error| match error {
             rusqlite_migration::Error::MigrationDefinition(
@@ -85,10 +96,10 @@ impl Store {
     }
 }
 
-fn run<T>(
+fn run<T, E: From<rusqlite::Error>>(
     connection: &mut Connection,
-    work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
-) -> rusqlite::Result<T> {
+    work: impl FnOnce(&Transaction) -> Result<T, E>,
+) -> Result<T, E> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let value = work(&transaction)?;
     transaction.commit()?;

@@ -1,0 +1,118 @@
+//! The running board. Actions that arrive together share one transaction, and so one flush to the
+//! disk; none is answered before that.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use solweb_store::Store;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::{Action, Desk, Error, Result};
+
+const BATCH: usize = 256;
+const LONGEST_WAIT_SECONDS: f64 = 600.0;
+/// Timers stop while the computer sleeps, so the clock is looked at this often while a lease runs.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Board {
+    jobs: mpsc::UnboundedSender<Job>,
+    changes: watch::Receiver<()>,
+    stopping: watch::Receiver<bool>,
+}
+
+/// Applies an action, unless the transaction is lost already.
+type Job = Box<dyn FnOnce(Result<&Desk>) -> Reply + Send>;
+/// Answers its caller, once told how the commit went.
+type Reply = Box<dyn FnOnce(Result<()>) + Send>;
+
+impl Board {
+    /// Needs a Tokio runtime. Every wait ends when `stopping` turns true.
+    pub fn start(store: Store, stopping: watch::Receiver<bool>) -> Self {
+        let (jobs, queue) = mpsc::unbounded_channel();
+        let (changed, changes) = watch::channel(());
+        tokio::spawn(work(store, queue, changed));
+        Self { jobs, changes, stopping }
+    }
+
+    pub async fn run<A: Action>(&self, action: A) -> Result<A::Output> {
+        let seconds = action.wait_seconds();
+        require!(
+            (0.0..=LONGEST_WAIT_SECONDS).contains(&seconds),
+            Invalid,
+            "wait_seconds must be between 0 and {LONGEST_WAIT_SECONDS}."
+        );
+        if seconds == 0.0 {
+            return self.run_once(action).await;
+        }
+        let deadline = Instant::now() + Duration::from_secs_f64(seconds);
+        let (mut changes, mut stopping) = (self.changes(), self.stopping.clone());
+        loop {
+            let output = self.run_once(action.clone()).await?;
+            if !A::is_nothing(&output) || Instant::now() >= deadline {
+                return Ok(output);
+            }
+            tokio::select! {
+                Ok(Ok(())) = timeout_at(deadline, changes.changed()) => {}
+                _ = timeout_at(deadline, stopping.wait_for(|stopping| *stopping)) => return Ok(output),
+            }
+        }
+    }
+
+    /// Ticks after each change from now on.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        let mut changes = self.changes.clone();
+        changes.mark_unchanged();
+        changes
+    }
+
+    async fn run_once<A: Action>(&self, action: A) -> Result<A::Output> {
+        let (answer, answered) = oneshot::channel();
+        drop(self.jobs.send(Box::new(move |desk| {
+            let output = desk.and_then(|desk| desk.perform(action));
+            Box::new(move |committed| drop(answer.send(committed.and(output))))
+        })));
+        answered.await.map_err(|_| Error::Storage("the transaction was not completed".into()))?
+    }
+}
+
+async fn work(store: Store, mut queue: mpsc::UnboundedReceiver<Job>, changed: watch::Sender<()>) {
+    let mut sleep = Some(Duration::ZERO);
+    loop {
+        let mut jobs = Vec::new();
+        let arrivals = queue.recv_many(&mut jobs, BATCH);
+        if timeout(sleep.unwrap_or(Duration::MAX), arrivals).await == Ok(0) {
+            return;
+        }
+        let (store, changed) = (store.clone(), changed.clone());
+        let batch = tokio::task::spawn_blocking(move || commit(&store, jobs, &changed));
+        sleep = batch.await.unwrap_or(Some(LONGEST_SLEEP));
+    }
+}
+
+/// Gives the time until the next lease runs out.
+fn commit(store: &Store, jobs: Vec<Job>, changed: &watch::Sender<()>) -> Option<Duration> {
+    let (mut jobs, mut replies) = (jobs.into_iter(), Vec::new());
+    let outcome = store.try_durably(|db| {
+        let (before, now) = (db.total_changes(), Timestamp::now().as_millisecond());
+        let desk = Desk::open(db, now)?;
+        for job in jobs.by_ref() {
+            replies.push(job(Ok(&desk)));
+            // On a full disk SQLite may roll the whole transaction back.
+            require!(!db.is_autocommit(), Storage, "it gave up a transaction; is the disk full?");
+        }
+        desk.trim_events()?;
+        let left = |at: i64| Duration::from_millis((at - now).unsigned_abs()).min(LONGEST_SLEEP);
+        Ok((db.total_changes() > before, desk.next_expiry()?.map(left)))
+    });
+    match &outcome {
+        Ok((true, _)) => changed.send_replace(()),
+        Ok((false, _)) => {}
+        Err(error) => tracing::error!(%error, "the board could not be written"),
+    }
+    let committed = outcome.clone().map(drop);
+    replies.extend(jobs.map(|job| job(Err(Error::Storage(String::new())))));
+    replies.into_iter().for_each(|reply| reply(committed.clone()));
+    outcome.map_or(Some(LONGEST_SLEEP), |(_, sleep)| sleep)
+}

@@ -1,0 +1,246 @@
+//! Snapshots of all coordination state, and their ancestry.
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde_json::json;
+
+use crate::desk::time;
+use crate::limits::{self, MIB};
+use crate::{Action, Desk, Effect, Error, Result, supersteps};
+
+/// Events, counters and resource versions only ever grow, and so are left out: no lease, revision or
+/// fingerprint from before a restore can mean something else after it.
+const TABLES: [&str; 7] = [
+    "board_tasks",
+    "board_dependencies",
+    "board_status",
+    "board_graphs",
+    "board_supersteps",
+    "board_staged",
+    "board_steps",
+];
+const LARGEST: i64 = 64 * MIB as i64;
+const KEPT: i64 = 50;
+const KEPT_BYTES: i64 = 256 * MIB as i64;
+const COLUMNS: &str = "seq, parent, label, created_at, tasks, bytes, restorable";
+const PREFIX: &str = "checkpoint-";
+
+#[apply(output)]
+pub struct Checkpoint {
+    pub id: String,
+    /// The one that was made or restored last before it.
+    pub parent_id: Option<String>,
+    pub label: String,
+    pub created_at: Timestamp,
+    pub tasks: u32,
+    pub bytes: u32,
+    /// False once newer ones have taken its room.
+    pub restorable: bool,
+}
+
+#[apply(output)]
+pub struct Checkpoints {
+    pub checkpoints: Vec<Checkpoint>,
+    /// Give this as `after` for the next page. Null on the last.
+    pub next: Option<i64>,
+}
+
+/// Snapshot the tasks, the shared status, the graphs, the supersteps and the step cache.
+#[apply(input)]
+pub struct Create {
+    #[serde(default)]
+    pub label: String,
+}
+
+/// Put the board back as it was at a checkpoint. What changed since is lost, unless another
+/// checkpoint holds it. Refused while a lease or a superstep is live.
+#[apply(input)]
+pub struct Restore {
+    pub checkpoint_id: String,
+}
+
+/// List a checkpoint and its ancestors, newest first.
+#[apply(paged_input)]
+pub struct Lineage {
+    /// Unless given, the one that was made or restored last.
+    pub checkpoint_id: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+}
+
+/// List all checkpoints, newest first.
+#[apply(paged_input)]
+pub struct List {
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+}
+
+impl Action for Create {
+    const NAME: &str = "swarm_checkpoint_create";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Checkpoint;
+
+    fn apply(self, desk: &Desk) -> Result<Checkpoint> {
+        limits::size("The label", &self.label, limits::KIB)?;
+        let seq = desk.count_up("checkpoint")?;
+        let mut bytes = 0;
+        for table in TABLES {
+            let fields: Vec<_> =
+                desk.columns_of(table)?.iter().map(|it| format!("'{it}', {it}")).collect();
+            let row = format!("json_object({})", fields.join(", "));
+            let past_limit =
+                desk.find(&format!("SELECT octet_length({row}) FROM {table}"), [], |row| {
+                    bytes += row.get::<_, i64>(0)?;
+                    Ok((bytes > LARGEST).then_some(()))
+                })?;
+            require!(
+                past_limit.is_none(),
+                Conflict,
+                "The board is larger than the {LARGEST} bytes that a checkpoint may hold. Remove \
+                 ended tasks with swarm_task_prune."
+            );
+            desk.run(
+                &format!("INSERT INTO board_snapshots SELECT ?, ?, {row} FROM {table}"),
+                (seq, table),
+            )?;
+        }
+        let sql = "INSERT INTO board_checkpoints (seq, parent, label, created_at, bytes, tasks)
+                   SELECT ?, ?, ?, ?, ?, count(*) FROM board_tasks";
+        desk.run(sql, params![seq, desk.head()?, self.label, desk.now, bytes])?;
+        desk.make_room()?;
+        desk.move_head(seq, "checkpoint.created")
+    }
+}
+
+impl Action for Restore {
+    const NAME: &str = "swarm_checkpoint_restore";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Checkpoint;
+
+    fn apply(self, desk: &Desk) -> Result<Checkpoint> {
+        let id = &self.checkpoint_id;
+        let (seq, checkpoint) = desk.checkpoint(id)?;
+        require!(checkpoint.restorable, Conflict, "Newer checkpoints have taken the room of {id}.");
+        let claimed =
+            || desk.column::<String>("SELECT id FROM board_tasks WHERE status = 'claimed'", []);
+        let live = [claimed()?, desk.open_supersteps()?].concat();
+        require!(
+            live.is_empty(),
+            Conflict,
+            "A restore must wait until no lease or superstep is live. Still live: {}.",
+            limits::some_of(&live)
+        );
+        for table in TABLES {
+            let columns = desk.columns_of(table)?;
+            let values: Vec<_> = columns.iter().map(|it| format!("row ->> '{it}'")).collect();
+            desk.run(&format!("DELETE FROM {table}"), [])?;
+            let sql = format!(
+                "INSERT INTO {table} ({}) SELECT {} FROM board_snapshots WHERE checkpoint = ? AND source = ?",
+                columns.join(", "),
+                values.join(", ")
+            );
+            desk.run(&sql, (seq, table))?;
+        }
+        let reason = format!("It was live when {id} was made.");
+        for superstep_id in desk.open_supersteps()? {
+            supersteps::Abort { superstep_id, reason: Some(reason.clone()) }.apply(desk)?;
+        }
+        for task in claimed()? {
+            desk.hand_back(desk.stored_task(&task)?, Some(&reason))?;
+        }
+        desk.renew_revisions()?;
+        desk.move_head(seq, "checkpoint.restored")
+    }
+}
+
+impl Action for Lineage {
+    const NAME: &str = "swarm_checkpoint_lineage";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Checkpoints;
+
+    fn apply(self, desk: &Desk) -> Result<Checkpoints> {
+        let start = match &self.checkpoint_id {
+            Some(id) => Some(desk.checkpoint(id)?.0),
+            None => desk.head()?,
+        };
+        let sql = format!(
+            "WITH RECURSIVE line (member) AS (
+               SELECT ? UNION SELECT parent FROM board_checkpoints JOIN line ON seq = member)
+             SELECT {COLUMNS} FROM board_checkpoints WHERE seq IN line AND seq < ? ORDER BY seq DESC"
+        );
+        let params = (start, self.after.unwrap_or(i64::MAX));
+        let (checkpoints, next) =
+            desk.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
+        Ok(Checkpoints { checkpoints, next })
+    }
+}
+
+impl Action for List {
+    const NAME: &str = "swarm_checkpoint_list";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Checkpoints;
+
+    fn apply(self, desk: &Desk) -> Result<Checkpoints> {
+        let sql =
+            format!("SELECT {COLUMNS} FROM board_checkpoints WHERE seq < ? ORDER BY seq DESC");
+        let params = [self.after.unwrap_or(i64::MAX)];
+        let (checkpoints, next) =
+            desk.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
+        Ok(Checkpoints { checkpoints, next })
+    }
+}
+
+impl Desk<'_> {
+    /// Without the generated ones.
+    fn columns_of(&self, table: &str) -> Result<Vec<String>> {
+        self.column("SELECT name FROM pragma_table_info(?)", [table])
+    }
+
+    fn checkpoint(&self, id: &str) -> Result<(i64, Checkpoint)> {
+        let seq = id.strip_prefix(PREFIX).and_then(|seq| seq.parse::<i64>().ok());
+        let found = self.first(
+            &format!("SELECT {COLUMNS} FROM board_checkpoints WHERE seq = ?"),
+            [seq],
+            read,
+        )?;
+        seq.zip(found).ok_or_else(|| {
+            Error::NotFound(format!(
+                "There is no checkpoint {id:?}. swarm_checkpoint_list gives their ids."
+            ))
+        })
+    }
+
+    fn head(&self) -> Result<Option<i64>> {
+        self.value("SELECT value FROM board_counters WHERE name = 'checkpoint head'", [])
+    }
+
+    fn move_head(&self, seq: i64, event: &str) -> Result<Checkpoint> {
+        self.run("INSERT OR REPLACE INTO board_counters VALUES ('checkpoint head', ?)", [seq])?;
+        self.log(event, None, &json!({"checkpoint_id": name(seq)}))?;
+        Ok(self.checkpoint(&name(seq))?.1)
+    }
+
+    /// Drops the oldest snapshots, but keeps their place in the lineage.
+    fn make_room(&self) -> Result<()> {
+        let sql = "UPDATE board_checkpoints SET restorable = 0 WHERE seq IN (
+                     SELECT seq FROM (
+                       SELECT seq, count(*) OVER newer AS place, sum(bytes) OVER newer AS total
+                       FROM board_checkpoints WHERE restorable WINDOW newer AS (ORDER BY seq DESC))
+                     WHERE place > ? OR total > ?) RETURNING seq";
+        for old in self.column::<i64>(sql, [KEPT, KEPT_BYTES])? {
+            self.run("DELETE FROM board_snapshots WHERE checkpoint = ?", [old])?;
+        }
+        Ok(())
+    }
+}
+
+fn name(seq: i64) -> String {
+    format!("{PREFIX}{seq}")
+}
+
+fn read(row: &Row) -> rusqlite::Result<Checkpoint> {
+    let (seq, parent, label, created_at, tasks, bytes, restorable): (_, Option<_>, _, _, _, _, _) =
+        row.try_into()?;
+    let (id, parent_id) = (name(seq), parent.map(name));
+    Ok(Checkpoint { id, parent_id, label, created_at: time(created_at), tasks, bytes, restorable })
+}

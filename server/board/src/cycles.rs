@@ -1,0 +1,30 @@
+//! Finding tasks that would wait for each other for ever.
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graphmap::DiGraphMap;
+use solweb_store::Json;
+
+use crate::{Desk, Result, limits};
+
+impl Desk<'_> {
+    /// The members of a cycle among `orderings` and all that `tasks` depend on. An ordering is
+    /// `(earlier, later)`.
+    pub(crate) fn cycle(
+        &self,
+        tasks: &[&str],
+        orderings: &[(String, String)],
+    ) -> Result<Option<String>> {
+        let sql = "WITH RECURSIVE reached (id) AS (
+                     SELECT value FROM json_each(?)
+                     UNION SELECT needs FROM board_dependencies JOIN reached ON task = id)
+                   SELECT needs, task FROM reached CROSS JOIN board_dependencies ON task = id";
+        let stored: Vec<(String, String)> = self.rows(sql, [Json(tasks)])?;
+        let edges = stored.iter().chain(orderings).map(|(from, to)| (from.as_str(), to.as_str()));
+        let graph = DiGraphMap::<_, ()>::from_edges(edges);
+        let is_cycle = |part: &Vec<&str>| part.len() > 1 || graph.contains_edge(part[0], part[0]);
+        Ok(kosaraju_scc(&graph).into_iter().find(is_cycle).map(|mut members| {
+            members.sort_unstable();
+            limits::some_of(&members)
+        }))
+    }
+}

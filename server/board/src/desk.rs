@@ -1,0 +1,144 @@
+//! Where an action is applied: an open transaction and a time.
+
+use std::cell::Cell;
+
+use jiff::Timestamp;
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use serde::Serialize;
+
+use crate::limits::{self, MIB};
+use crate::{Action, Error, Result};
+
+pub struct Desk<'a> {
+    db: &'a Connection,
+    /// Milliseconds since 1970.
+    pub(crate) now: i64,
+    /// Set by a change that the active graph may depend on.
+    pub(crate) gates_are_stale: Cell<bool>,
+}
+
+/// A tuple of columns.
+pub trait Columns: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error> {}
+impl<T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>> Columns for T {}
+
+#[derive(Clone, Copy)]
+pub struct PageSize {
+    items: usize,
+    bytes: usize,
+}
+
+impl<'a> Desk<'a> {
+    /// Ends the leases that have run out by `now`, so that no action sees one.
+    pub fn open(db: &'a Connection, now: i64) -> Result<Self> {
+        let desk = Self { db, now, gates_are_stale: Cell::new(false) };
+        desk.atomically(|| desk.expire_leases())?;
+        Ok(desk)
+    }
+
+    pub fn perform<A: Action>(&self, action: A) -> Result<A::Output> {
+        self.atomically(|| action.apply(self))
+    }
+
+    fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.run("SAVEPOINT action", [])?;
+        let outcome = match work() {
+            kept @ (Ok(_) | Err(Error::SuperstepFailed(_))) => self.refresh_gates().and(kept),
+            refused => refused,
+        };
+        if !matches!(outcome, Ok(_) | Err(Error::SuperstepFailed(_))) {
+            self.run("ROLLBACK TO action", [])?;
+        }
+        self.run("RELEASE action", [])?;
+        outcome
+    }
+
+    pub(crate) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.db.prepare_cached(sql)?.execute(params)?)
+    }
+
+    pub(crate) fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    pub(crate) fn row<T: Columns>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        self.first(sql, params, |row| row.try_into())
+    }
+
+    pub(crate) fn rows<T: Columns>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        Ok(statement.query_map(params, |row| row.try_into())?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// `None` for no row, and for NULL.
+    pub(crate) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
+        Ok(self.first(sql, params, |row| row.get(0))?.flatten())
+    }
+
+    pub(crate) fn column<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        Ok(self.rows::<(T,)>(sql, params)?.into_iter().map(|(value,)| value).collect())
+    }
+
+    /// Reads rows until `visit` gives a value.
+    pub(crate) fn find<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut visit: impl FnMut(&Row) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        let mut rows = statement.query(params)?;
+        while let Some(row) = rows.next()? {
+            if let Some(found) = visit(row)? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// At least one item, where there is one. If more follow, the first column of the page's last
+    /// row comes too, as the place to go on from. `read` may pass over a row.
+    pub(crate) fn page<T: Serialize, K: FromSql>(
+        &self,
+        size: PageSize,
+        sql: &str,
+        params: impl Params,
+        mut read: impl FnMut(&Row) -> Result<Option<T>>,
+    ) -> Result<(Vec<T>, Option<K>)> {
+        let (mut items, mut bytes, mut last) = (Vec::new(), 0, None);
+        let next = self.find(sql, params, |row| {
+            let Some(item) = read(row)? else { return Ok(None) };
+            bytes += limits::json_size(&item) + 1;
+            if !items.is_empty() && (items.len() >= size.items || bytes > size.bytes) {
+                return Ok(last.take());
+            }
+            items.push(item);
+            last = Some(row.get(0)?);
+            Ok(None)
+        })?;
+        Ok((items, next))
+    }
+
+    /// A number that this counter has never given, even before a restore.
+    pub(crate) fn count_up(&self, counter: &str) -> Result<i64> {
+        let sql = "INSERT INTO board_counters VALUES (?, 1)
+                   ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value";
+        Ok(self.value(sql, [counter])?.unwrap_or_default())
+    }
+}
+
+impl PageSize {
+    pub fn new(limit: Option<u32>, max_bytes: Option<u32>) -> Self {
+        let bytes = max_bytes.map_or(usize::MAX, |bytes| bytes as usize).min(4 * MIB);
+        Self { items: limit.unwrap_or(100).min(1000) as usize, bytes }
+    }
+}
+
+pub fn time(millis: i64) -> Timestamp {
+    Timestamp::from_millisecond(millis).unwrap_or_default()
+}

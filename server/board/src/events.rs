@@ -1,0 +1,137 @@
+//! The event log. An event is written in the transaction of the change that it tells of.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde_json::Value;
+use solweb_store::Json;
+
+use crate::desk::time;
+use crate::{Action, Desk, Effect, Result, limits};
+
+const KEPT: i64 = 500_000;
+/// Only the board writes these, so that a reader can trust them.
+const OWN_SUBJECTS: [&str; 8] =
+    ["task", "status", "graph", "superstep", "interrupt", "checkpoint", "step", "resource"];
+
+#[apply(output)]
+pub struct Event {
+    pub cursor: i64,
+    pub at: Timestamp,
+    /// Such as `task.claimed`.
+    pub kind: String,
+    pub task_id: Option<String>,
+    pub data: Value,
+}
+
+#[apply(output)]
+pub struct Events {
+    pub events: Vec<Event>,
+    /// Give this as `after` to read on.
+    pub cursor: i64,
+    /// Whether more events are there already.
+    pub more: bool,
+    /// Whether events after `after` have been dropped for their age.
+    pub missed: bool,
+}
+
+/// Read the event log from a cursor, oldest first, or wait for the next event.
+#[apply(paged_input)]
+pub struct List {
+    /// The cursor of the last event seen. Without it the log is read from its start.
+    pub after: Option<i64>,
+    /// Only this task's history.
+    pub task_id: Option<String>,
+    /// Only kinds that begin like this, such as `task.`.
+    #[serde(default)]
+    pub kind: String,
+    /// Give the last page in place of the first.
+    #[serde(default)]
+    pub latest: bool,
+    /// How long to wait if there is none, up to 600.
+    #[serde(default)]
+    pub wait_seconds: f64,
+}
+
+/// Add an event of your own to the log, such as a note on a task.
+#[apply(input)]
+pub struct Append {
+    /// Such as `note`.
+    pub kind: String,
+    pub task_id: Option<String>,
+    #[serde(default)]
+    pub data: Value,
+}
+
+impl Action for List {
+    const NAME: &str = "swarm_event_list";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Events;
+
+    fn apply(self, desk: &Desk) -> Result<Events> {
+        let (after, end) = (self.after.unwrap_or(0), desk.last_cursor()?);
+        require!(after <= end, Invalid, "The log ends at cursor {end}, so {after} is not of it.");
+        let sql = format!(
+            "SELECT cursor, at, kind, task, data FROM board_events
+             WHERE cursor > ?1 AND instr(kind, ?2) = 1 AND {} ORDER BY cursor {}",
+            if self.task_id.is_some() { "task = ?3" } else { "?3 IS NULL" },
+            if self.latest { "DESC" } else { "ASC" },
+        );
+        let params = params![after, self.kind, self.task_id];
+        let (mut events, next) = desk.page(self.page_size(), &sql, params, |row| {
+            let (cursor, at, kind, task_id, Json(data)) = row.try_into()?;
+            Ok(Some(Event { cursor, at: time(at), kind, task_id, data }))
+        })?;
+        events.sort_by_key(|event| event.cursor);
+        let next = next.filter(|_| !self.latest);
+        let oldest = desk.value::<i64>("SELECT min(cursor) FROM board_events", [])?;
+        let missed =
+            self.after.zip(oldest).is_some_and(|(after, oldest)| after.max(0) + 1 < oldest);
+        Ok(Events { events, cursor: next.unwrap_or(end), more: next.is_some(), missed })
+    }
+
+    fn wait_seconds(&self) -> f64 {
+        self.wait_seconds
+    }
+
+    fn is_nothing(output: &Events) -> bool {
+        output.events.is_empty()
+    }
+}
+
+impl Action for Append {
+    const NAME: &str = "swarm_event_append";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Event;
+
+    fn apply(self, desk: &Desk) -> Result<Event> {
+        let Self { kind, task_id, data } = self;
+        limits::name("The kind", &kind)?;
+        limits::value("The data", &data, 16 * limits::KIB)?;
+        require!(
+            kind.split_once('.').is_none_or(|(subject, _)| !OWN_SUBJECTS.contains(&subject)),
+            Invalid,
+            "Kinds like {kind:?} are the board's own. Choose another, such as \"note\"."
+        );
+        task_id.as_deref().map(|id| desk.stored_task(id)).transpose()?;
+        let cursor = desk.log(&kind, task_id.as_deref(), &data)?;
+        Ok(Event { cursor, at: time(desk.now), kind, task_id, data })
+    }
+}
+
+impl Desk<'_> {
+    /// Gives the event's cursor, which also serves as a version or a fence.
+    pub(crate) fn log(&self, kind: &str, task: Option<&str>, data: &Value) -> Result<i64> {
+        let sql = "INSERT INTO board_events (at, kind, task, data) VALUES (?, ?, ?, ?)";
+        self.run(sql, params![self.now, kind, task, Json(data)])?;
+        self.last_cursor()
+    }
+
+    pub(crate) fn trim_events(&self) -> Result<()> {
+        let last_to_go = self.last_cursor()? - KEPT;
+        self.run("DELETE FROM board_events WHERE cursor <= ?", [last_to_go]).map(drop)
+    }
+
+    fn last_cursor(&self) -> Result<i64> {
+        Ok(self.value("SELECT max(cursor) FROM board_events", [])?.unwrap_or(0))
+    }
+}

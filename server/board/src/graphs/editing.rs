@@ -1,0 +1,311 @@
+//! Making and changing graphs. Only a valid one is stored.
+
+use serde_json::json;
+use solweb_store::Json;
+
+use super::Graph;
+use super::design::{Design, Edge, Node};
+use crate::{Action, Desk, Effect, Error, Result, limits};
+
+/// Store a graph of tasks, routers, control nodes and joins. It gates tasks once it is active.
+#[apply(input)]
+pub struct Create {
+    /// An id of your own.
+    pub id: Option<String>,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub nodes: Vec<Node>,
+    #[serde(default)]
+    pub edges: Vec<Edge>,
+    /// Make it the active graph at once.
+    #[serde(default)]
+    pub activate: bool,
+}
+
+/// Make a graph the one that gates the plan and claims. It ends no lease.
+#[apply(input)]
+pub struct Activate {
+    pub graph_id: String,
+    /// Refuse if the graph is at another revision.
+    pub expected_revision: Option<i64>,
+}
+
+/// Leave no graph active, so that task dependencies alone rule.
+#[apply(input)]
+pub struct Deactivate {
+    /// Do so only if this is the active one.
+    pub graph_id: Option<String>,
+}
+
+#[apply(output)]
+pub struct Deactivated {
+    /// Null if nothing changed.
+    pub graph_id: Option<String>,
+}
+
+/// Defines an action that changes one graph, which must be at the revision that its caller read.
+macro_rules! edit {
+    ($(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! {
+            $(#[$meta])*
+            pub struct $name {
+                pub graph_id: String,
+                /// The revision that you read. A stale one conflicts.
+                pub expected_revision: i64,
+                $($field)*
+            }
+        }
+    };
+}
+
+/// Change a graph's description, or all its nodes or all its edges. What is left out stays.
+#[apply(edit)]
+pub struct Update {
+    pub description: Option<String>,
+    pub nodes: Option<Vec<Node>>,
+    pub edges: Option<Vec<Edge>>,
+}
+
+/// Replace all of a graph but its id.
+#[apply(edit)]
+pub struct Replace {
+    #[serde(default)]
+    pub description: String,
+    pub nodes: Vec<Node>,
+    #[serde(default)]
+    pub edges: Vec<Edge>,
+}
+
+/// Delete a graph, and give it as it was. Its tasks stay.
+#[apply(edit)]
+pub struct Delete {}
+
+/// Add a node to a graph.
+#[apply(edit)]
+pub struct AddNode {
+    pub node: Node,
+    /// Edges to add with it, so that its task is not free to run in between.
+    #[serde(default)]
+    pub edges: Vec<Edge>,
+}
+
+/// Replace the node that has the same id.
+#[apply(edit)]
+pub struct UpdateNode {
+    pub node: Node,
+}
+
+/// Remove a node with its edges.
+#[apply(edit)]
+pub struct RemoveNode {
+    pub node_id: String,
+}
+
+/// Add an edge to a graph.
+#[apply(edit)]
+pub struct AddEdge {
+    pub edge: Edge,
+}
+
+/// Replace the edge that has the same id.
+#[apply(edit)]
+pub struct UpdateEdge {
+    pub edge: Edge,
+}
+
+/// Remove an edge from a graph.
+#[apply(edit)]
+pub struct RemoveEdge {
+    pub edge_id: String,
+}
+
+impl Action for Create {
+    const NAME: &str = "swarm_graph_create";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Graph;
+
+    fn apply(self, desk: &Desk) -> Result<Graph> {
+        let is_taken = |id: &str| {
+            desk.value::<i64>("SELECT 1 FROM board_graphs WHERE id = ?", [id])
+                .map(|it| it.is_some())
+        };
+        let id = match self.id {
+            Some(id) => id,
+            None => loop {
+                let id = format!("graph-{}", desk.count_up("graph")?);
+                if !is_taken(&id)? {
+                    break id;
+                }
+            },
+        };
+        limits::name("The id", &id)?;
+        require!(!is_taken(&id)?, Conflict, "There is a graph {id:?} already.");
+        let design = Design { nodes: self.nodes, edges: self.edges };
+        let graph = Graph { id, active: false, revision: 0, description: self.description, design };
+        let graph = desk.store_graph(graph, "graph.created")?;
+        match self.activate {
+            true => Activate { graph_id: graph.id, expected_revision: None }.apply(desk),
+            false => Ok(graph),
+        }
+    }
+}
+
+impl Action for Activate {
+    const NAME: &str = "swarm_graph_activate";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Graph;
+
+    fn apply(self, desk: &Desk) -> Result<Graph> {
+        let graph = desk.graph_at(&self.graph_id, self.expected_revision)?;
+        // Dependencies may have changed since it was stored.
+        graph.design.check(desk)?;
+        desk.run("UPDATE board_graphs SET active = 0 WHERE active", [])?;
+        desk.run("UPDATE board_graphs SET active = 1 WHERE id = ?", [&graph.id])?;
+        desk.note_graph("graph.activated", &graph.id)?;
+        Ok(Graph { active: true, ..graph })
+    }
+}
+
+impl Action for Deactivate {
+    const NAME: &str = "swarm_graph_deactivate";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Deactivated;
+
+    fn apply(self, desk: &Desk) -> Result<Deactivated> {
+        self.graph_id.as_deref().map(|id| desk.graph(id)).transpose()?;
+        let sql =
+            "UPDATE board_graphs SET active = 0 WHERE active AND id = coalesce(?, id) RETURNING id";
+        let graph_id: Option<String> = desk.value(sql, [self.graph_id])?;
+        graph_id.iter().try_for_each(|id| desk.note_graph("graph.deactivated", id))?;
+        Ok(Deactivated { graph_id })
+    }
+}
+
+impl Action for Delete {
+    const NAME: &str = "swarm_graph_delete";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Graph;
+
+    fn apply(self, desk: &Desk) -> Result<Graph> {
+        let graph = desk.graph_at(&self.graph_id, Some(self.expected_revision))?;
+        desk.run("DELETE FROM board_graphs WHERE id = ?", [&graph.id])?;
+        desk.note_graph("graph.deleted", &graph.id)?;
+        Ok(graph)
+    }
+}
+
+macro_rules! edits {
+    ($($name:ident, $tool:literal, $effect:ident, $change:expr;)*) => {$(
+        impl Action for $name {
+            const NAME: &str = $tool;
+            const EFFECT: Effect = Effect::$effect;
+            type Output = Graph;
+
+            fn apply(self, desk: &Desk) -> Result<Graph> {
+                let mut graph = desk.graph_at(&self.graph_id, Some(self.expected_revision))?;
+                $change(self, &mut graph)?;
+                desk.store_graph(graph, "graph.changed")
+            }
+        }
+    )*};
+}
+
+edits! {
+    Update, "swarm_graph_update", Destroys, update;
+    Replace, "swarm_graph_replace", Destroys, replace;
+    AddNode, "swarm_graph_node_add", Changes, add_node;
+    UpdateNode, "swarm_graph_node_update", Destroys, update_node;
+    RemoveNode, "swarm_graph_node_remove", Destroys, remove_node;
+    AddEdge, "swarm_graph_edge_add", Changes, add_edge;
+    UpdateEdge, "swarm_graph_edge_update", Destroys, update_edge;
+    RemoveEdge, "swarm_graph_edge_remove", Destroys, remove_edge;
+}
+
+fn update(edit: Update, Graph { description, design, .. }: &mut Graph) -> Result<()> {
+    edit.description.into_iter().for_each(|new| *description = new);
+    edit.nodes.into_iter().for_each(|new| design.nodes = new);
+    edit.edges.into_iter().for_each(|new| design.edges = new);
+    Ok(())
+}
+
+fn replace(edit: Replace, graph: &mut Graph) -> Result<()> {
+    graph.description = edit.description;
+    graph.design = Design { nodes: edit.nodes, edges: edit.edges };
+    Ok(())
+}
+
+fn add_node(edit: AddNode, graph: &mut Graph) -> Result<()> {
+    graph.design.nodes.push(edit.node);
+    graph.design.edges.extend(edit.edges);
+    Ok(())
+}
+
+fn update_node(edit: UpdateNode, graph: &mut Graph) -> Result<()> {
+    let at = node_place(graph, &edit.node.id)?;
+    graph.design.nodes[at] = edit.node;
+    Ok(())
+}
+
+fn remove_node(RemoveNode { node_id, .. }: RemoveNode, graph: &mut Graph) -> Result<()> {
+    graph.design.nodes.remove(node_place(graph, &node_id)?);
+    graph.design.edges.retain(|edge| edge.from != node_id && edge.to != node_id);
+    Ok(())
+}
+
+fn add_edge(edit: AddEdge, graph: &mut Graph) -> Result<()> {
+    graph.design.edges.push(edit.edge);
+    Ok(())
+}
+
+fn update_edge(mut edit: UpdateEdge, graph: &mut Graph) -> Result<()> {
+    edit.edge.name();
+    let at = edge_place(graph, &edit.edge.id)?;
+    graph.design.edges[at] = edit.edge;
+    Ok(())
+}
+
+fn remove_edge(edit: RemoveEdge, graph: &mut Graph) -> Result<()> {
+    graph.design.edges.remove(edge_place(graph, &edit.edge_id)?);
+    Ok(())
+}
+
+fn node_place(graph: &Graph, id: &str) -> Result<usize> {
+    let place = graph.design.nodes.iter().position(|node| node.id == id);
+    place.ok_or_else(|| Error::NotFound(format!("Graph {} has no node {id:?}.", graph.id)))
+}
+
+fn edge_place(graph: &Graph, id: &str) -> Result<usize> {
+    let place = graph.design.edges.iter().position(|edge| edge.id == id);
+    place.ok_or_else(|| Error::NotFound(format!("Graph {} has no edge {id:?}.", graph.id)))
+}
+
+impl Desk<'_> {
+    fn graph_at(&self, id: &str, expected: Option<i64>) -> Result<Graph> {
+        let graph = self.graph(id)?;
+        require!(
+            expected.is_none_or(|expected| expected == graph.revision),
+            Conflict,
+            "Graph {id} is at revision {}. Read it again before you change it.",
+            graph.revision
+        );
+        Ok(graph)
+    }
+
+    fn store_graph(&self, graph: Graph, event: &str) -> Result<Graph> {
+        let Graph { id, active, description, design, .. } = graph;
+        limits::note("The description", &description)?;
+        let design = Design::new(design.nodes, design.edges)?;
+        design.check(self)?;
+        let revision = self.next_revision(&id)?;
+        let sql = "INSERT OR REPLACE INTO board_graphs VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, (&id, active, revision, &description, Json(&design)))?;
+        self.note_graph(event, &id)?;
+        Ok(Graph { id, active, revision, description, design })
+    }
+
+    fn note_graph(&self, event: &str, id: &str) -> Result<()> {
+        self.gates_are_stale.set(true);
+        self.log(event, None, &json!({"graph_id": id})).map(drop)
+    }
+}

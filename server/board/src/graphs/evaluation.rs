@@ -1,0 +1,227 @@
+//! Which ways through a graph are open, given the tasks and the shared status as they are.
+
+use std::collections::BTreeMap;
+
+use petgraph::algo::toposort;
+use petgraph::graphmap::DiGraphMap;
+use serde_json::{Value, json};
+use solweb_store::Json;
+
+use super::condition::{Condition, Operator, Source};
+use super::design::{Design, Edge, EdgeKind, Join, Node, NodeKind};
+use crate::tasks::Status;
+use crate::{Desk, Result};
+
+#[apply(output)]
+pub struct Evaluation {
+    /// In the graph's order.
+    pub nodes: Vec<NodeVerdict>,
+    pub edges: Vec<EdgeVerdict>,
+}
+
+#[apply(output)]
+pub struct NodeVerdict {
+    pub id: String,
+    pub state: NodeState,
+    /// The nodes that it waits for, or whose edges to it were dropped.
+    pub because_of: Vec<String>,
+}
+
+#[apply(output)]
+pub struct EdgeVerdict {
+    pub id: String,
+    pub state: EdgeState,
+}
+
+#[apply(word)]
+pub enum NodeState {
+    Waiting,
+    Held,
+    Unselected,
+    Ready,
+    Active,
+    Done,
+    Failed,
+}
+
+#[apply(word)]
+pub enum EdgeState {
+    Pending,
+    Taken,
+    Dropped,
+}
+
+/// What a preview takes as true, in place of what is stored.
+#[derive(Default)]
+pub(super) struct Assumed {
+    pub statuses: BTreeMap<String, Status>,
+    pub results: BTreeMap<String, Value>,
+    pub shared: BTreeMap<String, Value>,
+}
+
+/// Reads each value once, however many conditions look at it.
+struct Facts<'a> {
+    desk: &'a Desk<'a>,
+    assumed: &'a Assumed,
+    read: BTreeMap<(Source, String), Option<Value>>,
+}
+
+/// A node as its edges see it.
+#[derive(Clone, Copy)]
+struct Origin<'a> {
+    state: NodeState,
+    /// Its own task, or the one that leads to it.
+    task: Option<&'a str>,
+}
+
+/// The design must be valid.
+pub(super) fn evaluate(desk: &Desk, design: &Design, assumed: &Assumed) -> Result<Evaluation> {
+    let Design { nodes, edges } = design;
+    let place: BTreeMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (&node.id, at)).collect();
+    let (mut incoming, mut outgoing) =
+        (vec![Vec::new(); nodes.len()], vec![Vec::new(); nodes.len()]);
+    let mut graph = DiGraphMap::<usize, ()>::new();
+    (0..nodes.len()).for_each(|at| _ = graph.add_node(at));
+    for (at, edge) in edges.iter().enumerate() {
+        let (from, to) = (place[&edge.from], place[&edge.to]);
+        outgoing[from].push(at);
+        incoming[to].push((at, from));
+        graph.add_edge(from, to, ());
+    }
+
+    let mut facts = Facts { desk, assumed, read: BTreeMap::new() };
+    let mut origins = vec![Origin { state: NodeState::Waiting, task: None }; nodes.len()];
+    let mut edge_states = vec![EdgeState::Pending; edges.len()];
+    let mut causes = vec![Vec::new(); nodes.len()];
+    for at in toposort(&graph, None).unwrap_or_default() {
+        let node = &nodes[at];
+        let sources = |state| {
+            incoming[at]
+                .iter()
+                .filter(|(edge, _)| edge_states[*edge] == state)
+                .map(|(_, from)| *from)
+                .collect::<Vec<_>>()
+        };
+        let (taken, pending, dropped) =
+            (sources(EdgeState::Taken), sources(EdgeState::Pending), sources(EdgeState::Dropped));
+        let status = node.task_id.as_deref().map(|task| facts.status(task)).transpose()?;
+        let state = node_state(node, status, [&taken, &pending, &dropped].map(|it| !it.is_empty()));
+        causes[at] = match state {
+            NodeState::Waiting => pending,
+            NodeState::Unselected => dropped,
+            _ => Vec::new(),
+        };
+        let task =
+            node.task_id.as_deref().or_else(|| taken.iter().find_map(|from| origins[*from].task));
+        origins[at] = Origin { state, task };
+
+        let mut has_routed = false;
+        let is_fallback =
+            |edge: &Edge| edge.kind == Some(EdgeKind::Condition) && edge.condition.is_none();
+        outgoing[at].sort_by_key(|edge| is_fallback(&edges[*edge]));
+        for &edge in &outgoing[at] {
+            let is_route =
+                node.kind == NodeKind::Router && edges[edge].kind == Some(EdgeKind::Condition);
+            edge_states[edge] = match is_route && has_routed {
+                true => EdgeState::Dropped,
+                false => facts.edge_state(edges[edge].condition.as_ref(), origins[at])?,
+            };
+            has_routed |= is_route && edge_states[edge] == EdgeState::Taken;
+        }
+    }
+
+    let node_verdicts =
+        nodes.iter().zip(origins).zip(causes).map(|((node, origin), causes)| NodeVerdict {
+            id: node.id.clone(),
+            state: origin.state,
+            because_of: causes.into_iter().map(|at| nodes[at].id.clone()).collect(),
+        });
+    let edge_verdicts = edges
+        .iter()
+        .zip(edge_states)
+        .map(|(edge, state)| EdgeVerdict { id: edge.id.clone(), state });
+    Ok(Evaluation { nodes: node_verdicts.collect(), edges: edge_verdicts.collect() })
+}
+
+/// The flags say whether any edge into it is in that state.
+fn node_state(
+    node: &Node,
+    status: Option<Status>,
+    [taken, pending, dropped]: [bool; 3],
+) -> NodeState {
+    let is_join = node.kind == NodeKind::Join;
+    match status {
+        // What has begun or ended is a fact, whatever the edges say now.
+        Some(Status::Done) => NodeState::Done,
+        Some(Status::Failed | Status::Cancelled) => NodeState::Failed,
+        Some(Status::Claimed) => NodeState::Active,
+        _ if dropped && (!is_join || !(taken || pending)) => NodeState::Unselected,
+        _ if pending && !(taken && node.join == Some(Join::Any)) => NodeState::Waiting,
+        _ if node.hold => NodeState::Held,
+        Some(_) => NodeState::Ready,
+        None => NodeState::Done,
+    }
+}
+
+impl Facts<'_> {
+    fn edge_state(&mut self, condition: Option<&Condition>, origin: Origin) -> Result<EdgeState> {
+        let decided = |holds| if holds { EdgeState::Taken } else { EdgeState::Dropped };
+        Ok(match (origin.state, condition) {
+            (NodeState::Done, None) => EdgeState::Taken,
+            (NodeState::Done, Some(condition)) => decided(self.holds(condition, origin)?),
+            (NodeState::Failed, Some(condition)) if condition.is_on_progress() => {
+                decided(self.holds(condition, origin)?)
+            }
+            // Before the end only a status that is asked for by name counts: "not failed" must wait.
+            (_, Some(condition))
+                if condition.is_on_progress()
+                    && matches!(condition.op, Operator::Eq | Operator::In)
+                    && self.holds(condition, origin)? =>
+            {
+                EdgeState::Taken
+            }
+            (NodeState::Unselected, _) => EdgeState::Dropped,
+            _ => EdgeState::Pending,
+        })
+    }
+
+    fn holds(&mut self, condition: &Condition, origin: Origin) -> Result<bool> {
+        let name = match (condition.source, origin.task) {
+            (Source::SourceState, _) => return Ok(condition.holds(Some(&json!(origin.state)))),
+            (Source::SharedStatus, _) => condition.key_and_path().0,
+            (_, None) => return Ok(condition.holds(None)),
+            (Source::TaskResult, Some(task)) => task,
+            (Source::SourceStatus, Some(task)) => {
+                let is_gated = matches!(
+                    origin.state,
+                    NodeState::Waiting | NodeState::Held | NodeState::Unselected
+                );
+                let status = match self.status(task)? {
+                    Status::Ready if is_gated => Status::Waiting,
+                    status => status,
+                };
+                return Ok(condition.holds(Some(&json!(status))));
+            }
+        };
+        let fact = (condition.source, name.to_owned());
+        if !self.read.contains_key(&fact) {
+            let (assumed, sql) = match condition.source {
+                Source::SharedStatus => {
+                    (&self.assumed.shared, "SELECT value FROM board_status WHERE key = ?")
+                }
+                _ => (&self.assumed.results, "SELECT result FROM board_tasks WHERE id = ?"),
+            };
+            let stored = self.desk.value(sql, [name])?.map(|Json(value)| value);
+            self.read.insert(fact.clone(), assumed.get(name).cloned().or(stored));
+        }
+        Ok(condition.holds(self.read[&fact].as_ref()))
+    }
+
+    /// Without the graph's own gate.
+    fn status(&self, task: &str) -> Result<Status> {
+        let done = self.assumed.results.contains_key(task).then_some(Status::Done);
+        let sql = "SELECT iif(state = 'ready' AND unmet > 0, 'waiting', state) FROM board_tasks WHERE id = ?";
+        let stored = self.desk.value(sql, [task])?;
+        Ok(self.assumed.statuses.get(task).copied().or(done).or(stored).unwrap_or(Status::Waiting))
+    }
+}

@@ -1,0 +1,150 @@
+//! Looking at graphs, and trying them out.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::design::{Design, Edge, Node};
+use super::evaluation::{Assumed, Evaluation, evaluate};
+use super::{Graph, SELECT, read};
+use crate::tasks::Status;
+use crate::{Action, Desk, Effect, Error, Result};
+
+/// Read a graph, with its revision.
+#[apply(input)]
+pub struct Get {
+    /// Unless given, the active one.
+    pub graph_id: Option<String>,
+}
+
+/// List the graphs, by id.
+#[apply(paged_input)]
+pub struct List {
+    /// The `next` of the page before.
+    pub after: Option<String>,
+}
+
+#[apply(output)]
+pub struct Graphs {
+    pub graphs: Vec<Summary>,
+    /// Give this as `after` for the next page. Null on the last.
+    pub next: Option<String>,
+}
+
+#[apply(output)]
+pub struct Summary {
+    pub id: String,
+    pub active: bool,
+    pub revision: i64,
+    pub description: String,
+    pub node_count: usize,
+    pub edge_count: usize,
+}
+
+/// List what is wrong with a stored graph, or with nodes and edges. Stores nothing.
+#[apply(input)]
+pub struct Validate {
+    /// Without this or `nodes`, the active graph.
+    pub graph_id: Option<String>,
+    pub nodes: Option<Vec<Node>>,
+    #[serde(default)]
+    pub edges: Vec<Edge>,
+}
+
+#[apply(output)]
+pub struct Validity {
+    pub valid: bool,
+    pub problems: Vec<String>,
+}
+
+/// Show the state of each node and edge, as things are or as you assume them. Stores nothing.
+#[apply(input)]
+pub struct Preview {
+    /// Without this or `nodes`, the active graph.
+    pub graph_id: Option<String>,
+    pub nodes: Option<Vec<Node>>,
+    #[serde(default)]
+    pub edges: Vec<Edge>,
+    /// Tasks to take as done, each with its result.
+    #[serde(default)]
+    pub results: BTreeMap<String, Value>,
+    /// Statuses to assume, by task.
+    #[serde(default)]
+    pub statuses: BTreeMap<String, Status>,
+    /// Values to assume in the shared status store.
+    #[serde(default)]
+    pub shared_status: BTreeMap<String, Value>,
+}
+
+impl Action for Get {
+    const NAME: &str = "swarm_graph_get";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Graph;
+
+    fn apply(self, desk: &Desk) -> Result<Graph> {
+        let none = || Error::NotFound("No graph is active. Give a graph_id.".into());
+        self.graph_id.map_or_else(|| desk.active_graph()?.ok_or_else(none), |id| desk.graph(&id))
+    }
+}
+
+impl Action for List {
+    const NAME: &str = "swarm_graph_list";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Graphs;
+
+    fn apply(self, desk: &Desk) -> Result<Graphs> {
+        let sql = format!("{SELECT} WHERE id > ? ORDER BY id");
+        let after = [self.after.as_deref().unwrap_or_default()];
+        let (graphs, next) = desk.page(self.page_size(), &sql, after, |row| {
+            let Graph { id, active, revision, description, design } = read(row)?;
+            let (node_count, edge_count) = (design.nodes.len(), design.edges.len());
+            Ok(Some(Summary { id, active, revision, description, node_count, edge_count }))
+        })?;
+        Ok(Graphs { graphs, next })
+    }
+}
+
+impl Action for Validate {
+    const NAME: &str = "swarm_graph_validate";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Validity;
+
+    fn apply(self, desk: &Desk) -> Result<Validity> {
+        let problems = chosen(desk, self.graph_id, self.nodes, self.edges)?.problems(desk)?;
+        Ok(Validity { valid: problems.is_empty(), problems })
+    }
+}
+
+impl Action for Preview {
+    const NAME: &str = "swarm_graph_preview";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Evaluation;
+
+    fn apply(self, desk: &Desk) -> Result<Evaluation> {
+        let design = chosen(desk, self.graph_id, self.nodes, self.edges)?;
+        design.check(desk)?;
+        for task in self.results.keys().chain(self.statuses.keys()) {
+            require!(
+                design.task_ids().any(|id| id == task),
+                Invalid,
+                "Task {task:?} has no node in this graph."
+            );
+        }
+        let assumed =
+            Assumed { statuses: self.statuses, results: self.results, shared: self.shared_status };
+        evaluate(desk, &design, &assumed)
+    }
+}
+
+fn chosen(
+    desk: &Desk,
+    graph_id: Option<String>,
+    nodes: Option<Vec<Node>>,
+    edges: Vec<Edge>,
+) -> Result<Design> {
+    match nodes {
+        Some(nodes) if graph_id.is_none() => Design::new(nodes, edges),
+        None if edges.is_empty() => Ok(Get { graph_id }.apply(desk)?.design),
+        _ => Err(Error::Invalid("Give either a graph_id, or nodes with their edges.".into())),
+    }
+}

@@ -1,0 +1,70 @@
+//! How large things may be. docs/board.md states each limit.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Result;
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+/// Well inside what JSON parsers take, so that a value can always be read back inside an output.
+const NESTING: usize = 64;
+const NAME: usize = 200;
+const NOTE: usize = 16 * KIB;
+
+pub fn json_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |text| text.len())
+}
+
+pub fn size(what: &str, value: &impl Serialize, most: usize) -> Result<()> {
+    let size = json_size(value);
+    require!(
+        size <= most,
+        Invalid,
+        "{what} has {size} bytes, and the limit is {most}. Put large data in a file, and give its path."
+    );
+    Ok(())
+}
+
+pub fn value(what: &str, value: &Value, most: usize) -> Result<()> {
+    require!(depth(value) <= NESTING, Invalid, "{what} is nested over {NESTING} levels deep.");
+    size(what, value, most)
+}
+
+pub fn note(what: &str, text: &impl Serialize) -> Result<()> {
+    size(what, text, NOTE)
+}
+
+pub fn count(what: &str, count: usize, most: usize) -> Result<()> {
+    require!(count <= most, Invalid, "There are {count} {what}, and the limit is {most}.");
+    Ok(())
+}
+
+/// An id, a key, a role or the like.
+pub fn name(what: &str, name: &str) -> Result<()> {
+    require!(name.len() <= NAME, Invalid, "{what} is longer than {NAME} bytes.");
+    require!(
+        !name.is_empty() && name.trim() == name && !name.contains(char::is_control),
+        Invalid,
+        "{what} is {name:?}, but must be one line, not empty, with no space at either end."
+    );
+    Ok(())
+}
+
+/// The first few, for a message.
+pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {
+    const SHOWN: usize = 10;
+    let shown = names.iter().take(SHOWN).map(T::as_ref).collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

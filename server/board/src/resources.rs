@@ -1,0 +1,186 @@
+//! The paths and named resources that tasks read and write: which overlap, and their versions.
+
+use std::collections::BTreeMap;
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use solweb_store::Json;
+
+use crate::tasks::{Reason, ReasonCode};
+use crate::{Action, Desk, Effect, Result, limits};
+
+const MOST: usize = 1000;
+const LONGEST: usize = 4096;
+
+/// A name in the form that is compared: each part ends in `/`, and the root is empty. Where two
+/// names might be one thing, by case or through a wildcard, their keys overlap.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Key(String);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Uses {
+    reads: Vec<Key>,
+    writes: Vec<Key>,
+}
+
+/// Who holds what.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    readers: BTreeMap<String, String>,
+    writers: BTreeMap<String, String>,
+}
+
+/// Say that resources were changed outside any task, so that cached steps which read them lapse.
+#[apply(input)]
+pub struct Touch {
+    /// Paths or names.
+    pub resources: Vec<String>,
+}
+
+#[apply(output)]
+pub struct Touched {
+    /// The version that they now have.
+    pub version: i64,
+}
+
+impl Action for Touch {
+    const NAME: &str = "swarm_resource_touch";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Touched;
+
+    fn apply(self, desk: &Desk) -> Result<Touched> {
+        check(&self.resources)?;
+        let data = json!({"resources": limits::some_of(&self.resources)});
+        let version = desk.log("resource.touched", None, &data)?;
+        desk.set_versions(&self.resources, version)?;
+        Ok(Touched { version })
+    }
+}
+
+impl Key {
+    pub fn new(name: &str) -> Self {
+        let name = name.trim().to_lowercase();
+        let mut parts = Vec::new();
+        for part in name.split(['/', '\\']).take_while(|part| !part.contains(['*', '?', '{'])) {
+            match part {
+                "" | "." => {}
+                ".." => drop(parts.pop()),
+                part => parts.push(part),
+            }
+        }
+        Self(parts.into_iter().flat_map(|part| [part, "/"]).collect())
+    }
+
+    /// From the root down to itself.
+    fn ancestry(&self) -> impl Iterator<Item = &str> {
+        std::iter::once("").chain(self.0.match_indices('/').map(|(end, _)| &self.0[..=end]))
+    }
+
+    fn holder_among<'a>(&self, holders: &'a BTreeMap<String, String>) -> Option<&'a String> {
+        self.ancestry().find_map(|above| holders.get(above)).or_else(|| {
+            let (below, holder) = holders.range(self.0.clone()..).next()?;
+            below.starts_with(&self.0).then_some(holder)
+        })
+    }
+}
+
+impl Uses {
+    pub fn new(reads: &[String], writes: &[String]) -> Option<Self> {
+        let keys = |names: &[String]| names.iter().map(|name| Key::new(name)).collect();
+        (reads.len() + writes.len() > 0).then(|| Self { reads: keys(reads), writes: keys(writes) })
+    }
+}
+
+impl Holdings {
+    pub fn is_empty(&self) -> bool {
+        self.readers.is_empty() && self.writers.is_empty()
+    }
+
+    pub fn add(&mut self, task: &str, uses: Uses) {
+        self.readers.extend(uses.reads.into_iter().map(|key| (key.0, task.into())));
+        self.writers.extend(uses.writes.into_iter().map(|key| (key.0, task.into())));
+    }
+
+    /// Readers share; a writer shares with nobody.
+    pub fn obstacle(&self, uses: &Uses) -> Option<Reason> {
+        let written =
+            uses.reads.iter().chain(&uses.writes).map(|key| (key, &self.writers, "writes"));
+        let read = uses.writes.iter().map(|key| (key, &self.readers, "reads"));
+        written.chain(read).find_map(|(key, holders, verb)| {
+            let holder = key.holder_among(holders)?;
+            let name = key.0.strip_suffix('/').unwrap_or(".");
+            let message = format!("Task {holder} {verb} what overlaps {name}.");
+            Some(Reason { code: ReasonCode::WaitResource, message, task_ids: vec![holder.clone()] })
+        })
+    }
+}
+
+impl Desk<'_> {
+    pub(crate) fn holdings(&self) -> Result<Holdings> {
+        let sql = "SELECT id, uses FROM board_tasks WHERE status = 'claimed' AND uses IS NOT NULL";
+        let mut holdings = Holdings::default();
+        for (task, Json(uses)) in self.rows::<(String, _)>(sql, [])? {
+            holdings.add(&task, uses);
+        }
+        Ok(holdings)
+    }
+
+    pub(crate) fn set_versions(&self, names: &[String], version: i64) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO board_versions VALUES (?, ?)";
+        names
+            .iter()
+            .try_for_each(|name| self.run(sql, params![Key::new(name).0, version]).map(drop))
+    }
+
+    /// The latest version of anything that overlaps it.
+    pub(crate) fn version(&self, name: &str) -> Result<i64> {
+        let key = Key::new(name);
+        let sql = "SELECT max(version) FROM board_versions
+                   WHERE resource IN (SELECT value FROM json_each(?1))
+                      OR resource BETWEEN ?2 AND ?2 || char(0x10ffff)";
+        let above: Vec<_> = key.ancestry().collect();
+        Ok(self.value(sql, params![Json(above), key.0])?.unwrap_or(0))
+    }
+}
+
+pub(crate) fn check(names: &[String]) -> Result<()> {
+    limits::count("resources in one list", names.len(), MOST)?;
+    require!(
+        names.iter().all(|name| !name.trim().is_empty() && name.len() <= LONGEST),
+        Invalid,
+        "A resource must have a name of 1 to {LONGEST} bytes. Use \".\" for everything."
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn overlap(held: &str, wanted: &str) -> bool {
+        let writing = |name: &str| Uses::new(&[], &[name.into()]).unwrap();
+        let mut holdings = Holdings::default();
+        holdings.add("t1", writing(held));
+        holdings.obstacle(&writing(wanted)).is_some()
+    }
+
+    #[test]
+    fn names_overlap_by_hierarchy_however_they_are_spelt() {
+        for (one, other, expected) in [
+            ("src", "src/a.rs", true),
+            ("src/", "./src//a.rs", true),
+            ("src\\lib", "SRC/lib/a.rs", true),
+            ("src/**/*.rs", "src/deep/a.rs", true),
+            ("src/{a,b}.rs", "src/a.rs", true),
+            ("docs/../src/a.rs", "src/a.rs", true),
+            (".", "db:users", true),
+            ("src", "src2", false),
+            ("src/a.rs", "src/a.rs.bak", false),
+            ("app/[id]/page.tsx", "app/about/page.tsx", false),
+            ("db:users", "db:orders", false),
+        ] {
+            assert_eq!([overlap(one, other), overlap(other, one)], [expected; 2], "{one} {other}");
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A cache of expensive steps inside tasks. A step is held under its task's lease.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use solweb_store::Json;
+
+use crate::limits::{self, MIB};
+use crate::tasks::Task;
+use crate::tasks::leases::{self, Extended};
+use crate::{Action, Desk, Effect, Error, Result};
+
+const KEPT: i64 = 10_000;
+
+/// Compute a step's fingerprint. It covers the step's name and inputs, the task's payload, and the
+/// versions of what the task reads.
+#[apply(input)]
+pub struct Fingerprint {
+    pub task_id: String,
+    /// Such as `build`.
+    pub step: String,
+    /// Any JSON.
+    #[serde(default)]
+    pub inputs: Value,
+}
+
+#[apply(output)]
+pub struct Fingerprinted {
+    pub fingerprint: String,
+    /// Of each resource that the task reads.
+    pub versions: BTreeMap<String, i64>,
+}
+
+/// Ask before an expensive step. The answer is to execute it, resume it from its progress, wait for
+/// the task that is running it, or reuse its result.
+#[apply(input)]
+pub struct Acquire {
+    pub task_id: String,
+    pub lease: String,
+    /// Such as `build`.
+    pub step: String,
+    /// Any JSON.
+    #[serde(default)]
+    pub inputs: Value,
+    /// How long to wait while another task runs the step, up to 600.
+    #[serde(default)]
+    pub wait_seconds: f64,
+}
+
+#[apply(output)]
+pub struct Acquired {
+    pub action: Advice,
+    pub fingerprint: String,
+    /// For `resume`.
+    pub progress: Value,
+    /// For `reuse`.
+    pub result: Value,
+    /// The task that is running the step, or ran it.
+    pub holder: String,
+}
+
+#[apply(word)]
+pub enum Advice {
+    Execute,
+    Resume,
+    Wait,
+    Reuse,
+}
+
+/// Save the progress of a step that you hold, and extend the task's lease.
+#[apply(input)]
+pub struct Heartbeat {
+    pub task_id: String,
+    pub lease: String,
+    pub fingerprint: String,
+    /// Any JSON that another worker could resume from.
+    pub progress: Option<Value>,
+}
+
+/// Store the result of a step that you hold, for reuse.
+#[apply(input)]
+pub struct Complete {
+    pub task_id: String,
+    pub lease: String,
+    pub fingerprint: String,
+    #[serde(default)]
+    pub result: Value,
+}
+
+#[apply(output)]
+pub struct Completed {
+    pub fingerprint: String,
+}
+
+impl Action for Fingerprint {
+    const NAME: &str = "swarm_task_step_fingerprint";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Fingerprinted;
+
+    fn apply(self, desk: &Desk) -> Result<Fingerprinted> {
+        desk.fingerprint(desk.stored_task(&self.task_id)?, &self.step, self.inputs)
+    }
+}
+
+impl Action for Acquire {
+    const NAME: &str = "swarm_task_step_acquire";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Acquired;
+
+    fn apply(self, desk: &Desk) -> Result<Acquired> {
+        let Self { task_id, lease, step, inputs, .. } = self;
+        let fingerprint =
+            desk.fingerprint(desk.leased_task(&task_id, &lease)?, &step, inputs)?.fingerprint;
+        let sql =
+            "SELECT task, progress, step.result, step.lease != ?2 AND holder.lease IS step.lease
+                   FROM board_steps AS step LEFT JOIN board_tasks AS holder ON holder.id = task
+                   WHERE fingerprint = ?1";
+        let known: Option<(_, Option<Json<_>>, Option<Json<_>>, bool)> =
+            desk.row(sql, [&fingerprint, &lease])?;
+        let (action, holder, progress, result) = match known {
+            Some((holder, _, Some(Json(result)), _)) => {
+                (Advice::Reuse, holder, Value::Null, result)
+            }
+            Some((holder, _, _, true)) => (Advice::Wait, holder, Value::Null, Value::Null),
+            Some((_, Some(Json(progress)), ..)) => (Advice::Resume, task_id, progress, Value::Null),
+            _ => (Advice::Execute, task_id, Value::Null, Value::Null),
+        };
+        if matches!(action, Advice::Execute | Advice::Resume) {
+            let sql = "INSERT INTO board_steps (fingerprint, task, lease) VALUES (?1, ?2, ?3)
+                       ON CONFLICT DO UPDATE SET task = ?2, lease = ?3";
+            desk.run(sql, [&fingerprint, &holder, &lease])?;
+            desk.log("step.acquired", Some(&holder), &json!({"step": step, "action": action}))?;
+            let sql = "DELETE FROM board_steps WHERE seq <= (SELECT max(seq) FROM board_steps) - ?
+                       AND (result IS NOT NULL OR lease IS NOT (SELECT lease FROM board_tasks WHERE id = task))";
+            desk.run(sql, [KEPT])?;
+        }
+        Ok(Acquired { action, fingerprint, progress, result, holder })
+    }
+
+    fn wait_seconds(&self) -> f64 {
+        self.wait_seconds
+    }
+
+    fn is_nothing(output: &Acquired) -> bool {
+        output.action == Advice::Wait
+    }
+}
+
+impl Action for Heartbeat {
+    const NAME: &str = "swarm_task_step_heartbeat";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Extended;
+
+    fn apply(self, desk: &Desk) -> Result<Extended> {
+        let Self { task_id, lease, fingerprint, progress } = self;
+        progress.iter().try_for_each(|progress| limits::value("The progress", progress, MIB))?;
+        let extended = leases::Heartbeat { task_id, lease, lease_seconds: None }.apply(desk)?;
+        let sql = "UPDATE board_steps SET progress = coalesce(?, progress)
+                   WHERE fingerprint = ? AND lease = ? AND result IS NULL";
+        match desk.run(sql, (progress.map(Json), &fingerprint, &extended.lease))? {
+            0 => Err(not_held()),
+            _ => Ok(extended),
+        }
+    }
+}
+
+impl Action for Complete {
+    const NAME: &str = "swarm_task_step_complete";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Completed;
+
+    fn apply(self, desk: &Desk) -> Result<Completed> {
+        let Self { task_id, lease, fingerprint, result } = self;
+        limits::value("The result", &result, MIB)?;
+        desk.leased_task(&task_id, &lease)?;
+        let sql = "UPDATE board_steps SET result = ?1, progress = NULL
+                   WHERE fingerprint = ?2 AND lease = ?3 AND coalesce(result, ?1) = ?1";
+        if desk.run(sql, (Json(result), &fingerprint, &lease))? == 0 {
+            return Err(not_held());
+        }
+        desk.log("step.completed", Some(&task_id), &json!({"fingerprint": fingerprint}))?;
+        Ok(Completed { fingerprint })
+    }
+}
+
+impl Desk<'_> {
+    fn fingerprint(&self, task: Task, step: &str, inputs: Value) -> Result<Fingerprinted> {
+        limits::name("The step", step)?;
+        limits::value("The inputs", &inputs, MIB)?;
+        let versions = task
+            .spec
+            .reads
+            .into_iter()
+            .map(|name| self.version(&name).map(|version| (name, version)));
+        let versions: BTreeMap<_, _> = versions.collect::<Result<_>>()?;
+        let mut covered = json!([step, inputs, task.spec.payload, versions]);
+        covered.sort_all_objects();
+        Ok(Fingerprinted {
+            fingerprint: hex::encode(Sha256::digest(covered.to_string())),
+            versions,
+        })
+    }
+}
+
+fn not_held() -> Error {
+    Error::Conflict(
+        "This lease is not running that step. Ask swarm_task_step_acquire first.".into(),
+    )
+}

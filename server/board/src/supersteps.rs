@@ -1,0 +1,403 @@
+//! Barriers: the results of several tasks become visible together or not at all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde_json::{Value, json};
+use solweb_store::Json;
+
+use crate::desk::time;
+use crate::limits::{self, MIB};
+use crate::resources::Holdings;
+use crate::tasks::{Status, Task};
+use crate::{Action, Desk, Effect, Error, Result, status};
+
+const MOST_MEMBERS: usize = 1000;
+const MOST_STAGED: usize = 4 * MIB;
+const KEPT: i64 = 1000;
+const SELECT: &str =
+    "SELECT seq, id, status, members, reason, created_at, ended_at, began FROM board_supersteps";
+
+#[apply(output)]
+pub struct Superstep {
+    pub id: String,
+    pub status: Phase,
+    pub task_ids: Vec<String>,
+    /// The members that have staged nothing.
+    pub unstaged: Vec<String>,
+    /// Why it failed or was aborted.
+    pub reason: Option<String>,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    #[serde(skip)]
+    began: i64,
+}
+
+#[apply(word)]
+pub enum Phase {
+    Open,
+    Committed,
+    Failed,
+    Aborted,
+}
+
+#[apply(output)]
+pub struct Staged {
+    pub task_id: String,
+    pub result: Value,
+    pub writes: BTreeMap<String, Value>,
+}
+
+#[apply(output)]
+pub struct WholeSuperstep {
+    #[serde(flatten)]
+    pub superstep: Superstep,
+    /// Kept after a failure too.
+    pub staged: Vec<Staged>,
+}
+
+#[apply(output)]
+pub struct Supersteps {
+    pub supersteps: Vec<Superstep>,
+    /// Give this as `after` for the next page. Null on the last.
+    pub next: Option<i64>,
+}
+
+/// Put tasks behind one barrier. Their workers stage results in place of releasing, and keep their
+/// leases alive until the commit.
+#[apply(input)]
+pub struct Begin {
+    /// Each must be ready or claimed.
+    pub task_ids: Vec<String>,
+}
+
+/// Stage a member's result, which nobody sees until the commit. Staging again replaces it.
+#[apply(input)]
+pub struct Stage {
+    pub superstep_id: String,
+    pub task_id: String,
+    pub lease: String,
+    #[serde(default)]
+    pub result: Value,
+    /// Keys and values for the shared status store.
+    #[serde(default)]
+    pub writes: BTreeMap<String, Value>,
+}
+
+/// Publish all that is staged, and make every member done. Conflicting writes fail the superstep.
+#[apply(input)]
+pub struct Commit {
+    pub superstep_id: String,
+}
+
+/// Fail a superstep. Nothing is published, and its members return to ready.
+#[apply(input)]
+pub struct Fail {
+    pub superstep_id: String,
+    pub reason: String,
+    /// The member at fault, which alone loses an attempt.
+    pub task_id: Option<String>,
+    /// That member's.
+    pub lease: Option<String>,
+}
+
+/// Call a superstep off. Nothing is published, and its members return to ready at no cost.
+#[apply(input)]
+pub struct Abort {
+    pub superstep_id: String,
+    pub reason: Option<String>,
+}
+
+/// Read a superstep, with what is staged in it.
+#[apply(input)]
+pub struct Get {
+    pub superstep_id: String,
+}
+
+/// List supersteps, newest first.
+#[apply(paged_input)]
+pub struct List {
+    pub status: Option<Phase>,
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+}
+
+impl Action for Begin {
+    const NAME: &str = "swarm_superstep_begin";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Superstep;
+
+    fn apply(self, desk: &Desk) -> Result<Superstep> {
+        let members = &self.task_ids;
+        require!(!members.is_empty(), Invalid, "A superstep needs at least one task.");
+        limits::count("tasks", members.len(), MOST_MEMBERS)?;
+        let seq = desk.count_up("superstep")?;
+        let id = format!("superstep-{seq}");
+        let mut holdings = Holdings::default();
+        for member in members {
+            let task = desk.stored_task(member)?;
+            require!(
+                matches!(task.status, Status::Ready | Status::Claimed),
+                Conflict,
+                "Task {member} is {}, but a member must be ready or claimed.",
+                task.status
+            );
+            require!(
+                task.superstep_id.is_none(),
+                Conflict,
+                "Task {member} is in a superstep already."
+            );
+            if let Some(uses) = task.spec.uses() {
+                if let Some(reason) = holdings.obstacle(&uses) {
+                    return Err(Error::Conflict(format!(
+                        "Task {member} cannot run beside the other members. {}",
+                        reason.message
+                    )));
+                }
+                holdings.add(member, uses);
+            }
+            desk.save(&Task { superstep_id: Some(id.clone()), ..task })?;
+        }
+        let began = desk.log("superstep.begun", None, &json!({"superstep_id": id}))?;
+        let sql = "INSERT INTO board_supersteps (seq, id, status, began, created_at, members)
+                   VALUES (?, ?, 'open', ?, ?, ?)";
+        desk.run(sql, params![seq, id, began, desk.now, Json(members)])?;
+        let sql = "DELETE FROM board_supersteps WHERE seq <= ? AND status != 'open' RETURNING id";
+        for old in desk.column::<String>(sql, [seq - KEPT])? {
+            desk.run("DELETE FROM board_staged WHERE superstep = ?", [old])?;
+        }
+        desk.superstep(&id)
+    }
+}
+
+impl Action for Stage {
+    const NAME: &str = "swarm_superstep_stage";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Superstep;
+
+    fn apply(self, desk: &Desk) -> Result<Superstep> {
+        let Self { superstep_id: id, task_id, lease, result, writes } = self;
+        limits::value("The result", &result, MIB)?;
+        writes.iter().try_for_each(|(key, value)| status::check(key, value))?;
+        desk.member(&desk.open_superstep(&id)?, &task_id, &lease)?;
+        desk.log("superstep.staged", Some(&task_id), &json!({"superstep_id": id}))?;
+        let staged = Staged { task_id, result, writes };
+        let sql = "INSERT OR REPLACE INTO board_staged VALUES (?, ?, ?)";
+        desk.run(sql, (&id, &staged.task_id, Json(&staged)))?;
+        let sql = "SELECT sum(octet_length(staged)) FROM board_staged WHERE superstep = ?";
+        let bytes = desk.value::<u32>(sql, [&id])?.unwrap_or(0);
+        limits::count("bytes staged in this superstep", bytes as usize, MOST_STAGED)?;
+        desk.superstep(&id)
+    }
+}
+
+impl Action for Commit {
+    const NAME: &str = "swarm_superstep_commit";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Superstep;
+
+    fn apply(self, desk: &Desk) -> Result<Superstep> {
+        let id = &self.superstep_id;
+        let known = desk.superstep(id)?;
+        if known.status == Phase::Committed {
+            return Ok(known);
+        }
+        let superstep = desk.open_superstep(id)?;
+        require!(
+            superstep.unstaged.is_empty(),
+            Conflict,
+            "Superstep {id} still waits for {} to stage.",
+            limits::some_of(&superstep.unstaged)
+        );
+        let staged = desk.staged(id)?;
+        if let Some(conflict) = desk.conflict(&staged, superstep.began)? {
+            desk.call_off(&superstep, Phase::Failed, &conflict)?;
+            return Err(Error::SuperstepFailed(format!(
+                "Superstep {id} failed, and published nothing. {conflict}"
+            )));
+        }
+        for Staged { task_id, result, writes } in staged {
+            writes.iter().try_for_each(|(key, value)| desk.set_status(key, value))?;
+            desk.finish(Task { result, superstep_id: None, ..desk.stored_task(&task_id)? })?;
+        }
+        desk.end_superstep(id, Phase::Committed, None)?;
+        desk.superstep(id)
+    }
+}
+
+impl Action for Fail {
+    const NAME: &str = "swarm_superstep_fail";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Superstep;
+
+    fn apply(self, desk: &Desk) -> Result<Superstep> {
+        limits::note("The reason", &self.reason)?;
+        let superstep = desk.open_superstep(&self.superstep_id)?;
+        match (&self.task_id, &self.lease) {
+            (None, None) => {}
+            (Some(id), Some(lease)) => {
+                desk.fail_attempt(desk.member(&superstep, id, lease)?, self.reason.clone(), true)?;
+            }
+            _ => return Err(Error::Invalid("`task_id` and `lease` go together.".into())),
+        }
+        desk.call_off(&superstep, Phase::Failed, &self.reason)?;
+        desk.superstep(&superstep.id)
+    }
+}
+
+impl Action for Abort {
+    const NAME: &str = "swarm_superstep_abort";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Superstep;
+
+    fn apply(self, desk: &Desk) -> Result<Superstep> {
+        limits::note("The reason", &self.reason)?;
+        let superstep = desk.open_superstep(&self.superstep_id)?;
+        desk.call_off(
+            &superstep,
+            Phase::Aborted,
+            self.reason.as_deref().unwrap_or("It was aborted."),
+        )?;
+        desk.superstep(&superstep.id)
+    }
+}
+
+impl Action for Get {
+    const NAME: &str = "swarm_superstep_get";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = WholeSuperstep;
+
+    fn apply(self, desk: &Desk) -> Result<WholeSuperstep> {
+        let id = &self.superstep_id;
+        Ok(WholeSuperstep { superstep: desk.superstep(id)?, staged: desk.staged(id)? })
+    }
+}
+
+impl Action for List {
+    const NAME: &str = "swarm_superstep_list";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Supersteps;
+
+    fn apply(self, desk: &Desk) -> Result<Supersteps> {
+        let sql =
+            format!("{SELECT} WHERE seq < ? AND status = coalesce(?, status) ORDER BY seq DESC");
+        let params = (self.after.unwrap_or(i64::MAX), self.status);
+        let (supersteps, next) =
+            desk.page(self.page_size(), &sql, params, |row| desk.read_superstep(row).map(Some))?;
+        Ok(Supersteps { supersteps, next })
+    }
+}
+
+impl Desk<'_> {
+    /// For a task whose lease has ended in another way than through the barrier.
+    pub(crate) fn fail_superstep_of(&self, task: &str, what_it_did: &str) -> Result<()> {
+        match self.value::<String>("SELECT superstep FROM board_tasks WHERE id = ?", [task])? {
+            Some(id) => self.call_off(
+                &self.superstep(&id)?,
+                Phase::Failed,
+                &format!("Task {task} {what_it_did}."),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn open_supersteps(&self) -> Result<Vec<String>> {
+        self.column("SELECT id FROM board_supersteps WHERE status = 'open'", [])
+    }
+
+    fn call_off(&self, superstep: &Superstep, phase: Phase, reason: &str) -> Result<()> {
+        for member in &superstep.task_ids {
+            let task = Task { superstep_id: None, ..self.stored_task(member)? };
+            match task.status {
+                Status::Claimed => {
+                    self.hand_back(task, Some(&format!("{} {phase}.", superstep.id)))?
+                }
+                _ => self.save(&task)?,
+            }
+        }
+        self.end_superstep(&superstep.id, phase, Some(reason))
+    }
+
+    fn end_superstep(&self, id: &str, phase: Phase, reason: Option<&str>) -> Result<()> {
+        let sql = "UPDATE board_supersteps SET status = ?, reason = ?, ended_at = ? WHERE id = ?";
+        self.run(sql, (phase, reason, self.now, id))?;
+        let data = json!({"superstep_id": id, "reason": reason});
+        self.log(&format!("superstep.{phase}"), None, &data).map(drop)
+    }
+
+    fn conflict(&self, staged: &[Staged], began: i64) -> Result<Option<String>> {
+        let mut written = BTreeMap::new();
+        for Staged { task_id, writes, .. } in staged {
+            for (key, value) in writes {
+                let (other, theirs) = *written.entry(key).or_insert((task_id, value));
+                if theirs != value {
+                    return Ok(Some(format!(
+                        "Tasks {other} and {task_id} wrote different values to {key:?}."
+                    )));
+                }
+                if self.entry(key)?.version > began {
+                    return Ok(Some(format!(
+                        "Task {task_id} wrote {key:?}, which changed after the superstep began."
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn member(&self, superstep: &Superstep, id: &str, lease: &str) -> Result<Task> {
+        require!(
+            superstep.task_ids.iter().any(|member| member == id),
+            Invalid,
+            "Task {id:?} is no member of {}.",
+            superstep.id
+        );
+        self.leased_task(id, lease)
+    }
+
+    fn open_superstep(&self, id: &str) -> Result<Superstep> {
+        let superstep = self.superstep(id)?;
+        let ended = |phase| {
+            format!(
+                "Superstep {id} has ended as {phase}. {}",
+                superstep.reason.as_deref().unwrap_or("Begin another.")
+            )
+        };
+        match superstep.status {
+            Phase::Open => Ok(superstep),
+            Phase::Failed => Err(Error::SuperstepFailed(ended(Phase::Failed))),
+            phase => Err(Error::Conflict(ended(phase))),
+        }
+    }
+
+    fn superstep(&self, id: &str) -> Result<Superstep> {
+        self.find(&format!("{SELECT} WHERE id = ?"), [id], |row| {
+            self.read_superstep(row).map(Some)
+        })?
+        .ok_or_else(|| Error::NotFound(format!("There is no superstep {id:?}.")))
+    }
+
+    fn read_superstep(&self, row: &Row) -> Result<Superstep> {
+        let (_, id, status, Json(task_ids), reason, created_at, ended_at, began): (
+            i64,
+            String,
+            _,
+            Json<Vec<String>>,
+            _,
+            _,
+            Option<_>,
+            _,
+        ) = row.try_into()?;
+        let staged = self.column("SELECT task FROM board_staged WHERE superstep = ?", [&id])?;
+        let staged = BTreeSet::<String>::from_iter(staged);
+        let unstaged = task_ids.iter().filter(|id| !staged.contains(*id)).cloned().collect();
+        let (created_at, ended_at) = (time(created_at), ended_at.map(time));
+        Ok(Superstep { id, status, task_ids, unstaged, reason, created_at, ended_at, began })
+    }
+
+    fn staged(&self, id: &str) -> Result<Vec<Staged>> {
+        let sql = "SELECT staged FROM board_staged WHERE superstep = ? ORDER BY task";
+        Ok(self.column(sql, [id])?.into_iter().map(|Json(staged)| staged).collect())
+    }
+}

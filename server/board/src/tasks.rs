@@ -1,0 +1,264 @@
+//! What a task is, and how it is stored.
+
+#[macro_use]
+mod spec;
+
+pub mod editing;
+pub mod leases;
+pub mod queue;
+pub mod reading;
+pub mod shards;
+pub mod transfer;
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+use serde_json::Value;
+use solweb_store::Json;
+
+pub use self::spec::Spec;
+use crate::desk::time;
+use crate::resources::Holdings;
+use crate::{Desk, Error, Result, limits};
+
+pub(crate) const SELECT: &str = "SELECT seq, id, spec, status, gate, attempts, worker,
+    lease_expires_at, blocked, answers, result, error, fanout, shard, superstep, created_at,
+    updated_at, lease, lease_span, node, node_role, unmet FROM board_tasks";
+
+#[apply(output)]
+pub struct Task {
+    pub id: String,
+    #[serde(flatten)]
+    pub spec: Spec,
+    pub status: Status,
+    /// Why it is waiting.
+    pub waiting: Option<Reason>,
+    /// The attempts that have counted, with the one under way.
+    pub attempts: u32,
+    /// Who holds it, or held it last.
+    pub worker: Option<String>,
+    pub lease_expires_at: Option<Timestamp>,
+    pub blocked: Option<Block>,
+    /// What was said to the interrupts and blocks that it has had.
+    pub answers: Vec<Answer>,
+    pub result: Value,
+    /// Why the last attempt failed, or why it was cancelled.
+    pub error: Option<String>,
+    pub fanout_id: Option<String>,
+    pub shard: Option<u32>,
+    /// The open superstep that it belongs to.
+    pub superstep_id: Option<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    #[serde(skip)]
+    pub(crate) inner: Inner,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Inner {
+    pub lease: Option<String>,
+    pub lease_span: Option<i64>,
+    node: Option<String>,
+    node_role: Option<String>,
+    unmet: u32,
+}
+
+#[apply(word)]
+pub enum Status {
+    Waiting,
+    Ready,
+    Claimed,
+    Blocked,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+#[apply(output)]
+pub struct Reason {
+    pub code: ReasonCode,
+    pub message: String,
+    /// The first of the tasks that it waits for.
+    pub task_ids: Vec<String>,
+}
+
+#[apply(word)]
+pub enum ReasonCode {
+    WaitDependency,
+    WaitResource,
+    WaitGraph,
+    GraphUnselected,
+    MissingCapability,
+    Unavailable,
+}
+
+#[apply(output)]
+pub struct Block {
+    pub kind: BlockKind,
+    /// For an interrupt, the question.
+    pub reason: String,
+    pub interrupt_id: Option<String>,
+    /// Answers to choose from.
+    #[serde(default)]
+    pub options: Vec<String>,
+}
+
+#[apply(word)]
+pub enum BlockKind {
+    Verification,
+    Human,
+    Recoverable,
+}
+
+#[apply(output)]
+pub struct Answer {
+    pub interrupt_id: Option<String>,
+    pub question: String,
+    pub answer: Value,
+}
+
+impl Status {
+    pub const ALL: [Self; 7] = [
+        Self::Waiting,
+        Self::Ready,
+        Self::Claimed,
+        Self::Blocked,
+        Self::Done,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl Task {
+    /// As stored. [`Desk::explain`] adds what depends on other tasks.
+    pub(crate) fn read(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get(1)?,
+            spec: row.get::<_, Json<_>>(2)?.0,
+            status: row.get(3)?,
+            waiting: row.get::<_, Option<Json<_>>>(4)?.map(|gate| gate.0),
+            attempts: row.get(5)?,
+            worker: row.get(6)?,
+            lease_expires_at: row.get::<_, Option<_>>(7)?.map(time),
+            blocked: row.get::<_, Option<Json<_>>>(8)?.map(|block| block.0),
+            answers: row.get::<_, Json<_>>(9)?.0,
+            result: row.get::<_, Json<_>>(10)?.0,
+            error: row.get(11)?,
+            fanout_id: row.get(12)?,
+            shard: row.get(13)?,
+            superstep_id: row.get(14)?,
+            created_at: time(row.get(15)?),
+            updated_at: time(row.get(16)?),
+            inner: Inner {
+                lease: row.get(17)?,
+                lease_span: row.get(18)?,
+                node: row.get(19)?,
+                node_role: row.get(20)?,
+                unmet: row.get(21)?,
+            },
+        })
+    }
+}
+
+impl Desk<'_> {
+    pub(crate) fn stored_task(&self, id: &str) -> Result<Task> {
+        self.first(&format!("{SELECT} WHERE id = ?"), [id], Task::read)?.ok_or_else(|| {
+            Error::NotFound(format!("There is no task {id:?}. swarm_task_list gives their ids."))
+        })
+    }
+
+    pub(crate) fn has_task(&self, id: &str) -> Result<bool> {
+        Ok(self.value::<i64>("SELECT 1 FROM board_tasks WHERE id = ?", [id])?.is_some())
+    }
+
+    /// As callers see it.
+    pub(crate) fn task(&self, id: &str) -> Result<Task> {
+        self.refresh_gates()?;
+        let task = self.stored_task(id)?;
+        let may_be_parked = task.status == Status::Ready && task.spec.uses().is_some();
+        self.explain(task, &if may_be_parked { self.holdings()? } else { Holdings::default() })
+    }
+
+    pub(crate) fn explain(&self, mut task: Task, holdings: &Holdings) -> Result<Task> {
+        task.spec.role = task.inner.node_role.take().or(task.spec.role);
+        task.waiting = match (task.status, task.waiting) {
+            (Status::Waiting, Some(gate)) => Some(gate),
+            (Status::Waiting, None) => Some(self.unmet_dependencies(&task.id, task.inner.unmet)?),
+            (Status::Ready, _) => task.spec.uses().and_then(|uses| holdings.obstacle(&uses)),
+            _ => None,
+        };
+        if task.waiting.is_some() {
+            task.status = Status::Waiting;
+        }
+        Ok(task)
+    }
+
+    /// Stores a task's progress. A lease and a block last only as long as their status.
+    pub(crate) fn save(&self, task: &Task) -> Result<()> {
+        let state = if task.status == Status::Waiting { Status::Ready } else { task.status };
+        let is_claimed = state == Status::Claimed;
+        self.run(
+            "UPDATE board_tasks SET state = ?2, attempts = ?3, worker = ?4, lease = ?5,
+               lease_span = ?6, lease_expires_at = ?7, blocked = ?8, answers = ?9, result = ?10,
+               error = ?11, superstep = ?12, updated_at = ?13 WHERE id = ?1",
+            params![
+                task.id,
+                state,
+                task.attempts,
+                task.worker,
+                task.inner.lease.as_ref().filter(|_| is_claimed),
+                task.inner.lease_span.filter(|_| is_claimed),
+                task.lease_expires_at.filter(|_| is_claimed).map(Timestamp::as_millisecond),
+                task.blocked.as_ref().filter(|_| state == Status::Blocked).map(Json),
+                Json(&task.answers),
+                Json(&task.result),
+                task.error,
+                task.superstep_id,
+                self.now,
+            ],
+        )?;
+        if task.inner.node.is_some() {
+            self.gates_are_stale.set(true);
+        }
+        Ok(())
+    }
+
+    /// Saves it with a new status, and logs that.
+    pub(crate) fn advance(
+        &self,
+        task: Task,
+        status: Status,
+        event: &str,
+        data: Value,
+    ) -> Result<()> {
+        let task = Task { status, ..task };
+        self.save(&task)?;
+        let cursor = self.log(event, Some(&task.id), &data)?;
+        if status == Status::Done {
+            self.set_versions(&task.spec.writes, cursor)?;
+            let sql = "UPDATE board_tasks SET unmet = unmet - 1
+                       WHERE id IN (SELECT task FROM board_dependencies WHERE needs = ?)";
+            self.run(sql, [&task.id])?;
+        }
+        Ok(())
+    }
+
+    fn unmet_dependencies(&self, id: &str, unmet: u32) -> Result<Reason> {
+        let sql = "SELECT id, status FROM board_dependencies CROSS JOIN board_tasks ON id = needs
+                   WHERE task = ? AND status != 'done' LIMIT 10";
+        let first: Vec<(String, Status)> = self.rows(sql, [id])?;
+        let name = |(id, status): &(String, Status)| {
+            if status.has_ended() { format!("{id} ({status})") } else { id.clone() }
+        };
+        let names = limits::some_of(&first.iter().map(name).collect::<Vec<_>>());
+        let message = match (unmet as usize).saturating_sub(first.len()) {
+            0 => format!("It depends on {names}."),
+            more => format!("It depends on {names} and {more} more."),
+        };
+        let task_ids = first.into_iter().map(|(id, _)| id).collect();
+        Ok(Reason { code: ReasonCode::WaitDependency, message, task_ids })
+    }
+}

@@ -1,0 +1,242 @@
+//! What a task's owner can do to it.
+
+use rusqlite::params;
+use serde_json::{Value, json};
+use solweb_store::Json;
+
+use super::{Answer, Spec, Status, Task};
+use crate::{Action, Desk, Effect, Error, Result, limits};
+
+/// Put a task on the board.
+#[apply(task_input)]
+pub struct Create {
+    /// An id of your own. One that is taken conflicts, so a repeated call cannot make a double.
+    pub id: Option<String>,
+}
+
+/// Change a task that is neither claimed nor done. Fields that are left out stay as they are.
+#[apply(input)]
+pub struct Update {
+    pub task_id: String,
+    pub title: Option<String>,
+    pub description: Option<String>,
+    pub payload: Option<Value>,
+    pub priority: Option<i32>,
+    pub depends_on: Option<Vec<String>>,
+    /// Empty for none.
+    pub role: Option<String>,
+    pub capabilities: Option<Vec<String>>,
+    pub reads: Option<Vec<String>>,
+    pub writes: Option<Vec<String>>,
+    pub acceptance_criteria: Option<Vec<String>>,
+    pub max_attempts: Option<u32>,
+}
+
+/// Cancel a task. Its lease goes stale, and what depends on it keeps waiting.
+#[apply(input)]
+pub struct Cancel {
+    pub task_id: String,
+    pub reason: Option<String>,
+}
+
+/// Make a failed or cancelled task ready again, with all its attempts.
+#[apply(input)]
+pub struct Retry {
+    pub task_id: String,
+}
+
+/// Make a blocked task ready again.
+#[apply(input)]
+pub struct Resolve {
+    pub task_id: String,
+    /// What was done about it. The next worker finds this in `answers`.
+    #[serde(default)]
+    pub note: String,
+}
+
+/// Remove ended tasks for good. Those that a graph or a remaining task needs stay.
+#[apply(input)]
+pub struct Prune {
+    /// Only those that ended at least this long ago.
+    #[serde(default)]
+    pub older_than_seconds: u32,
+}
+
+#[apply(output)]
+pub struct Pruned {
+    pub removed: usize,
+}
+
+impl Action for Create {
+    const NAME: &str = "swarm_task_create";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Task;
+
+    fn apply(mut self, desk: &Desk) -> Result<Task> {
+        let spec = self.take_spec();
+        let id = desk.add_task(self.id, &Default::default())?;
+        desk.describe(&id, spec)?;
+        desk.log("task.created", Some(&id), &json!({}))?;
+        desk.task(&id)
+    }
+}
+
+impl Action for Update {
+    const NAME: &str = "swarm_task_update";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Task;
+
+    fn apply(self, desk: &Desk) -> Result<Task> {
+        let Task { id, spec, status, superstep_id, .. } = desk.stored_task(&self.task_id)?;
+        require!(
+            !matches!(status, Status::Claimed | Status::Done),
+            Conflict,
+            "Task {id} is {status}, so it cannot be changed."
+        );
+        require!(
+            superstep_id.is_none(),
+            Conflict,
+            "Task {id} is in a superstep. Abort that first."
+        );
+        let is_reordered = self.depends_on.is_some();
+        let spec = Spec {
+            title: self.title.unwrap_or(spec.title),
+            description: self.description.unwrap_or(spec.description),
+            payload: self.payload.unwrap_or(spec.payload),
+            priority: self.priority.unwrap_or(spec.priority),
+            depends_on: self.depends_on.unwrap_or(spec.depends_on),
+            role: self.role.or(spec.role).filter(|role| !role.is_empty()),
+            capabilities: self.capabilities.unwrap_or(spec.capabilities),
+            reads: self.reads.unwrap_or(spec.reads),
+            writes: self.writes.unwrap_or(spec.writes),
+            acceptance_criteria: self.acceptance_criteria.unwrap_or(spec.acceptance_criteria),
+            max_attempts: self.max_attempts.unwrap_or(spec.max_attempts),
+        };
+        desk.describe(&id, spec)?;
+        if is_reordered {
+            desk.refuse_cycles(&[&id])?;
+        }
+        desk.log("task.updated", Some(&id), &json!({}))?;
+        desk.task(&id)
+    }
+}
+
+impl Action for Cancel {
+    const NAME: &str = "swarm_task_cancel";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Task;
+
+    fn apply(self, desk: &Desk) -> Result<Task> {
+        let Self { task_id: id, reason } = self;
+        limits::note("The reason", &reason)?;
+        let task = desk.stored_task(&id)?;
+        if task.status != Status::Cancelled {
+            require!(!task.status.has_ended(), Conflict, "Task {id} is {} already.", task.status);
+            let data = json!({"reason": reason});
+            desk.advance(
+                Task { error: reason, ..task },
+                Status::Cancelled,
+                "task.cancelled",
+                data,
+            )?;
+            desk.fail_superstep_of(&id, "was cancelled")?;
+        }
+        desk.task(&id)
+    }
+}
+
+impl Action for Retry {
+    const NAME: &str = "swarm_task_retry";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Task;
+
+    fn apply(self, desk: &Desk) -> Result<Task> {
+        let task = desk.stored_task(&self.task_id)?;
+        require!(
+            matches!(task.status, Status::Failed | Status::Cancelled),
+            Conflict,
+            "Task {} is {}. Only a failed or cancelled task can be retried; a blocked one is resolved.",
+            task.id,
+            task.status
+        );
+        desk.advance(Task { attempts: 0, ..task }, Status::Ready, "task.retried", json!({}))?;
+        desk.task(&self.task_id)
+    }
+}
+
+impl Action for Resolve {
+    const NAME: &str = "swarm_task_resolve";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Task;
+
+    fn apply(self, desk: &Desk) -> Result<Task> {
+        let task = desk.stored_task(&self.task_id)?;
+        require!(
+            task.blocked.as_ref().is_none_or(|block| block.interrupt_id.is_none()),
+            Conflict,
+            "Task {} waits for an answer. Give it with swarm_interrupt_resume.",
+            task.id
+        );
+        desk.unblock(task, self.note.into(), "task.resolved")?;
+        desk.task(&self.task_id)
+    }
+}
+
+impl Action for Prune {
+    const NAME: &str = "swarm_task_prune";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Pruned;
+
+    fn apply(self, desk: &Desk) -> Result<Pruned> {
+        // A fan-out stays whole, or its reduction would lack shards.
+        let sql = "WITH RECURSIVE kept (name) AS (
+                     SELECT id FROM board_tasks
+                       WHERE status NOT IN ('done', 'failed', 'cancelled') OR updated_at > ?
+                     UNION SELECT value FROM json_each(?)
+                     UNION SELECT needs FROM board_dependencies JOIN kept ON task = name
+                     UNION SELECT fanout FROM board_tasks JOIN kept ON id = name
+                       WHERE fanout IS NOT NULL
+                     UNION SELECT id FROM board_tasks JOIN kept ON fanout = name)
+                   DELETE FROM board_tasks WHERE id NOT IN kept";
+        let ended_by = desk.now - i64::from(self.older_than_seconds) * 1000;
+        let removed = desk.run(sql, params![ended_by, Json(desk.tasks_in_graphs()?)])?;
+        desk.run(
+            "DELETE FROM board_dependencies WHERE task NOT IN (SELECT id FROM board_tasks)",
+            [],
+        )?;
+        desk.log("task.pruned", None, &json!({"removed": removed}))?;
+        Ok(Pruned { removed })
+    }
+}
+
+impl Desk<'_> {
+    pub(crate) fn unblock(&self, mut task: Task, answer: Value, event: &str) -> Result<()> {
+        let Some(block) = task.blocked.take() else {
+            return Err(Error::Conflict(format!("Task {} is not blocked.", task.id)));
+        };
+        limits::value("The answer", &answer, 16 * limits::KIB)?;
+        let data = json!({"interrupt_id": block.interrupt_id, "answer": answer});
+        task.answers.push(Answer {
+            interrupt_id: block.interrupt_id,
+            question: block.reason,
+            answer,
+        });
+        // The event log has the older ones.
+        while limits::json_size(&task.answers) > limits::MIB {
+            task.answers.remove(0);
+        }
+        self.advance(task, Status::Ready, event, data)
+    }
+
+    /// Through `tasks`, whose dependencies have changed, or through the active graph.
+    pub(super) fn refuse_cycles(&self, tasks: &[&str]) -> Result<()> {
+        let design = self.active_graph()?.map(|graph| graph.design).unwrap_or_default();
+        let tasks: Vec<_> = tasks.iter().copied().chain(design.task_ids()).collect();
+        match self.cycle(&tasks, &design.orderings())? {
+            Some(members) => Err(Error::Invalid(format!(
+                "That would make a cycle: {members} would wait for each other."
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! What a worker does: claim a task, keep its lease alive, and give it back.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Block, BlockKind, Reason, Status, Task, queue};
+use crate::desk::time;
+use crate::{Action, Desk, Effect, Error, Result, limits};
+
+const USUAL_SPAN: i64 = 300_000;
+const LEASE_SECONDS: std::ops::RangeInclusive<f64> = 0.1..=86_400.0;
+
+/// Take the next ready task, or a given one, under a lease. Keep the lease alive with
+/// swarm_task_heartbeat, and end it with swarm_task_release.
+#[apply(input)]
+pub struct Claim {
+    /// Your name.
+    pub worker: String,
+    pub task_id: Option<String>,
+    /// How long the lease lasts without a heartbeat: 300 unless given.
+    pub lease_seconds: Option<f64>,
+    /// Among tasks of one priority, those that prefer this role come first.
+    pub role: Option<String>,
+    /// What you can do. You get no task that needs more.
+    #[serde(default)]
+    pub capabilities: Vec<String>,
+    /// How long to wait if nothing is ready, up to 600.
+    #[serde(default)]
+    pub wait_seconds: f64,
+}
+
+#[apply(output)]
+pub struct Claimed {
+    /// Null when nothing is ready.
+    pub task: Option<Task>,
+    /// Null when nothing is ready.
+    pub lease: Option<String>,
+    /// Why the task that was asked for could not be claimed.
+    pub reason: Option<Reason>,
+}
+
+/// Extend a lease. If this fails with stale_lease, stop working on the task.
+#[apply(input)]
+pub struct Heartbeat {
+    pub task_id: String,
+    pub lease: String,
+    /// From now. Unless given, as at the claim.
+    pub lease_seconds: Option<f64>,
+}
+
+#[apply(output)]
+pub struct Extended {
+    pub task_id: String,
+    pub lease: String,
+    pub lease_expires_at: Timestamp,
+}
+
+/// End a lease, and say how the task went.
+#[apply(input)]
+pub struct Release {
+    pub task_id: String,
+    pub lease: String,
+    /// `ready` hands it back. That and `blocked` cost no attempt.
+    pub status: Outcome,
+    /// Any JSON.
+    #[serde(default)]
+    pub result: Value,
+    /// Why it failed or is blocked.
+    pub reason: Option<String>,
+    /// For `failed`: false ends the task though it has attempts left.
+    pub retryable: Option<bool>,
+    /// For `blocked`: recoverable unless given.
+    pub kind: Option<BlockKind>,
+}
+
+#[apply(word)]
+#[derive(Default)]
+pub enum Outcome {
+    #[default]
+    Done,
+    Failed,
+    Blocked,
+    Ready,
+}
+
+impl Action for Claim {
+    const NAME: &str = "swarm_task_claim";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Claimed;
+
+    fn apply(self, desk: &Desk) -> Result<Claimed> {
+        limits::name("The worker", &self.worker)?;
+        limits::count("capabilities", self.capabilities.len(), 1000)?;
+        let span = span(self.lease_seconds)?.unwrap_or(USUAL_SPAN);
+        let nothing = |reason| Ok(Claimed { task: None, lease: None, reason });
+        let id = match self.task_id {
+            Some(id) => match queue::obstacle(desk.task(&id)?, &self.capabilities) {
+                None => id,
+                reason => return nothing(reason),
+            },
+            None => match desk.next_task(self.role.as_deref(), &self.capabilities)? {
+                Some(id) => id,
+                None => return nothing(None),
+            },
+        };
+        let mut task = desk.stored_task(&id)?;
+        task.attempts += 1;
+        let data = json!({"worker": self.worker, "attempt": task.attempts});
+        let lease = Some(format!("lease-{}", desk.log("task.claimed", Some(&id), &data)?));
+        (task.status, task.worker) = (Status::Claimed, Some(self.worker));
+        (task.inner.lease, task.inner.lease_span) = (lease.clone(), Some(span));
+        task.lease_expires_at = Some(time(desk.now + span));
+        desk.save(&task)?;
+        Ok(Claimed { task: Some(desk.task(&id)?), lease, reason: None })
+    }
+
+    fn wait_seconds(&self) -> f64 {
+        self.wait_seconds
+    }
+
+    fn is_nothing(output: &Claimed) -> bool {
+        output.task.is_none()
+    }
+}
+
+impl Action for Heartbeat {
+    const NAME: &str = "swarm_task_heartbeat";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Extended;
+
+    fn apply(self, desk: &Desk) -> Result<Extended> {
+        let Self { task_id, lease, lease_seconds } = self;
+        let span = span(lease_seconds)?.or(desk.leased_task(&task_id, &lease)?.inner.lease_span);
+        let until = desk.now + span.unwrap_or(USUAL_SPAN);
+        desk.run("UPDATE board_tasks SET lease_expires_at = ? WHERE id = ?", (until, &task_id))?;
+        Ok(Extended { task_id, lease, lease_expires_at: time(until) })
+    }
+}
+
+impl Action for Release {
+    const NAME: &str = "swarm_task_release";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Task;
+
+    fn apply(self, desk: &Desk) -> Result<Task> {
+        let Self { task_id, lease, status, result, reason, retryable, kind } = self;
+        limits::value("The result", &result, limits::MIB)?;
+        limits::note("The reason", &reason)?;
+        require!(
+            (kind.is_none() || status == Outcome::Blocked)
+                && (retryable.is_none() || status != Outcome::Blocked),
+            Invalid,
+            "`kind` goes only with the status \"blocked\", and `retryable` with \"failed\"."
+        );
+        let task = Task { result, ..desk.releasable_task(&task_id, &lease)? };
+        match status {
+            Outcome::Done => desk.finish(task)?,
+            Outcome::Ready => desk.hand_back(task, reason.as_deref())?,
+            Outcome::Failed => {
+                let reason = reason.unwrap_or_else(|| "The worker gave no reason.".into());
+                desk.fail_attempt(task, reason, retryable.unwrap_or(true))?;
+            }
+            Outcome::Blocked => {
+                let kind = kind.unwrap_or(BlockKind::Recoverable);
+                let reason = reason.unwrap_or_default();
+                let block = Block { kind, reason, interrupt_id: None, options: Vec::new() };
+                desk.block(task, block, "task.blocked")?;
+            }
+        }
+        desk.task(&task_id)
+    }
+}
+
+impl Desk<'_> {
+    pub(crate) fn leased_task(&self, id: &str, lease: &str) -> Result<Task> {
+        let task = self.stored_task(id)?;
+        require!(
+            task.inner.lease.as_deref() == Some(lease),
+            StaleLease,
+            "That lease does not hold task {id}, which is {}. Stop working on it, and claim again.",
+            if task.status == Status::Claimed {
+                "under another".into()
+            } else {
+                task.status.to_string()
+            }
+        );
+        Ok(task)
+    }
+
+    pub(crate) fn releasable_task(&self, id: &str, lease: &str) -> Result<Task> {
+        let task = self.leased_task(id, lease)?;
+        match &task.superstep_id {
+            None => Ok(task),
+            Some(superstep) => Err(Error::Conflict(format!(
+                "Task {id} belongs to superstep {superstep}. Use swarm_superstep_stage or \
+                 swarm_superstep_fail."
+            ))),
+        }
+    }
+
+    pub(crate) fn finish(&self, task: Task) -> Result<()> {
+        let data = json!({"worker": task.worker});
+        self.advance(Task { error: None, ..task }, Status::Done, "task.done", data)
+    }
+
+    pub(crate) fn hand_back(&self, task: Task, reason: Option<&str>) -> Result<()> {
+        let data = json!({"worker": task.worker, "reason": reason});
+        self.advance(refunded(task), Status::Ready, "task.released", data)
+    }
+
+    pub(crate) fn block(&self, task: Task, block: Block, event: &str) -> Result<()> {
+        let data =
+            json!({"kind": block.kind, "reason": block.reason, "interrupt_id": block.interrupt_id});
+        self.advance(Task { blocked: Some(block), ..refunded(task) }, Status::Blocked, event, data)
+    }
+
+    pub(crate) fn fail_attempt(&self, task: Task, reason: String, retryable: bool) -> Result<()> {
+        let (status, event) = match retryable && task.attempts < task.spec.max_attempts {
+            true => (Status::Ready, "task.attempt_failed"),
+            false => (Status::Failed, "task.failed"),
+        };
+        let data = json!({"worker": task.worker, "attempt": task.attempts, "reason": reason});
+        self.advance(Task { error: Some(reason), ..task }, status, event, data)
+    }
+
+    /// One at a time, as the failure of a superstep ends its other leases at no cost to them.
+    pub(crate) fn expire_leases(&self) -> Result<()> {
+        let sql = "SELECT id FROM board_tasks WHERE lease_expires_at <= ?
+                   ORDER BY lease_expires_at LIMIT 1";
+        while let Some(id) = self.value::<String>(sql, [self.now])? {
+            self.fail_attempt(self.stored_task(&id)?, "The lease ran out.".into(), true)?;
+            self.fail_superstep_of(&id, "let its lease run out")?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn next_expiry(&self) -> Result<Option<i64>> {
+        self.value(
+            "SELECT min(lease_expires_at) FROM board_tasks WHERE lease_expires_at IS NOT NULL",
+            [],
+        )
+    }
+}
+
+fn refunded(task: Task) -> Task {
+    let under_way = u32::from(task.status == Status::Claimed);
+    Task { attempts: task.attempts.saturating_sub(under_way), ..task }
+}
+
+fn span(seconds: Option<f64>) -> Result<Option<i64>> {
+    require!(
+        seconds.is_none_or(|seconds| LEASE_SECONDS.contains(&seconds)),
+        Invalid,
+        "lease_seconds must be between {} and {}.",
+        LEASE_SECONDS.start(),
+        LEASE_SECONDS.end()
+    );
+    Ok(seconds.map(|seconds| (seconds * 1000.0) as i64))
+}

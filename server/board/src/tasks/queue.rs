@@ -1,0 +1,126 @@
+//! Which task a worker gets next.
+
+use std::cmp::Reverse;
+
+use solweb_store::Json;
+
+use super::{Reason, ReasonCode, Status, Task};
+use crate::resources::{Holdings, Uses};
+use crate::{Action, Desk, Effect, Result, limits};
+
+/// Show what could run now, side by side and in the order of claiming, and why the rest must wait.
+#[apply(paged_input)]
+pub struct Plan {}
+
+#[apply(output)]
+pub struct Planned {
+    pub runnable: Vec<Line>,
+    pub waiting: Vec<Line>,
+    /// Whether either list was cut short.
+    pub more: bool,
+}
+
+#[apply(output)]
+pub struct Line {
+    pub task_id: String,
+    pub title: String,
+    pub role: Option<String>,
+    pub capabilities: Vec<String>,
+    pub waiting: Option<Reason>,
+}
+
+impl Action for Plan {
+    const NAME: &str = "swarm_task_plan";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Planned;
+
+    fn apply(self, desk: &Desk) -> Result<Planned> {
+        let (runnable, more_runnable) = self.lines(desk, false)?;
+        let (waiting, more_waiting) = self.lines(desk, true)?;
+        Ok(Planned { runnable, waiting, more: more_runnable.or(more_waiting).is_some() })
+    }
+}
+
+impl Plan {
+    /// Plays the claims through, so that of two ready tasks that overlap the later one waits.
+    fn lines(&self, desk: &Desk, of_waiting: bool) -> Result<(Vec<Line>, Option<String>)> {
+        let mut holdings = desk.holdings()?;
+        let sql = "SELECT id, status, uses FROM board_tasks WHERE status IN ('ready', 'waiting')
+                   ORDER BY priority DESC, seq";
+        desk.page(self.page_size(), sql, [], |row| {
+            let (id, status, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
+            let is_parked = uses.as_ref().is_some_and(|uses| holdings.obstacle(&uses.0).is_some());
+            let waits = status == Status::Waiting || is_parked;
+            let task =
+                (waits == of_waiting).then(|| desk.explain(desk.stored_task(&id)?, &holdings));
+            if let Some(Json(uses)) = uses.filter(|_| !waits) {
+                holdings.add(&id, uses);
+            }
+            Ok(task.transpose()?.map(|Task { id, spec, waiting, .. }| Line {
+                task_id: id,
+                title: spec.title,
+                role: spec.role,
+                capabilities: spec.capabilities,
+                waiting,
+            }))
+        })
+    }
+}
+
+impl Desk<'_> {
+    /// By priority, then by how well the role fits, then by age.
+    pub(super) fn next_task(&self, role: Option<&str>, able: &[String]) -> Result<Option<String>> {
+        let next_class = "SELECT class FROM board_tasks INDEXED BY board_queue
+                          WHERE status = 'ready' AND class > ? ORDER BY class LIMIT 1";
+        let members = "SELECT priority, seq, uses FROM board_tasks INDEXED BY board_queue
+                       WHERE status = 'ready' AND class = ? ORDER BY priority DESC, seq";
+        let (mut class, mut heads, mut holdings) = (String::new(), Vec::new(), None::<Holdings>);
+        while let Some((text, Json((needed, preferred)))) =
+            self.first(next_class, [&class], |row| {
+                Ok((row.get(0)?, row.get::<_, Json<Class>>(0)?))
+            })?
+        {
+            class = text;
+            if !needed.iter().all(|capability| able.contains(capability)) {
+                continue;
+            }
+            let misfit = match preferred {
+                None => 1,
+                Some(preferred) if role == Some(&preferred) => 0,
+                Some(_) => 2,
+            };
+            heads.extend(self.find(members, [&class], |row| {
+                let (priority, seq, uses): (i32, i64, Option<Json<Uses>>) = row.try_into()?;
+                if uses.is_some() && holdings.is_none() {
+                    holdings = Some(self.holdings()?);
+                }
+                let obstacle =
+                    uses.zip(holdings.as_ref()).and_then(|(uses, held)| held.obstacle(&uses.0));
+                Ok(obstacle.is_none().then_some((Reverse(priority), misfit, seq)))
+            })?);
+        }
+        let Some((.., seq)) = heads.into_iter().min() else { return Ok(None) };
+        self.value("SELECT id FROM board_tasks WHERE seq = ?", [seq])
+    }
+}
+
+/// Required capabilities and the preferred role.
+type Class = (Vec<String>, Option<String>);
+
+/// Why a worker that is `able` to do these cannot claim the task.
+pub(super) fn obstacle(task: Task, able: &[String]) -> Option<Reason> {
+    let lacking: Vec<_> = task.spec.capabilities.iter().filter(|it| !able.contains(it)).collect();
+    let (code, message) = match task.status {
+        Status::Waiting => return task.waiting,
+        Status::Ready if lacking.is_empty() => return None,
+        Status::Ready => {
+            (ReasonCode::MissingCapability, format!("It needs {}.", limits::some_of(&lacking)))
+        }
+        Status::Claimed => (
+            ReasonCode::Unavailable,
+            format!("It is claimed by {}.", task.worker.unwrap_or_default()),
+        ),
+        status => (ReasonCode::Unavailable, format!("It is {status}.")),
+    };
+    Some(Reason { code, message, task_ids: Vec::new() })
+}

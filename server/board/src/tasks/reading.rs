@@ -1,0 +1,104 @@
+//! Looking at tasks.
+
+use std::collections::BTreeMap;
+
+use solweb_store::Json;
+
+use super::{SELECT, Status, Task};
+use crate::resources::Uses;
+use crate::{Action, Desk, Effect, Result};
+
+/// Read one task, with its result or the reason that it waits.
+#[apply(input)]
+pub struct Get {
+    pub task_id: String,
+}
+
+/// List tasks, oldest first, a page at a time.
+#[apply(paged_input)]
+pub struct List {
+    pub status: Option<Status>,
+    #[serde(default)]
+    pub newest_first: bool,
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+}
+
+#[apply(output)]
+pub struct Tasks {
+    pub tasks: Vec<Task>,
+    /// Give this as `after` for the next page. Null on the last.
+    pub next: Option<i64>,
+}
+
+/// Count the tasks of each status.
+#[apply(input)]
+pub struct Count {}
+
+#[apply(output)]
+pub struct Counts {
+    pub total: u32,
+    /// By status.
+    pub counts: BTreeMap<Status, u32>,
+}
+
+impl Action for Get {
+    const NAME: &str = "swarm_task_get";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Task;
+
+    fn apply(self, desk: &Desk) -> Result<Task> {
+        desk.task(&self.task_id)
+    }
+}
+
+impl Action for List {
+    const NAME: &str = "swarm_task_list";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Tasks;
+
+    fn apply(self, desk: &Desk) -> Result<Tasks> {
+        let holdings = desk.holdings()?;
+        let filter = match self.status {
+            None => "?1 IS NULL",
+            // Whether a task is parked is not stored.
+            Some(Status::Waiting) if !holdings.is_empty() => {
+                "(+status = ?1 OR +status = 'ready' AND uses IS NOT NULL)"
+            }
+            Some(_) => "status = ?1",
+        };
+        let (order, start) = match self.newest_first {
+            true => ("seq < ?2 ORDER BY seq DESC", i64::MAX),
+            false => ("seq > ?2 ORDER BY seq", 0),
+        };
+        let sql = format!("{SELECT} WHERE {filter} AND {order}");
+        let params = (self.status, self.after.unwrap_or(start));
+        let (tasks, next) = desk.page(self.page_size(), &sql, params, |row| {
+            let task = desk.explain(Task::read(row)?, &holdings)?;
+            Ok(self.status.is_none_or(|status| status == task.status).then_some(task))
+        })?;
+        Ok(Tasks { tasks, next })
+    }
+}
+
+impl Action for Count {
+    const NAME: &str = "swarm_task_count";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Counts;
+
+    fn apply(self, desk: &Desk) -> Result<Counts> {
+        let stored: Vec<(Status, u32)> =
+            desk.rows("SELECT status, count(*) FROM board_tasks GROUP BY status", [])?;
+        let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
+        counts.extend(stored);
+        let holdings = desk.holdings()?;
+        if !holdings.is_empty() {
+            let sql = "SELECT uses FROM board_tasks WHERE status = 'ready' AND uses IS NOT NULL";
+            let uses: Vec<Json<Uses>> = desk.column(sql, [])?;
+            let parked = uses.iter().filter(|uses| holdings.obstacle(&uses.0).is_some()).count();
+            *counts.entry(Status::Ready).or_default() -= parked as u32;
+            *counts.entry(Status::Waiting).or_default() += parked as u32;
+        }
+        Ok(Counts { total: counts.values().sum(), counts })
+    }
+}

@@ -1,0 +1,161 @@
+//! Splitting work into shards, and gathering their results.
+
+use serde_json::{Value, json};
+use solweb_store::Json;
+
+use super::{Spec, Status};
+use crate::limits::{self, MIB};
+use crate::{Action, Desk, Effect, Result};
+
+const MOST_SHARDS: usize = 10_000;
+/// Every shard gets a copy of the common fields.
+const MOST_BYTES: usize = 64 * MIB;
+
+/// Make one task for each shard. The other fields are common to them all. To run a task after all
+/// the shards, name the `fanout_id` in its `depends_on`.
+#[apply(task_input)]
+pub struct Fanout {
+    pub shards: Vec<Shard>,
+}
+
+#[apply(input)]
+pub struct Shard {
+    /// In place of the common title and a number.
+    pub title: Option<String>,
+    /// In place of the common payload.
+    pub payload: Option<Value>,
+    /// Beside the common ones.
+    #[serde(default)]
+    pub reads: Vec<String>,
+    /// Beside the common ones.
+    #[serde(default)]
+    pub writes: Vec<String>,
+}
+
+#[apply(output)]
+pub struct FannedOut {
+    pub fanout_id: String,
+    /// In shard order.
+    pub task_ids: Vec<String>,
+}
+
+/// Gather the results of a fan-out, in shard order.
+#[apply(paged_input)]
+pub struct Reduce {
+    pub fanout_id: String,
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+    /// How long to wait for every shard to end, up to 600.
+    #[serde(default)]
+    pub wait_seconds: f64,
+}
+
+#[apply(output)]
+pub struct Reduced {
+    /// Whether every shard is done.
+    pub complete: bool,
+    /// How many shards have not ended.
+    pub pending: u32,
+    /// How many failed or were cancelled.
+    pub failed: u32,
+    pub results: Vec<ShardResult>,
+    /// Give this as `after` for the next page. Null on the last.
+    pub next: Option<i64>,
+}
+
+#[apply(output)]
+pub struct ShardResult {
+    /// From 0.
+    pub shard: u32,
+    pub task_id: String,
+    pub status: Status,
+    /// Null until it is done.
+    pub result: Value,
+}
+
+impl Action for Fanout {
+    const NAME: &str = "swarm_task_fanout";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = FannedOut;
+
+    fn apply(mut self, desk: &Desk) -> Result<FannedOut> {
+        let (mut common, count) = (self.take_spec(), self.shards.len());
+        require!(count > 0, Invalid, "A fan-out needs at least one shard.");
+        require!(!common.title.trim().is_empty(), Invalid, "A fan-out needs a title.");
+        limits::count("shards", count, MOST_SHARDS)?;
+        common.depends_on = desk.dependencies_named(&common.depends_on)?;
+        limits::count("bytes in all shards", limits::json_size(&common) * count, MOST_BYTES)?;
+        let fanout_id = desk.new_fanout_id()?;
+        let mut task_ids = Vec::new();
+        for (index, shard) in (0..).zip(self.shards) {
+            let id = desk.add_task(None, &Default::default())?;
+            let spec = Spec {
+                title: shard
+                    .title
+                    .unwrap_or_else(|| format!("{} ({}/{count})", common.title, index + 1)),
+                payload: shard.payload.unwrap_or_else(|| common.payload.clone()),
+                reads: [common.reads.clone(), shard.reads].concat(),
+                writes: [common.writes.clone(), shard.writes].concat(),
+                ..common.clone()
+            };
+            desk.describe(&id, spec)?;
+            desk.make_shard(&id, &fanout_id, index)?;
+            desk.log("task.created", Some(&id), &json!({"fanout_id": fanout_id}))?;
+            task_ids.push(id);
+        }
+        Ok(FannedOut { fanout_id, task_ids })
+    }
+}
+
+impl Action for Reduce {
+    const NAME: &str = "swarm_task_reduce";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Reduced;
+
+    fn apply(self, desk: &Desk) -> Result<Reduced> {
+        let id = &self.fanout_id;
+        let statuses: Vec<Status> =
+            desk.column("SELECT status FROM board_tasks WHERE fanout = ?", [id])?;
+        require!(!statuses.is_empty(), NotFound, "There is no fan-out {id:?}.");
+        let ended = statuses.iter().filter(|status| status.has_ended()).count();
+        let done = statuses.iter().filter(|status| **status == Status::Done).count();
+        let sql = "SELECT shard, id, status, iif(status = 'done', result, 'null') FROM board_tasks
+                   WHERE fanout = ? AND shard > ? ORDER BY shard";
+        let (results, next) =
+            desk.page(self.page_size(), sql, (id, self.after.unwrap_or(-1)), |row| {
+                let (shard, task_id, status, Json(result)) = row.try_into()?;
+                Ok(Some(ShardResult { shard, task_id, status, result }))
+            })?;
+        let (pending, failed) = ((statuses.len() - ended) as u32, (ended - done) as u32);
+        Ok(Reduced { complete: done == statuses.len(), pending, failed, results, next })
+    }
+
+    fn wait_seconds(&self) -> f64 {
+        self.wait_seconds
+    }
+
+    fn is_nothing(output: &Reduced) -> bool {
+        output.pending > 0
+    }
+}
+
+impl Desk<'_> {
+    pub(super) fn make_shard(&self, id: &str, fanout: &str, shard: u32) -> Result<()> {
+        let sql = "SELECT id FROM board_tasks WHERE fanout = ? AND shard = ?";
+        let taken = self.value::<String>(sql, (fanout, shard))?;
+        require!(taken.is_none(), Conflict, "Fan-out {fanout} has a shard {shard} already.");
+        let sql = "UPDATE board_tasks SET fanout = ?, shard = ? WHERE id = ?";
+        self.run(sql, (fanout, shard, id)).map(drop)
+    }
+
+    /// An import may have brought ids that this board did not give.
+    fn new_fanout_id(&self) -> Result<String> {
+        loop {
+            let id = format!("fanout-{}", self.count_up("fanout")?);
+            let sql = "SELECT 1 FROM board_tasks WHERE fanout = ?1 OR id = ?1";
+            if self.value::<i64>(sql, [&id])?.is_none() {
+                return Ok(id);
+            }
+        }
+    }
+}

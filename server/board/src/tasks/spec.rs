@@ -1,0 +1,186 @@
+//! What a task's author says of it.
+
+use std::collections::BTreeSet;
+
+use rusqlite::params;
+use serde_json::Value;
+use solweb_store::Json;
+
+use super::Status;
+use crate::limits::{self, MIB};
+use crate::resources::{self, Uses};
+use crate::{Desk, Error, Result};
+
+const LONGEST_TITLE: usize = 500;
+const MOST_DEPENDENCIES: usize = 10_000;
+const MOST_CAPABILITIES: usize = 100;
+const MOST_ATTEMPTS: u32 = 1000;
+pub const USUAL_ATTEMPTS: u32 = 3;
+
+/// An input with the fields of a [`Spec`]. Flattening one in would let misspelt fields through.
+macro_rules! task_input {
+    ($(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! {
+            $(#[$meta])*
+            pub struct $name {
+                pub title: String,
+                #[serde(default)]
+                pub description: String,
+                /// Any JSON, for the worker.
+                #[serde(default)]
+                pub payload: serde_json::Value,
+                /// Higher goes first.
+                #[serde(default)]
+                pub priority: i32,
+                /// Ids of tasks, or of fan-outs, that must be done first.
+                #[serde(default)]
+                pub depends_on: Vec<String>,
+                /// The role that it prefers. Others may still claim it.
+                pub role: Option<String>,
+                /// A worker must have all of these.
+                #[serde(default)]
+                pub capabilities: Vec<String>,
+                /// Paths or named resources. It waits while another task writes one.
+                #[serde(default)]
+                pub reads: Vec<String>,
+                /// Paths or named resources. It waits while another task reads or writes one.
+                #[serde(default)]
+                pub writes: Vec<String>,
+                /// What must be true for it to be done.
+                #[serde(default)]
+                pub acceptance_criteria: Vec<String>,
+                /// 3 unless given.
+                pub max_attempts: Option<u32>,
+                $($field)*
+            }
+        }
+
+        impl $name {
+            fn take_spec(&mut self) -> $crate::tasks::Spec {
+                use std::mem::take;
+                $crate::tasks::Spec {
+                    title: take(&mut self.title),
+                    description: take(&mut self.description),
+                    payload: take(&mut self.payload),
+                    priority: self.priority,
+                    depends_on: take(&mut self.depends_on),
+                    role: take(&mut self.role),
+                    capabilities: take(&mut self.capabilities),
+                    reads: take(&mut self.reads),
+                    writes: take(&mut self.writes),
+                    acceptance_criteria: take(&mut self.acceptance_criteria),
+                    max_attempts: self.max_attempts.unwrap_or($crate::tasks::spec::USUAL_ATTEMPTS),
+                }
+            }
+        }
+    };
+}
+
+#[apply(output)]
+pub struct Spec {
+    pub title: String,
+    pub description: String,
+    pub payload: Value,
+    pub priority: i32,
+    pub depends_on: Vec<String>,
+    pub role: Option<String>,
+    pub capabilities: Vec<String>,
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+    pub acceptance_criteria: Vec<String>,
+    pub max_attempts: u32,
+}
+
+impl Spec {
+    pub(crate) fn uses(&self) -> Option<Uses> {
+        Uses::new(&self.reads, &self.writes)
+    }
+
+    fn check(&self) -> Result<()> {
+        require!(!self.title.trim().is_empty(), Invalid, "A task needs a title.");
+        limits::count("characters in the title", self.title.chars().count(), LONGEST_TITLE)?;
+        require!(
+            (1..=MOST_ATTEMPTS).contains(&self.max_attempts),
+            Invalid,
+            "max_attempts must be between 1 and {MOST_ATTEMPTS}."
+        );
+        limits::count("dependencies", self.depends_on.len(), MOST_DEPENDENCIES)?;
+        limits::count("capabilities", self.capabilities.len(), MOST_CAPABILITIES)?;
+        self.role.iter().try_for_each(|role| limits::name("The role", role))?;
+        self.capabilities.iter().try_for_each(|name| limits::name("A capability", name))?;
+        resources::check(&self.reads)?;
+        resources::check(&self.writes)?;
+        limits::value("The payload", &self.payload, MIB)?;
+        limits::size("The task", self, MIB)
+    }
+}
+
+impl Desk<'_> {
+    /// An empty task for [`Self::describe`] to fill, so that tasks made together can name each
+    /// other. Gives its id, which is none of `taken` unless it was asked for.
+    pub(super) fn add_task(&self, id: Option<String>, taken: &BTreeSet<String>) -> Result<String> {
+        let mut seq = self.count_up("task")?;
+        let id = match id {
+            Some(id) => {
+                limits::name("The id", &id)?;
+                require!(!self.has_task(&id)?, Conflict, "There is a task {id:?} already.");
+                id
+            }
+            None => {
+                while taken.contains(&format!("t{seq}")) || self.has_task(&format!("t{seq}"))? {
+                    seq = self.count_up("task")?;
+                }
+                format!("t{seq}")
+            }
+        };
+        let sql = "INSERT INTO board_tasks (seq, id, spec, created_at, updated_at)
+                   VALUES (?1, ?2, '', ?3, ?3)";
+        self.run(sql, params![seq, id, self.now])?;
+        Ok(id)
+    }
+
+    /// Gives the number of its dependencies. The caller refuses cycles.
+    pub(super) fn describe(&self, id: &str, mut spec: Spec) -> Result<usize> {
+        spec.depends_on = self.dependencies_named(&spec.depends_on)?;
+        spec.check()?;
+        self.run("DELETE FROM board_dependencies WHERE task = ?", [id])?;
+        let mut unmet = 0;
+        for needs in &spec.depends_on {
+            require!(needs != id, Invalid, "Task {id} cannot depend on itself: that is a cycle.");
+            self.run("INSERT INTO board_dependencies VALUES (?, ?)", [id, needs])?;
+            let status = self.value("SELECT state FROM board_tasks WHERE id = ?", [needs])?;
+            unmet += i64::from(status != Some(Status::Done));
+        }
+        let capabilities = Json(spec.capabilities.iter().collect::<BTreeSet<_>>());
+        let uses = spec.uses().map(Json);
+        self.run(
+            "UPDATE board_tasks SET spec = ?2, unmet = ?3, priority = ?4, role = ?5,
+               capabilities = ?6, uses = ?7, updated_at = ?8 WHERE id = ?1",
+            params![id, Json(&spec), unmet, spec.priority, spec.role, capabilities, uses, self.now],
+        )?;
+        Ok(spec.depends_on.len())
+    }
+
+    /// Each task once. A fan-out stands for its shards.
+    pub(super) fn dependencies_named(&self, names: &[String]) -> Result<Vec<String>> {
+        limits::count("dependencies", names.len(), MOST_DEPENDENCIES)?;
+        let (mut seen, mut ids) = (BTreeSet::new(), Vec::new());
+        for name in names.iter().filter(|name| seen.insert(*name)) {
+            if self.has_task(name)? {
+                ids.push(name.clone());
+                continue;
+            }
+            let sql = "SELECT id FROM board_tasks WHERE fanout = ? ORDER BY shard";
+            let shards: Vec<String> = self.column(sql, [name])?;
+            if shards.is_empty() {
+                return Err(Error::Invalid(format!(
+                    "depends_on names {name:?}, but there is no such task. Create it first."
+                )));
+            }
+            ids.extend(shards);
+        }
+        let mut seen = BTreeSet::new();
+        ids.retain(|id| seen.insert(id.clone()));
+        Ok(ids)
+    }
+}

@@ -1,0 +1,183 @@
+//! Tasks in and out as JSON.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use solweb_store::Json;
+
+use super::{Answer, Block, SELECT, Spec, Status, Task};
+use crate::limits::{self, MIB};
+use crate::{Action, Desk, Effect, Error, Result};
+
+const MOST_TASKS: usize = 100_000;
+
+/// A task as swarm_task_create takes it, with how far it has come.
+#[apply(task_input)]
+pub struct Portable {
+    pub id: Option<String>,
+    /// A claimed task comes in as ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub result: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<Block>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fanout_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<u32>,
+}
+
+/// Create many tasks, all or none. With ids of your own they can depend on each other, in any order.
+#[apply(input)]
+pub struct Import {
+    pub tasks: Vec<Portable>,
+}
+
+#[apply(output)]
+pub struct Imported {
+    /// In the order given.
+    pub task_ids: Vec<String>,
+}
+
+/// Read every task in the form that swarm_task_import takes, a page at a time.
+#[apply(paged_input)]
+pub struct Export {
+    /// The `next` of the page before.
+    pub after: Option<i64>,
+}
+
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Exported {
+    pub tasks: Vec<Portable>,
+    /// Give this as `after` for the next page. Null on the last.
+    pub next: Option<i64>,
+}
+
+impl Action for Import {
+    const NAME: &str = "swarm_task_import";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Imported;
+
+    fn apply(mut self, desk: &Desk) -> Result<Imported> {
+        limits::count("tasks", self.tasks.len(), MOST_TASKS)?;
+        // Every id and every status must be there before a dependency on it is counted.
+        let taken = self.tasks.iter().filter_map(|task| task.id.clone()).collect();
+        let mut task_ids = Vec::new();
+        for (index, task) in self.tasks.iter_mut().enumerate() {
+            task_ids.push(task.place(desk, &taken).map_err(|error| at(index, error))?);
+        }
+        let mut orderings = 0;
+        for (index, (id, mut task)) in task_ids.iter().zip(self.tasks).enumerate() {
+            orderings += desk.describe(id, task.take_spec()).map_err(|error| at(index, error))?;
+            limits::count("dependencies in one import", orderings, 10 * MOST_TASKS)?;
+            desk.log("task.created", Some(id), &json!({"imported": true}))?;
+        }
+        desk.refuse_cycles(&task_ids.iter().map(String::as_str).collect::<Vec<_>>())?;
+        Ok(Imported { task_ids })
+    }
+}
+
+impl Action for Export {
+    const NAME: &str = "swarm_task_export";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Exported;
+
+    fn apply(self, desk: &Desk) -> Result<Exported> {
+        let sql = format!("{SELECT} WHERE seq > ? ORDER BY seq");
+        let read = |row: &rusqlite::Row| Ok(Some(Portable::from(Task::read(row)?)));
+        let (tasks, next) = desk.page(self.page_size(), &sql, [self.after.unwrap_or(0)], read)?;
+        Ok(Exported { tasks, next })
+    }
+}
+
+impl Portable {
+    /// Stores all but its spec, and gives its id.
+    fn place(&mut self, desk: &Desk, taken: &BTreeSet<String>) -> Result<String> {
+        let id = desk.add_task(self.id.take(), taken)?;
+        let state = match self.status {
+            None | Some(Status::Waiting | Status::Claimed) => Status::Ready,
+            Some(status) => status,
+        };
+        require!(
+            (state == Status::Blocked) == self.blocked.is_some(),
+            Invalid,
+            "The status \"blocked\" and the field `blocked` go together."
+        );
+        limits::value("The result", &self.result, MIB)?;
+        limits::note("The error", &self.error)?;
+        limits::size("The block", &self.blocked, 64 * limits::KIB)?;
+        limits::size("The list of answers", &self.answers, MIB)?;
+        self.answers.iter().try_for_each(|it| limits::value("An answer", &it.answer, MIB))?;
+        // Another board's id might be taken here.
+        if let Some(interrupt) = self.blocked.as_mut().and_then(|it| it.interrupt_id.as_mut()) {
+            *interrupt = desk.new_interrupt_id()?;
+        }
+        match (&self.fanout_id, self.shard) {
+            (None, None) => {}
+            (Some(fanout), Some(shard)) => {
+                limits::name("The fanout_id", fanout)?;
+                desk.make_shard(&id, fanout, shard)?;
+            }
+            _ => return Err(Error::Invalid("`fanout_id` and `shard` go together.".into())),
+        }
+        let sql =
+            "UPDATE board_tasks SET state = ?, result = ?, error = ?, blocked = ?, answers = ?
+                   WHERE id = ?";
+        let blocked = self.blocked.as_ref().map(Json);
+        desk.run(sql, (state, Json(&self.result), &self.error, blocked, Json(&self.answers), &id))?;
+        Ok(id)
+    }
+}
+
+impl From<Task> for Portable {
+    fn from(task: Task) -> Self {
+        let Spec {
+            title,
+            description,
+            payload,
+            priority,
+            depends_on,
+            role,
+            capabilities,
+            reads,
+            writes,
+            acceptance_criteria,
+            max_attempts,
+        } = task.spec;
+        Self {
+            title,
+            description,
+            payload,
+            priority,
+            depends_on,
+            role,
+            capabilities,
+            reads,
+            writes,
+            acceptance_criteria,
+            max_attempts: Some(max_attempts),
+            id: Some(task.id),
+            status: Some(task.status).filter(|it| it.has_ended() || *it == Status::Blocked),
+            result: task.result,
+            error: task.error,
+            blocked: task.blocked,
+            answers: task.answers,
+            fanout_id: task.fanout_id,
+            shard: task.shard,
+        }
+    }
+}
+
+fn at(index: usize, error: Error) -> Error {
+    let placed = |message| format!("tasks[{index}]: {message} Nothing was imported.");
+    match error {
+        Error::Invalid(message) => Error::Invalid(placed(message)),
+        Error::Conflict(message) => Error::Conflict(placed(message)),
+        error => error,
+    }
+}
