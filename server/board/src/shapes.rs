@@ -43,6 +43,7 @@ macro_rules! word {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "snake_case")]
+        #[schemars(inline)]
         $(#[$meta])*
         pub enum $name $variants
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use solweb_store::Store;
 use solweb_wire::{BrowserState, Cause, ConversationId, Fault, Millis, ToBrowser, ToHost};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 
 pub use self::owner::{Refusal, Status};
 use self::state::State;
@@ -31,6 +31,7 @@ struct Shared {
     state: Mutex<State>,
     journal: Journal,
     deadline_moved: Notify,
+    changed: watch::Sender<()>,
 }
 
 /// A browser that has proved itself. Dropping this disconnects it.
@@ -49,7 +50,8 @@ impl Chat {
     ) -> Result<Self, solweb_store::Error> {
         let journal = Journal(store);
         let state = Mutex::new(State::recover(journal.clone(), folder, settings)?);
-        let chat = Self(Arc::new(Shared { state, journal, deadline_moved: Notify::new() }));
+        let (deadline_moved, changed) = Default::default();
+        let chat = Self(Arc::new(Shared { state, journal, deadline_moved, changed }));
         tokio::spawn(chat.clone().keep_time());
         Ok(chat)
     }
@@ -106,6 +108,12 @@ impl Chat {
     /// Callers are then told why no browser is connected.
     pub fn note_refusal(&self, fault: Fault) {
         self.0.state.lock().engine.note_refusal(fault);
+        self.0.changed.send_replace(());
+    }
+
+    /// Ticks whenever the status or a turn may have changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.changed.subscribe()
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State, Millis) -> T) -> T {
@@ -125,6 +133,7 @@ impl Chat {
                 state.advance(now);
                 state.engine.next_deadline(now).map(|deadline| LONGEST_SLEEP.min(deadline - now))
             };
+            self.0.changed.send_replace(());
             let moved = self.0.deadline_moved.notified();
             match wait {
                 Some(wait) => drop(tokio::time::timeout(Duration::from_millis(wait), moved).await),

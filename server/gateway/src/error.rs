@@ -30,6 +30,8 @@ pub enum Code {
     RequestTooLarge,
     ContextLength,
     Conflict,
+    StaleLease,
+    SuperstepFailed,
     PreviousResponse,
     MalformedReply,
     ReplyRewritten,
@@ -52,6 +54,8 @@ impl Code {
             Self::RequestTooLarge => "request_too_large",
             Self::ContextLength => "context_length_exceeded",
             Self::Conflict => "conflict",
+            Self::StaleLease => "stale_lease",
+            Self::SuperstepFailed => "superstep_failed",
             Self::PreviousResponse => "previous_response_not_found",
             Self::MalformedReply => "malformed_reply",
             Self::ReplyRewritten => "reply_rewritten",
@@ -69,7 +73,7 @@ impl Code {
             | Self::Unsupported
             | Self::PreviousResponse
             | Self::ContextLength => StatusCode::BAD_REQUEST,
-            Self::Conflict => StatusCode::CONFLICT,
+            Self::Conflict | Self::StaleLease | Self::SuperstepFailed => StatusCode::CONFLICT,
             Self::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::MalformedReply | Self::ReplyRewritten => StatusCode::BAD_GATEWAY,
             Self::Turn(cause) => match cause {

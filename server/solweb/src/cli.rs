@@ -15,14 +15,17 @@ use crate::browser::{self, Mode};
 use crate::client::{Client, LONG_PATIENCE};
 use crate::config::Config;
 use crate::home::Home;
-use crate::operations::{self, Operation, checks, turns};
-use crate::{aliases, ask, connect, doctor, instance, relay, run, serve, setup, show};
+use crate::operations::{checks, table, turns};
+use crate::{
+    aliases, ask, connect, dashboard, doctor, instance, mcp, relay, run, serve, setup, show, task,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   solweb setup     Write the extension and register it with your browsers
   solweb claude    Start Claude Code on ChatGPT; likewise codex and opencode
   solweb ask \"why is the sky blue?\"
+  solweb open      Watch the turns and the task board in your browser
   solweb doctor    Check every link from here to chatgpt.com
 
 Files are kept in $SOLWEB_HOME, or else in the system's usual data folder.";
@@ -90,6 +93,25 @@ enum Command {
         after_help = "Examples:\n  solweb connect codex --dry-run\n  solweb connect opencode --keep-default"
     )]
     Connect(connect::Options),
+    /// Work with the task board
+    #[command(after_help = task::EXAMPLES)]
+    Task(task::Options),
+    /// Open the dashboard in your browser
+    Open {
+        /// Print the one-time link, and open nothing
+        #[arg(long)]
+        print: bool,
+    },
+    /// Serve the operations as MCP tools on stdin and stdout
+    #[command(
+        after_help = "Example:\n  claude mcp add solweb -- solweb mcp --tools tasks,interrupts"
+    )]
+    Mcp {
+        /// Sets or single tools, joined by commas [default: all]. The sets are tasks, shared,
+        /// interrupts, graphs, supersteps, checkpoints, steps, transfer and host
+        #[arg(long, value_name = "NAMES")]
+        tools: Vec<String>,
+    },
     /// Stop the running host
     Stop,
     /// Show the browser, the work under way, and what holds it up
@@ -120,7 +142,7 @@ enum Command {
     /// Run an operation on the host, with JSON in and out
     #[command(after_help = "Example:\n  solweb call get_turn '{\"id\": 41}'")]
     Call {
-        #[arg(value_parser = PossibleValuesParser::new(operations::names()))]
+        #[arg(value_parser = PossibleValuesParser::new(table::all().map(|entry| entry.name)))]
         name: String,
         #[arg(default_value = "{}")]
         json: String,
@@ -195,16 +217,20 @@ pub fn run() -> Result<ExitCode> {
         }
         Command::Setup { profile, undo: true } => setup::undo(&Home::open()?, profile.as_deref()),
         Command::Serve { port, mode } => serve::run(&Home::open()?, port, mode),
+        Command::Task(options) => task::run(&Home::open()?, options),
+        Command::Open { print } => dashboard::open(&Home::open()?, print),
+        Command::Mcp { tools } => mcp::run(Home::open()?, &tools.join(",")),
         Command::Stop => instance::stop(&Home::open()?),
         Command::Status { json } => {
             let client = Client::connect(&Home::open()?)?;
-            print(&client, &checks::Status {}, json, |status| show::status(&client.url, status))
+            client
+                .print(&checks::Status {}, json, |status| show::status(&client.url, status))
                 .map(drop)
         }
         Command::Turns { action, limit, json } => act_on_turns(action, limit, json),
         Command::Doctor(options) => doctor::run(&Home::open()?, &options),
         Command::Call { name, json } => {
-            let mut client = Client::connect(&Home::open()?)?;
+            let mut client = Client::running(&Home::open()?)?;
             client.patience = LONG_PATIENCE;
             println!("{:#}", client.post(&format!("/api/{name}"), &json)?);
             Ok(())
@@ -225,37 +251,22 @@ pub fn run() -> Result<ExitCode> {
 fn act_on_turns(action: Option<TurnAction>, limit: u32, json: bool) -> Result<()> {
     let client = &Client::connect(&Home::open()?)?;
     match action {
-        None => print(client, &turns::List { limit: Some(limit) }, json, show::turns).map(drop),
+        None => client.print(&turns::List { limit: Some(limit) }, json, show::turns).map(drop),
         Some(TurnAction::Show { turn: id }) => {
-            print(client, &turns::Get { id }, json, show::whole_turn).map(drop)
+            client.print(&turns::Get { id }, json, show::whole_turn).map(drop)
         }
         Some(TurnAction::Cancel { turn: id }) => {
-            print(client, &turns::Cancel { id }, json, show::turn).map(drop)
+            client.print(&turns::Cancel { id }, json, show::turn).map(drop)
         }
         Some(TurnAction::Reconcile { turn: id, url }) => {
-            let turn = print(client, &turns::Reconcile { id, url }, json, show::turn)?;
+            let turn = client.print(&turns::Reconcile { id, url }, json, show::turn)?;
             anyhow::ensure!(turn.error.is_none(), "turn {id} has no reply");
             Ok(())
         }
         Some(TurnAction::Abandon { turn: id }) => {
-            print(client, &turns::Abandon { id }, json, show::turn).map(drop)
+            client.print(&turns::Abandon { id }, json, show::turn).map(drop)
         }
     }
-}
-
-fn print<O: Operation>(
-    client: &Client,
-    input: &O,
-    as_json: bool,
-    show: impl Fn(&O::Output),
-) -> Result<O::Output> {
-    let output = client.run(input)?;
-    if as_json {
-        println!("{}", json!(output))
-    } else {
-        show(&output)
-    }
-    Ok(output)
 }
 
 fn print_pairing(home: &Home, as_json: bool) -> Result<()> {

@@ -1,6 +1,6 @@
 //! How the command line finds the host, or starts it, and talks to it.
 
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -51,11 +51,17 @@ impl Client {
         })
     }
 
+    /// Starts the host if need be.
+    pub fn running(home: &Home) -> Result<Self> {
+        let client = Self::connect(home).or_else(|_| Self::start(home));
+        client.map_err(|error| Exit::Unreachable.because(error))
+    }
+
     /// Starts the host if need be, and returns when a browser is connected to it.
     pub fn ready(home: &Home) -> Result<Self> {
-        let client = Self::connect(home).or_else(|_| Self::start(home));
-        let client = client.and_then(|client| client.wait_for_browser().map(|()| client));
-        client.map_err(|error| Exit::Unreachable.because(error))
+        let client = Self::running(home)?;
+        client.wait_for_browser().map_err(|error| Exit::Unreachable.because(error))?;
+        Ok(client)
     }
 
     pub fn run<O: Operation>(&self, input: &O) -> Result<O::Output> {
@@ -63,8 +69,24 @@ impl Client {
         serde_json::from_value(output).context("the host is of another version; restart it")
     }
 
+    /// Runs an operation, and prints its output as JSON or for a person.
+    pub fn print<O: Operation>(
+        &self,
+        input: &O,
+        as_json: bool,
+        show: impl Fn(&O::Output),
+    ) -> Result<O::Output> {
+        let output = self.run(input)?;
+        if as_json {
+            println!("{}", serde_json::json!(output))
+        } else {
+            show(&output)
+        }
+        Ok(output)
+    }
+
     pub fn post(&self, path: &str, body: &str) -> Result<Value> {
-        Ok(serde_json::from_reader(self.stream(path, body)?)?)
+        Ok(serde_json::from_reader(BufReader::new(self.stream(path, body)?))?)
     }
 
     pub fn stream(&self, path: &str, body: &str) -> Result<impl Read + use<>> {

@@ -37,7 +37,7 @@ enum Target {
 }
 
 /// From a file's text to its new text.
-type Edit<'a> = &'a dyn Fn(&str) -> Result<String>;
+type Rewrite<'a> = &'a dyn Fn(&str) -> Result<String>;
 
 pub fn run(home: &Home, options: &Options) -> Result<()> {
     let config = Config::load(home)?;
@@ -49,7 +49,7 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
     let host = Endpoint { url: format!("http://127.0.0.1:{port}"), key: home.token()? };
     let edit = Edit { host: &host, config: &config, as_default: !options.keep_default };
     let user = etcetera::home_dir()?;
-    let (path, edit): (_, Edit) = match options.client {
+    let (path, edit): (_, Rewrite) = match options.client {
         Target::Ccr => {
             if let Some(database) = ccr_database(&user)? {
                 print_for_ccr_3(&database, &host);

@@ -18,6 +18,11 @@ pub async fn check(State(token): State<Arc<str>>, request: Request, next: Next) 
     }
 }
 
+/// Of a `Host` header. Any other name may be one that a web page has pointed at this machine.
+pub fn is_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()))
+}
+
 fn admit(request: &Request, token: &str) -> Result<(), Error> {
     let header =
         |name: HeaderName| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
@@ -40,9 +45,7 @@ fn admit(request: &Request, token: &str) -> Result<(), Error> {
              `solweb token` prints.",
         ));
     }
-    let host = header(header::HOST).and_then(|host| host.parse::<Authority>().ok());
-    let is_loopback = host.is_some_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()));
-    if !is_loopback || (origin.is_some() && !is_link) {
+    if !header(header::HOST).is_some_and(is_loopback) || (origin.is_some() && !is_link) {
         return Err(Code::ForeignOrigin.because(
             "solweb serves only programs that call 127.0.0.1 or localhost, and no web page.",
         ));

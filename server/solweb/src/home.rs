@@ -61,7 +61,7 @@ impl Home {
     /// None when there is no such file.
     pub fn read(&self, name: &str) -> Result<Option<String>> {
         let path = self.path(name);
-        match fs::read_to_string(&path) {
+        match fs::read(&path).and_then(|bytes| decode(&bytes)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             text => text.map(Some).with_context(|| format!("could not read {}", path.display())),
         }
@@ -109,6 +109,14 @@ impl Home {
         let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
         draft.write_all(contents)?;
         Ok(draft)
+    }
+}
+
+/// A file that a user wrote: UTF-8, or whatever its byte order mark says.
+pub fn decode(bytes: &[u8]) -> std::io::Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(std::io::Error::other("it is not valid UTF-8; save it in that encoding")),
     }
 }
 

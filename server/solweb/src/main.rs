@@ -10,12 +10,14 @@ mod cli;
 mod client;
 mod config;
 mod connect;
+mod dashboard;
 mod doctor;
 mod exit;
 mod guard;
 mod home;
 mod instance;
 mod link;
+mod mcp;
 mod operations;
 mod processes;
 mod relay;
@@ -23,6 +25,8 @@ mod run;
 mod serve;
 mod setup;
 mod show;
+mod task;
+mod words;
 
 use std::process::ExitCode;
 

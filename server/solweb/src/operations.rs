@@ -1,99 +1,112 @@
-//! Operations. Each is defined once, and that gives `POST /api/<name>` and `solweb call <name>`.
+//! Operations. Each is defined once, and that gives `POST /api/<name>`, `solweb call <name>`, the
+//! MCP tool and the reference page.
 
 pub mod checks;
+#[cfg(test)]
+mod reference;
+pub mod table;
 pub mod turns;
 
-use std::pin::Pin;
-
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::routing::post;
 use axum::{Json, Router};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
+use solweb_board::{Action, Board, Effect};
 use solweb_chat::Chat;
 use solweb_gateway::{Code, Error};
+use solweb_wire::Cause;
 
-/// Its fields are its input.
-pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+pub const LARGEST_INPUT: usize = 64 << 20;
+
+/// Its fields are its input, and its doc comments are what users and models read of it.
+pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
-    type Output: Serialize + DeserializeOwned;
+    const EFFECT: Effect;
+    type Output: Serialize + DeserializeOwned + JsonSchema;
 
-    fn run(self, chat: Chat) -> impl Future<Output = Result<Self::Output, Error>> + Send;
+    fn run(self, host: &Host) -> impl Future<Output = Result<Self::Output, Error>> + Send;
 }
 
-/// An error as part of an operation's output.
-#[derive(Debug, Serialize, Deserialize)]
+/// What operations work on.
+#[derive(Clone)]
+pub struct Host {
+    pub chat: Chat,
+    pub board: Board,
+}
+
+/// An error as part of an output.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Trouble {
     pub code: String,
     pub message: String,
 }
 
-type Running = Pin<Box<dyn Future<Output = Result<Value, Error>> + Send>>;
-type Entry = (&'static str, fn(Chat, Bytes) -> Running);
-
-const ALL: [Entry; 9] = [
-    entry::<checks::Status>(),
-    entry::<checks::CheckAccess>(),
-    entry::<checks::CheckPage>(),
-    entry::<checks::CheckRoundTrip>(),
-    entry::<turns::List>(),
-    entry::<turns::Get>(),
-    entry::<turns::Cancel>(),
-    entry::<turns::Reconcile>(),
-    entry::<turns::Abandon>(),
-];
-
-pub fn names() -> [&'static str; ALL.len()] {
-    ALL.map(|(name, _)| name)
-}
-
-pub fn routes(chat: Chat) -> Router {
-    Router::new().route("/api/{name}", post(call)).with_state(chat)
+pub fn routes(host: Host) -> Router {
+    Router::new()
+        .route("/api/{name}", post(call))
+        .layer(DefaultBodyLimit::max(LARGEST_INPUT))
+        .with_state(host)
 }
 
 async fn call(
-    State(chat): State<Chat>,
+    State(host): State<Host>,
     Path(name): Path<String>,
-    input: Bytes,
+    input: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Error> {
-    let (_, run) = ALL.iter().find(|(known, _)| *known == name).ok_or_else(|| {
-        Code::NotFound
-            .because(format!("There is no operation {name:?}. Use one of: {}.", names().join(", ")))
-    })?;
-    run(chat, input).await.map(Json)
+    let too_large = |_| {
+        Code::RequestTooLarge.because(format!("An input may have {LARGEST_INPUT} bytes at most."))
+    };
+    (table::find(&name)?.run)(host, input.map_err(too_large)?).await.map(Json)
 }
 
-const fn entry<O: Operation>() -> Entry {
-    (O::NAME, |chat, input| {
-        Box::pin(async move { Ok(json!(parse::<O>(&input)?.run(chat).await?)) })
-    })
-}
-
-fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {
+pub fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {
     let input = if input.trim_ascii().is_empty() { b"{}" } else { input };
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(input)).map_err(
-        |error| {
-            Code::InvalidRequest.because(format!("The input of {} is wrong: {error}.", O::NAME))
-        },
-    )
+    let wrong = |error: &dyn std::fmt::Display| {
+        Code::InvalidRequest.because(format!("The input of {} is wrong: {error}.", O::NAME))
+    };
+    // A struct would also be read from a list of its fields.
+    if !input.trim_ascii().starts_with(b"{") {
+        return Err(wrong(&"it must be a JSON object"));
+    }
+    let mut reader = serde_json::Deserializer::from_slice(input);
+    let operation = serde_path_to_error::deserialize(&mut reader).map_err(|error| wrong(&error))?;
+    reader.end().map(|()| operation).map_err(|error| wrong(&error))
+}
+
+impl<A: Action> Operation for A {
+    const NAME: &str = A::NAME;
+    const EFFECT: Effect = A::EFFECT;
+    type Output = A::Output;
+
+    async fn run(self, host: &Host) -> Result<A::Output, Error> {
+        use solweb_board::Error::*;
+        host.board.run(self).await.map_err(|error| {
+            let code = match error {
+                Invalid(_) => Code::InvalidRequest,
+                NotFound(_) => Code::NotFound,
+                Conflict(_) => Code::Conflict,
+                StaleLease(_) => Code::StaleLease,
+                SuperstepFailed(_) => Code::SuperstepFailed,
+                Storage(_) => return Cause::Storage.because(error.to_string()).into(),
+            };
+            code.because(error.to_string())
+        })
+    }
+}
+
+impl From<Error> for Trouble {
+    fn from(error: Error) -> Self {
+        Self { code: error.code.name().into(), message: error.message }
+    }
 }
 
 impl From<solweb_wire::Fault> for Trouble {
     fn from(fault: solweb_wire::Fault) -> Self {
-        let Error { code, message, .. } = fault.into();
-        Self { code: code.name().into(), message }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_manual_lists_every_operation() {
-        let manual = include_str!("../../../docs/operations.md");
-        for name in super::names() {
-            assert!(manual.contains(&format!("| `{name}` |")), "docs/operations.md lacks {name}");
-        }
+        Error::from(fault).into()
     }
 }

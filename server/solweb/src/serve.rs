@@ -15,6 +15,7 @@ use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use serde_json::{Value, json};
+use solweb_board::Board;
 use solweb_chat::{Chat, Retention};
 use solweb_gateway::{Code, Gateway};
 use solweb_store::Store;
@@ -25,13 +26,15 @@ use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use crate::browser::{Browser, Mode};
 use crate::config::{self, Config};
+use crate::dashboard::Dashboard;
 use crate::home::Home;
 use crate::instance::Instance;
 use crate::link::{self, Door};
-use crate::{guard, operations, processes, setup};
+use crate::operations::Host;
+use crate::{guard, mcp, operations, processes, setup};
 
 /// Only ever added to: a database's format version is how many of these it has had.
-const MIGRATIONS: [&str; 2] = [solweb_chat::SCHEMA, solweb_gateway::SCHEMA];
+const MIGRATIONS: [&str; 3] = [solweb_chat::SCHEMA, solweb_gateway::SCHEMA, solweb_board::SCHEMA];
 const DATABASE: &str = "solweb.db";
 pub const FAILED_START: &str = "logs/failed-start.txt";
 const LOG_BYTES: usize = 4 << 20;
@@ -88,6 +91,8 @@ async fn serve(
     let chat = Chat::start(store.clone(), home.folder("images")?, config.chat_settings(&profile)?)?;
 
     let (stop, stopping) = watch::channel(false);
+    let host = Host { chat: chat.clone(), board: Board::start(store.clone(), stopping.clone()) };
+    let dashboard = Dashboard::new(host.clone(), home.token()?, stopping.clone());
     let gateway = Gateway::new(chat.clone(), store, config.gateway_settings(), stopping.clone())?;
     tokio::spawn(keep_pruning(gateway.clone(), config.retention()));
     let (open, mut links_closed) = mpsc::channel(1);
@@ -102,11 +107,14 @@ async fn serve(
         .route("/healthz", get(health).with_state(chat.clone()))
         .route("/shutdown", post(shut_down).with_state(stop.clone()))
         .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
-        .merge(operations::routes(chat.clone()))
+        .merge(operations::routes(host.clone()))
+        .merge(mcp::routes(host))
+        .merge(dashboard.link_route())
         .merge(solweb_gateway::routes(gateway.clone()))
         .fallback(not_found)
         .method_not_allowed_fallback(not_found)
-        .layer(middleware::from_fn_with_state(home.token()?.into(), guard::check));
+        .layer(middleware::from_fn_with_state(home.token()?.into(), guard::check))
+        .merge(dashboard.pages());
 
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let server =

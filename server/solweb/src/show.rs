@@ -97,15 +97,15 @@ pub fn plain(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
 }
 
-fn field(name: &str, value: &str) {
+pub fn field(name: &str, value: &str) {
     println!("{name:<8} {}", plain(value));
 }
 
-fn local(time: &str) -> String {
+pub fn local(time: &str) -> String {
     let local = |time: Timestamp| time.to_zoned(TimeZone::system()).strftime("%F %T").to_string();
     time.parse().map_or_else(|_| time.into(), local)
 }
 
-fn span(seconds: f64) -> String {
+pub fn span(seconds: f64) -> String {
     if seconds < 120.0 { format!("{seconds:.1} s") } else { format!("{:.0} min", seconds / 60.0) }
 }

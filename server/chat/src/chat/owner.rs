@@ -71,6 +71,11 @@ impl Chat {
             .collect())
     }
 
+    /// How many prompts may have reached the site since then, of those still on record.
+    pub fn messages_since(&self, since: Millis) -> Result<BTreeMap<Effort, u32>, Error> {
+        self.0.journal.messages_since(since)
+    }
+
     /// With its prompt.
     pub fn turn(&self, id: TurnId) -> Result<(TurnRecord, String), Refusal> {
         let state = self.0.state.lock();

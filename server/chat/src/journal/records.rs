@@ -1,5 +1,7 @@
 //! Turns as the owner sees them.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{OptionalExtension, Row, params};
 use solweb_store::{Error, Json};
 use solweb_wire::{Effort, Fault, Millis, TurnId};
@@ -38,6 +40,13 @@ impl Journal {
              ) ORDER BY turns.id"
         );
         self.0.transact(|db| db.prepare(&sql)?.query_map([latest], record)?.collect())
+    }
+
+    pub fn messages_since(&self, since: Millis) -> Result<BTreeMap<Effort, u32>, Error> {
+        let sql = "SELECT effort, count(*) FROM turns
+                   WHERE state != 'not_sent' AND progress ->> 'sent_at' >= ?1 GROUP BY effort";
+        let read = |row: &Row| Ok((row.get::<_, Json<Effort>>(0)?.0, row.get(1)?));
+        self.0.transact(|db| db.prepare_cached(sql)?.query_map([since as i64], read)?.collect())
     }
 
     /// With its prompt.

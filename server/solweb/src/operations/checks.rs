@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use solweb_chat::{Ask, Chat, Reader};
+use solweb_board::Effect;
+use solweb_chat::{Ask, Reader};
 use solweb_gateway::{Error, iso_time};
 use solweb_wire::{Effort, Finding, Survey, TurnId};
 
-use super::{Operation, Trouble};
+use super::{Host, Operation, Trouble};
 
 const SAMPLE: &str = "This is a test of a browser extension. Reply with exactly the following \
     Markdown, and nothing else.\n\nA **bold** word and `inline_code`.\n\n- one\n- two\n\n\
     ```json\n{\"tool\": \"final\", \"text\": \"a < b\"}\n```";
 
-#[derive(Serialize, Deserialize)]
+/// Show the browser, the work under way, and what holds it up.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Status {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HostStatus {
     pub version: String,
     /// The build that the browser has loaded.
@@ -35,7 +38,7 @@ pub struct HostStatus {
     pub turn_p50_s: Option<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
     #[serde(flatten)]
     pub trouble: Trouble,
@@ -43,24 +46,28 @@ pub struct Pause {
     pub resume_at: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Load chatgpt.com in a tab, and say which selectors find their element. Sends nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckPage {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PageCheck {
     pub generation: String,
     pub obstacle: Option<Trouble>,
+    /// Each `found`, `missing` or `unseen`.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub selectors: BTreeMap<String, Finding>,
     pub outline: String,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Send a test prompt, and give the reply as each reader has it. Spends one message.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckRoundTrip {}
 
 /// The one reply, as each reader has it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RoundTrip {
     pub turn: TurnId,
     pub model: Option<String>,
@@ -71,9 +78,10 @@ pub struct RoundTrip {
 
 impl Operation for Status {
     const NAME: &str = "status";
+    const EFFECT: Effect = Effect::Reads;
     type Output = HostStatus;
 
-    async fn run(self, chat: Chat) -> Result<HostStatus, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<HostStatus, Error> {
         let status = chat.status();
         let pauses = status.pauses.into_iter().map(|pause| Pause {
             efforts: Effort::ALL.into_iter().filter(|it| pause.fault.covers(*it)).collect(),
@@ -98,32 +106,60 @@ impl Operation for Status {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+/// Fail as a sign-out, a challenge or a cap would fail a turn of this effort. Loads one page, and sends
+/// nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckAccess {
     pub effort: Effort,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Access {
     pub ok: bool,
 }
 
 impl Operation for CheckAccess {
     const NAME: &str = "check_access";
+    const EFFECT: Effect = Effect::Reads;
     type Output = Access;
 
-    async fn run(self, chat: Chat) -> Result<Access, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Access, Error> {
         chat.check_access(self.effort).await?;
         Ok(Access { ok: true })
     }
 }
 
+/// Count the messages that solweb has sent lately, by effort. Your own on the site are not counted.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CountMessages {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct MessageCounts {
+    /// In the last 24 hours.
+    pub day: BTreeMap<Effort, u32>,
+    /// In the last 7 days, of the conversations that are still kept.
+    pub week: BTreeMap<Effort, u32>,
+}
+
+impl Operation for CountMessages {
+    const NAME: &str = "count_messages";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = MessageCounts;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<MessageCounts, Error> {
+        let within = |days: u64| chat.messages_since(solweb_chat::wall_clock() - days * 86_400_000);
+        Ok(MessageCounts { day: within(1)?, week: within(7)? })
+    }
+}
+
 impl Operation for CheckPage {
     const NAME: &str = "check_page";
+    const EFFECT: Effect = Effect::Reads;
     type Output = PageCheck;
 
-    async fn run(self, chat: Chat) -> Result<PageCheck, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<PageCheck, Error> {
         let Survey { generation, obstacle, selectors, outline } = chat.survey().await?;
         let selectors = selectors.into_iter().collect();
         Ok(PageCheck { generation, obstacle: obstacle.map(Trouble::from), selectors, outline })
@@ -132,9 +168,10 @@ impl Operation for CheckPage {
 
 impl Operation for CheckRoundTrip {
     const NAME: &str = "check_round_trip";
+    const EFFECT: Effect = Effect::Changes;
     type Output = RoundTrip;
 
-    async fn run(self, chat: Chat) -> Result<RoundTrip, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<RoundTrip, Error> {
         let conversation = solweb_chat::new_conversation();
         let key = format!("check/{}", conversation.0);
         let ask = Ask {

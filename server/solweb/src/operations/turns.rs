@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use solweb_board::Effect;
 use solweb_chat::{Chat, Reader, TurnRecord};
 use solweb_gateway::{Error, iso_time};
 use solweb_wire::{Effort, TurnId};
 
-use super::{Operation, Trouble};
+use super::{Host, Operation, Trouble};
 
 /// After this the turn is given as it stands, and goes on by itself.
 const WAIT_FOR_END: Duration = Duration::from_secs(20);
 pub const USUAL_COUNT: u32 = 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
     pub id: TurnId,
     pub state: String,
@@ -23,18 +25,22 @@ pub struct Turn {
     pub message_id: Option<String>,
     pub created_at: String,
     pub seconds: f64,
+    /// The one that really answered.
     pub model: Option<String>,
+    /// `stream` or `page`.
+    #[schemars(with = "Option<String>")]
     pub reader: Option<Reader>,
     pub error: Option<Trouble>,
+    /// What keeps it from being read.
     pub waiting_for: Option<Trouble>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Turns {
     pub turns: Vec<Turn>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct WholeTurn {
     #[serde(flatten)]
     pub turn: Turn,
@@ -42,32 +48,39 @@ pub struct WholeTurn {
     pub reply: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// List every unresolved turn and the latest ones, oldest first.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {
+    /// How many of the latest: 20 unless given.
     pub limit: Option<u32>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Read a turn, with its prompt and its reply.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Get {
     pub id: TurnId,
 }
 
-#[derive(Serialize, Deserialize)]
+/// End a turn, and press Stop if it has been sent. Waits 20 s at most for its end.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cancel {
     pub id: TurnId,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Look for an unknown turn on the site again, and read its reply. Never sends. Waits 20 s at most.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reconcile {
     pub id: TurnId,
+    /// The chat's address, where solweb does not have it.
     pub url: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Give an unknown turn up, so that its request can go into a fresh chat.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Abandon {
     pub id: TurnId,
@@ -75,9 +88,10 @@ pub struct Abandon {
 
 impl Operation for List {
     const NAME: &str = "list_turns";
+    const EFFECT: Effect = Effect::Reads;
     type Output = Turns;
 
-    async fn run(self, chat: Chat) -> Result<Turns, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turns, Error> {
         let records = chat.turns(self.limit.unwrap_or(USUAL_COUNT))?;
         Ok(Turns { turns: records.into_iter().map(Turn::from).collect() })
     }
@@ -85,9 +99,10 @@ impl Operation for List {
 
 impl Operation for Get {
     const NAME: &str = "get_turn";
+    const EFFECT: Effect = Effect::Reads;
     type Output = WholeTurn;
 
-    async fn run(self, chat: Chat) -> Result<WholeTurn, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<WholeTurn, Error> {
         let (record, prompt) = chat.turn(self.id)?;
         let reply = record.outcome.iter().flatten().next().map(|answer| answer.text.clone());
         Ok(WholeTurn { turn: record.into(), prompt, reply })
@@ -96,31 +111,34 @@ impl Operation for Get {
 
 impl Operation for Cancel {
     const NAME: &str = "cancel_turn";
+    const EFFECT: Effect = Effect::Destroys;
     type Output = Turn;
 
-    async fn run(self, chat: Chat) -> Result<Turn, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turn, Error> {
         chat.cancel(self.id)?;
-        once_ended(&chat, self.id).await
+        once_ended(chat, self.id).await
     }
 }
 
 impl Operation for Reconcile {
     const NAME: &str = "reconcile_turn";
+    const EFFECT: Effect = Effect::Changes;
     type Output = Turn;
 
-    async fn run(self, chat: Chat) -> Result<Turn, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turn, Error> {
         chat.reconcile(self.id, self.url.as_deref())?;
-        once_ended(&chat, self.id).await
+        once_ended(chat, self.id).await
     }
 }
 
 impl Operation for Abandon {
     const NAME: &str = "abandon_turn";
+    const EFFECT: Effect = Effect::Destroys;
     type Output = Turn;
 
-    async fn run(self, chat: Chat) -> Result<Turn, Error> {
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turn, Error> {
         chat.abandon(self.id)?;
-        once_ended(&chat, self.id).await
+        once_ended(chat, self.id).await
     }
 }
 

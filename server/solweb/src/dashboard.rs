@@ -1,0 +1,165 @@
+//! The dashboard: pages that the host renders, and sends again whenever they change.
+
+mod access;
+mod layout;
+mod picture;
+mod snapshot;
+mod view;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
+use axum::http::header;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{Html, IntoResponse};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use futures_util::{Stream, StreamExt, stream};
+use serde::Deserialize;
+use serde_json::Value;
+use solweb_board::interrupts::Resume;
+use solweb_board::tasks::editing::{Cancel, Create, Resolve, Retry};
+use solweb_gateway::{Code, Error};
+use tokio::sync::watch;
+
+use self::access::Access;
+use self::layout::Layouts;
+use self::snapshot::Snapshot;
+use crate::client::Client;
+use crate::home::Home;
+use crate::operations::{Host, Operation, table};
+
+const LINKS: &str = "/dashboard/links";
+/// All that a signed-in page may do.
+const ALLOWED: [&str; 5] = [Create::NAME, Cancel::NAME, Retry::NAME, Resolve::NAME, Resume::NAME];
+const LEAST_GAP: Duration = Duration::from_millis(100);
+/// A watcher rests this many times as long as a look took, so that it never slows the work much.
+const REST: u32 = 9;
+
+#[derive(Clone)]
+pub struct Dashboard {
+    host: Host,
+    access: Arc<Access>,
+    layouts: Arc<Layouts>,
+    stopping: watch::Receiver<bool>,
+}
+
+#[derive(Deserialize)]
+struct Focus {
+    /// The task whose details are open.
+    task: Option<String>,
+}
+
+/// `solweb open`.
+pub fn open(home: &Home, only_print: bool) -> Result<()> {
+    let client = Client::running(home)?;
+    let link = client.post(LINKS, "")?;
+    let link = format!("{}{}", client.url, link["path"].as_str().context("the host gave no link")?);
+    println!("{link}");
+    eprintln!(
+        "This link signs a browser in once, within {} minutes.",
+        access::LINK_LIFE.as_secs() / 60
+    );
+    if !only_print && let Err(error) = open::that_detached(&link) {
+        eprintln!("No browser could be started ({error}). Open the link yourself.");
+    }
+    Ok(())
+}
+
+impl Dashboard {
+    pub fn new(host: Host, token: String, stopping: watch::Receiver<bool>) -> Self {
+        Self { host, access: Arc::new(Access::new(token)), layouts: Arc::default(), stopping }
+    }
+
+    /// Must stand behind the token.
+    pub fn link_route(&self) -> Router {
+        Router::new().route(LINKS, post(access::new_link)).with_state(self.access.clone())
+    }
+
+    /// These have a guard of their own, as a browser cannot send the token.
+    pub fn pages(self) -> Router {
+        let asset = |kind: &'static str, text: &'static str| {
+            get(async move || ([(header::CONTENT_TYPE, kind)], text))
+        };
+        Router::new()
+            .route("/dashboard/{session}/", get(page))
+            .route("/dashboard/{session}/live", get(live))
+            .route("/dashboard/{session}/api/{name}", post(act))
+            .route(
+                "/dashboard/{session}/style.css",
+                asset("text/css", include_str!("../dashboard/style.css")),
+            )
+            .route(
+                "/dashboard/{session}/app.js",
+                asset("text/javascript", include_str!("../dashboard/app.js")),
+            )
+            .route(
+                "/dashboard/{session}/morph.js",
+                asset("text/javascript", include_str!("../dashboard/morph.js")),
+            )
+            .route_layer(middleware::from_fn_with_state(self.access.clone(), access::check_session))
+            .route("/dashboard/enter/{code}", get(access::enter).with_state(self.access.clone()))
+            .route_layer(middleware::from_fn(access::shield))
+            .with_state(self)
+    }
+
+    async fn render(&self, task: Option<&str>) -> String {
+        match Snapshot::take(&self.host, task).await {
+            Ok(snapshot) => view::live(&snapshot, picture::draw(&snapshot, &self.layouts).await),
+            Err(error) => view::failure(&error.message),
+        }
+        .into_string()
+    }
+}
+
+async fn page(State(dashboard): State<Dashboard>) -> Html<String> {
+    Html(view::page(maud::PreEscaped(dashboard.render(None).await)).into_string())
+}
+
+async fn live(
+    State(dashboard): State<Dashboard>,
+    Query(focus): Query<Focus>,
+) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+    let mut stopping = dashboard.stopping.clone();
+    let changes = (dashboard.host.board.changes(), dashboard.host.chat.changes());
+    let watcher = (dashboard, focus, changes, String::new(), Duration::ZERO);
+    let views =
+        stream::unfold(watcher, async |(dashboard, focus, mut changes, shown, mut rest)| {
+            loop {
+                if !shown.is_empty() {
+                    tokio::time::sleep(rest).await;
+                    tokio::select! {
+                        changed = changes.0.changed() => changed.ok()?,
+                        changed = changes.1.changed() => changed.ok()?,
+                    }
+                }
+                let start = Instant::now();
+                let view = dashboard.render(focus.task.as_deref()).await;
+                rest = LEAST_GAP.max(start.elapsed() * REST);
+                if view != shown {
+                    let event = Event::default().data(Value::from(view.as_str()).to_string());
+                    return Some((
+                        Ok(event.retry(Duration::from_secs(1))),
+                        (dashboard, focus, changes, view, rest),
+                    ));
+                }
+            }
+        });
+    let stopped = async move { drop(stopping.wait_for(|stopping| *stopping).await) };
+    Sse::new(views.take_until(stopped)).keep_alive(KeepAlive::default())
+}
+
+async fn act(
+    State(dashboard): State<Dashboard>,
+    Path((_, name)): Path<(String, String)>,
+    input: Bytes,
+) -> Result<impl IntoResponse, Error> {
+    if !ALLOWED.contains(&name.as_str()) {
+        return Err(Code::NotFound.because("The dashboard cannot do that."));
+    }
+    (table::find(&name)?.run)(dashboard.host, input).await.map(Json)
+}

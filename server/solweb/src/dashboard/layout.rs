@@ -1,0 +1,114 @@
+//! Where the boxes and arrows of a picture go. It knows sizes and no text.
+
+use std::sync::Arc;
+
+use layout::core::base::Orientation;
+use layout::core::format::{ClipHandle, RenderBackend};
+use layout::core::geometry::Point;
+use layout::core::style::StyleAttr;
+use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
+use layout::topo::layout::VisualGraph;
+use tokio::sync::Mutex;
+
+pub const MOST_NODES: usize = 100;
+pub const MOST_EDGES: usize = 200;
+
+#[derive(Clone, PartialEq)]
+pub struct Shape {
+    /// Width and height.
+    pub boxes: Vec<(f64, f64)>,
+    /// From and to, with no cycle.
+    pub arrows: Vec<(usize, usize)>,
+}
+
+#[derive(Default)]
+pub struct Layout {
+    pub centres: Vec<Point>,
+    /// Each arrow as an SVG path.
+    pub paths: Vec<String>,
+    /// Left, top, right and bottom.
+    pub bounds: [f64; 4],
+}
+
+/// Remembers the last one: tasks change far more often than their picture's shape.
+#[derive(Default)]
+pub struct Layouts(Mutex<Option<(Shape, Arc<Layout>)>>);
+
+impl Layouts {
+    pub async fn of(&self, shape: Shape) -> Option<Arc<Layout>> {
+        let mut last = self.0.lock().await;
+        if last.as_ref().is_none_or(|(known, _)| *known != shape) {
+            let placing = tokio::task::spawn_blocking(|| {
+                let layout = Arc::new(place(&shape));
+                (shape, layout)
+            });
+            *last = placing.await.ok();
+        }
+        last.as_ref().map(|(_, layout)| layout.clone())
+    }
+}
+
+fn place(shape: &Shape) -> Layout {
+    let mut graph = VisualGraph::new(Orientation::LeftToRight);
+    let boxed = |&(width, height)| {
+        Element::create(
+            ShapeKind::new_box(""),
+            StyleAttr::simple(),
+            Orientation::LeftToRight,
+            Point::new(width, height),
+        )
+    };
+    let nodes: Vec<_> = shape.boxes.iter().map(|size| graph.add_node(boxed(size))).collect();
+    for (from, to) in &shape.arrows {
+        graph.add_edge(Arrow::simple(""), nodes[*from], nodes[*to]);
+    }
+    let mut layout = Layout::default();
+    graph.do_it(false, false, false, &mut layout);
+    layout.centres = nodes.iter().map(|node| graph.pos(*node).center()).collect();
+    let corners = graph.iter_nodes().map(|node| graph.pos(node).bbox(false));
+    let bounds =
+        corners.fold([f64::MAX, f64::MAX, 0.0, 0.0], |[left, top, right, bottom], (near, far)| {
+            [left.min(near.x), top.min(near.y), right.max(far.x), bottom.max(far.y)]
+        });
+    Layout { bounds: bounds.map(f64::round), ..layout }
+}
+
+impl RenderBackend for Layout {
+    /// Each pair is a control point and a point on the way, but the first, which is the other way round.
+    fn draw_arrow(
+        &mut self,
+        path: &[(Point, Point)],
+        _: bool,
+        _: (bool, bool),
+        _: &StyleAttr,
+        _: Option<String>,
+        _: &str,
+    ) {
+        let pairs = path.iter().enumerate().map(|(index, (one, other))| {
+            let (first, second) = match index {
+                0 => ("M", "C"),
+                1 => ("", ""),
+                _ => ("S", ""),
+            };
+            format!("{first}{:.0} {:.0} {second}{:.0} {:.0} ", one.x, one.y, other.x, other.y)
+        });
+        self.paths.push(pairs.collect());
+    }
+
+    fn draw_rect(
+        &mut self,
+        _: Point,
+        _: Point,
+        _: &StyleAttr,
+        _: Option<String>,
+        _: Option<ClipHandle>,
+    ) {
+    }
+    fn draw_line(&mut self, _: Point, _: Point, _: &StyleAttr, _: Option<String>) {}
+    fn draw_circle(&mut self, _: Point, _: Point, _: &StyleAttr, _: Option<String>) {}
+    fn draw_text(&mut self, _: Point, _: &str, _: &StyleAttr) {}
+
+    fn create_clip(&mut self, _: Point, _: Point, _: usize) -> ClipHandle {
+        0
+    }
+}

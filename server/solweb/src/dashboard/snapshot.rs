@@ -1,0 +1,93 @@
+//! All that the dashboard shows at one moment, read through the operations.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use solweb_board::events::{self, Event};
+use solweb_board::graphs::evaluation::Evaluation;
+use solweb_board::graphs::{self, Graph};
+use solweb_board::interrupts::{self, Interrupts};
+use solweb_board::tasks::reading::{self, Counts};
+use solweb_board::tasks::{Status, Task};
+use solweb_gateway::{Code, Error};
+
+use super::layout::MOST_NODES;
+use crate::operations::checks::{self, HostStatus, MessageCounts};
+use crate::operations::turns::{self, Turn};
+use crate::operations::{Host, Operation};
+
+const CARDS: u32 = 30;
+const TURNS: u32 = 8;
+
+pub struct Snapshot {
+    pub status: HostStatus,
+    pub messages: MessageCounts,
+    pub turns: Vec<Turn>,
+    pub counts: Counts,
+    /// The first of each status; of ended tasks, the newest.
+    pub cards: BTreeMap<Status, Vec<Task>>,
+    pub inbox: Interrupts,
+    pub graph: Option<ActiveGraph>,
+    /// The task that is open, with its history.
+    pub focus: Option<Result<(Task, Vec<Event>), Error>>,
+}
+
+pub struct ActiveGraph {
+    pub graph: Graph,
+    pub evaluation: Evaluation,
+    /// Empty where the graph is too large to draw.
+    pub tasks: Vec<Task>,
+}
+
+impl Snapshot {
+    pub async fn take(host: &Host, focus: Option<&str>) -> Result<Self, Error> {
+        let cards = try_join_all(Status::ALL.map(async |status| {
+            let list = reading::List {
+                status: Some(status),
+                newest_first: status.has_ended(),
+                limit: Some(CARDS),
+                ..Default::default()
+            };
+            Ok::<_, Error>((status, list.run(host).await?.tasks))
+        }));
+        // Asked together, they are mostly answered from one transaction.
+        let (cards, counts, inbox) = tokio::try_join!(
+            cards,
+            reading::Count {}.run(host),
+            interrupts::List::default().run(host)
+        )?;
+        let graph = match active_graph(host).await {
+            Err(error) if error.code == Code::NotFound => None,
+            graph => Some(graph?),
+        };
+        Ok(Self {
+            status: checks::Status {}.run(host).await?,
+            messages: checks::CountMessages {}.run(host).await?,
+            turns: turns::List { limit: Some(TURNS) }.run(host).await?.turns,
+            counts,
+            cards: cards.into_iter().collect(),
+            inbox,
+            graph,
+            focus: match focus {
+                Some(id) => Some(task_with_history(host, id).await),
+                None => None,
+            },
+        })
+    }
+}
+
+async fn active_graph(host: &Host) -> Result<ActiveGraph, Error> {
+    let graph = graphs::reading::Get::default().run(host).await?;
+    let (nodes, edges) = (Some(graph.design.nodes.clone()), graph.design.edges.clone());
+    let evaluation =
+        graphs::reading::Preview { nodes, edges, ..Default::default() }.run(host).await?;
+    let drawn = graph.design.task_ids().filter(|_| graph.design.nodes.len() <= MOST_NODES);
+    let tasks: Vec<_> = drawn.map(|id| reading::Get { task_id: id.into() }.run(host)).collect();
+    Ok(ActiveGraph { tasks: try_join_all(tasks).await?, graph, evaluation })
+}
+
+async fn task_with_history(host: &Host, id: &str) -> Result<(Task, Vec<Event>), Error> {
+    let task = reading::Get { task_id: id.into() }.run(host).await?;
+    let history = events::List { task_id: Some(id.into()), latest: true, ..Default::default() };
+    Ok((task, history.run(host).await?.events))
+}

@@ -1,0 +1,52 @@
+//! `solweb mcp`. It holds no state, so any number of them can run, and the host may restart.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::body::Body;
+use axum::http::{Request, header};
+use hyper_util::rt::TokioExecutor;
+use rmcp::ServiceExt;
+use serde_json::Value;
+
+use super::{Reach, Server, choose};
+use crate::client::Client;
+use crate::exit::Exit;
+use crate::home::Home;
+use crate::operations::Trouble;
+
+pub fn run(home: Home, tools: &str) -> Result<()> {
+    let tools = choose(tools).map_err(|error| Exit::BadArguments.because(error))?;
+    let server = Server { tools, host: Reach::ByHttp(Arc::new(home)) };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        server.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Ok(())
+    });
+    runtime.shutdown_background();
+    served
+}
+
+pub async fn forward(home: Arc<Home>, name: &str, input: String) -> Result<Value, Trouble> {
+    post(home, name, input).await.unwrap_or_else(|error| {
+        Err(Trouble { code: "host_unreachable".into(), message: format!("{error:#}") })
+    })
+}
+
+/// Unlike the command line's client, this hangs up when it is dropped.
+async fn post(home: Arc<Home>, name: &str, input: String) -> Result<Result<Value, Trouble>> {
+    let Client { url, token, .. } =
+        tokio::task::spawn_blocking(move || Client::running(&home)).await??;
+    let request = Request::post(format!("{url}/api/{name}"))
+        .header(header::AUTHORIZATION, format!("Bearer {token}"))
+        .body(Body::from(input))?;
+    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build_http();
+    let response = http
+        .request(request)
+        .await
+        .context("The host did not answer; the call may or may not have taken effect")?;
+    let is_success = response.status().is_success();
+    let body = axum::body::to_bytes(Body::new(response.into_body()), usize::MAX).await?;
+    let mut output: Value = serde_json::from_slice(&body)?;
+    Ok(if is_success { Ok(output) } else { Err(serde_json::from_value(output["error"].take())?) })
+}

@@ -1,0 +1,164 @@
+//! Every operation, in the sets that an MCP client can choose from.
+
+use axum::body::Bytes;
+use futures_util::future::BoxFuture;
+use schemars::{Schema, SchemaGenerator};
+use serde_json::{Value, json};
+use solweb_board::tasks::{editing, leases, queue, reading, shards, transfer};
+use solweb_board::{
+    Effect, checkpoints, events, graphs, interrupts, resources, status, steps, supersteps,
+};
+use solweb_gateway::{Code, Error};
+
+use super::{Host, Operation, checks, parse, turns};
+
+pub struct Entry {
+    pub name: &'static str,
+    pub effect: Effect,
+    pub input: fn(SchemaGenerator) -> Schema,
+    #[cfg(test)]
+    pub output: fn(SchemaGenerator) -> Schema,
+    pub run: fn(Host, Bytes) -> BoxFuture<'static, Result<Value, Error>>,
+}
+
+pub static SETS: &[(&str, &[Entry])] = &[
+    (
+        "tasks",
+        &[
+            entry::<editing::Create>(),
+            entry::<reading::Get>(),
+            entry::<reading::List>(),
+            entry::<reading::Count>(),
+            entry::<queue::Plan>(),
+            entry::<leases::Claim>(),
+            entry::<leases::Heartbeat>(),
+            entry::<leases::Release>(),
+            entry::<editing::Update>(),
+            entry::<editing::Cancel>(),
+            entry::<editing::Retry>(),
+            entry::<editing::Resolve>(),
+            entry::<shards::Fanout>(),
+            entry::<shards::Reduce>(),
+        ],
+    ),
+    (
+        "shared",
+        &[
+            entry::<status::Set>(),
+            entry::<status::Get>(),
+            entry::<status::List>(),
+            entry::<status::Delete>(),
+            entry::<events::List>(),
+            entry::<events::Append>(),
+        ],
+    ),
+    (
+        "interrupts",
+        &[
+            entry::<interrupts::Create>(),
+            entry::<interrupts::Resume>(),
+            entry::<interrupts::List>(),
+        ],
+    ),
+    (
+        "graphs",
+        &[
+            entry::<graphs::editing::Create>(),
+            entry::<graphs::reading::Get>(),
+            entry::<graphs::reading::List>(),
+            entry::<graphs::reading::Validate>(),
+            entry::<graphs::reading::Preview>(),
+            entry::<graphs::editing::Activate>(),
+            entry::<graphs::editing::Deactivate>(),
+            entry::<graphs::editing::Update>(),
+            entry::<graphs::editing::Replace>(),
+            entry::<graphs::editing::Delete>(),
+            entry::<graphs::editing::AddNode>(),
+            entry::<graphs::editing::UpdateNode>(),
+            entry::<graphs::editing::RemoveNode>(),
+            entry::<graphs::editing::AddEdge>(),
+            entry::<graphs::editing::UpdateEdge>(),
+            entry::<graphs::editing::RemoveEdge>(),
+        ],
+    ),
+    (
+        "supersteps",
+        &[
+            entry::<supersteps::Begin>(),
+            entry::<supersteps::Stage>(),
+            entry::<supersteps::Commit>(),
+            entry::<supersteps::Fail>(),
+            entry::<supersteps::Abort>(),
+            entry::<supersteps::Get>(),
+            entry::<supersteps::List>(),
+        ],
+    ),
+    (
+        "checkpoints",
+        &[
+            entry::<checkpoints::Create>(),
+            entry::<checkpoints::Restore>(),
+            entry::<checkpoints::Lineage>(),
+            entry::<checkpoints::List>(),
+        ],
+    ),
+    (
+        "steps",
+        &[
+            entry::<steps::Fingerprint>(),
+            entry::<steps::Acquire>(),
+            entry::<steps::Heartbeat>(),
+            entry::<steps::Complete>(),
+            entry::<resources::Touch>(),
+        ],
+    ),
+    (
+        "transfer",
+        &[entry::<transfer::Import>(), entry::<transfer::Export>(), entry::<editing::Prune>()],
+    ),
+    (
+        "host",
+        &[
+            entry::<checks::Status>(),
+            entry::<checks::CountMessages>(),
+            entry::<checks::CheckAccess>(),
+            entry::<checks::CheckPage>(),
+            entry::<checks::CheckRoundTrip>(),
+            entry::<turns::List>(),
+            entry::<turns::Get>(),
+            entry::<turns::Cancel>(),
+            entry::<turns::Reconcile>(),
+            entry::<turns::Abandon>(),
+        ],
+    ),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Entry> {
+    SETS.iter().flat_map(|(_, entries)| *entries)
+}
+
+pub fn find(name: &str) -> Result<&'static Entry, Error> {
+    all().find(|entry| entry.name == name).ok_or_else(|| {
+        let name: String = name.chars().take(100).collect();
+        let mut nearest: Vec<_> = all().map(|entry| entry.name).collect();
+        nearest.sort_by_cached_key(|known| strsim::levenshtein(known, &name));
+        Code::NotFound.because(format!(
+            "There is no operation {name:?}. The nearest names are {}. Fetch the list of tools again, \
+             or see `solweb call --help`.",
+            nearest[..3].join(", ")
+        ))
+    })
+}
+
+const fn entry<O: Operation>() -> Entry {
+    Entry {
+        name: O::NAME,
+        effect: O::EFFECT,
+        input: SchemaGenerator::into_root_schema_for::<O>,
+        #[cfg(test)]
+        output: SchemaGenerator::into_root_schema_for::<O::Output>,
+        run: |host, input| {
+            Box::pin(async move { Ok(json!(parse::<O>(&input)?.run(&host).await?)) })
+        },
+    }
+}

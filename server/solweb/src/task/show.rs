@@ -1,0 +1,111 @@
+//! Tasks, for a person at a terminal.
+
+use comfy_table::{ContentArrangement, Table, presets};
+use solweb_board::events::Events;
+use solweb_board::interrupts::Interrupts;
+use solweb_board::tasks::leases::{Claimed, Extended};
+use solweb_board::tasks::queue::Planned;
+use solweb_board::tasks::reading::Tasks;
+use solweb_board::tasks::{Status, Task};
+
+use crate::show::{local, plain};
+use crate::words;
+
+pub fn count(tasks: usize) -> String {
+    format!("{tasks} task{}", if tasks == 1 { "" } else { "s" })
+}
+
+pub fn line(task: &Task) {
+    let remark = words::remark(task).map(|remark| format!(" {remark}")).unwrap_or_default();
+    println!("{}", plain(&format!("{} is {}.{remark}", task.id, task.status)));
+}
+
+pub fn tasks(Tasks { tasks, next }: &Tasks, status: Option<Status>) {
+    match status {
+        _ if !tasks.is_empty() || next.is_some() => {}
+        Some(status) => return println!("No task is {status}."),
+        None => return println!("No tasks yet. Add one with `solweb task add \"TITLE\"`."),
+    }
+    table(
+        ["ID", "STATUS", "TITLE", "NOTE"],
+        tasks.iter().map(|task| {
+            let remark = words::short(&words::remark(task).unwrap_or_default(), 80);
+            [task.id.clone(), task.status.to_string(), words::short(&task.spec.title, 80), remark]
+        }),
+    );
+    if next.is_some() {
+        println!("\nThere are more.");
+    }
+}
+
+pub fn task(task: &Task) {
+    line(task);
+    println!();
+    let title =
+        [("Title", task.spec.title.clone()), ("Description", task.spec.description.clone())];
+    for (name, value) in
+        title.into_iter().chain(words::facts(task)).filter(|(_, value)| !value.is_empty())
+    {
+        println!("{name:<13}{}", plain(&value).replace('\n', &format!("\n{:13}", "")));
+    }
+}
+
+pub fn history(Events { events, .. }: &Events) {
+    println!();
+    table(
+        ["TIME", "HISTORY"],
+        events.iter().map(|event| [local(&event.at.to_string()), words::event(event)]),
+    );
+}
+
+pub fn plan(plan: &Planned) {
+    if plan.runnable.is_empty() && plan.waiting.is_empty() {
+        return println!("No task is ready or waiting.");
+    }
+    table(
+        ["ID", "TITLE", "WHEN"],
+        plan.runnable.iter().chain(&plan.waiting).map(|line| {
+            let when = line.waiting.as_ref().map_or("Now.", |reason| &reason.message);
+            [line.task_id.clone(), words::short(&line.title, 80), when.into()]
+        }),
+    );
+    if plan.more {
+        println!("\nThere are more.");
+    }
+}
+
+pub fn claimed(claimed: &Claimed) {
+    match (&claimed.task, &claimed.lease, &claimed.reason) {
+        (Some(claimed), Some(lease), _) => {
+            task(claimed);
+            println!("{:<13}{lease}", "Lease");
+        }
+        (.., Some(reason)) => println!("Not claimed. {}", plain(&reason.message)),
+        _ => println!("Nothing is ready."),
+    }
+}
+
+pub fn extended(extended: &Extended) {
+    println!("The lease lasts until {}.", local(&extended.lease_expires_at.to_string()));
+}
+
+pub fn inbox(Interrupts { interrupts, .. }: &Interrupts) {
+    if interrupts.is_empty() {
+        return println!("No question waits for you.");
+    }
+    table(
+        ["TASK", "QUESTION", "OPTIONS"],
+        interrupts
+            .iter()
+            .map(|it| [it.task_id.clone(), it.question.clone(), it.options.join("\n")]),
+    );
+    println!("\nAnswer with `solweb task resolve TASK \"ANSWER\"`.");
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(header).add_rows(rows.map(|row| row.map(|cell| plain(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    println!("{}", table.trim_fmt());
+}

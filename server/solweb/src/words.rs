@@ -1,0 +1,79 @@
+//! Tasks and events in words, for the terminal and the dashboard alike.
+
+use serde_json::Value;
+use solweb_board::events::Event;
+use solweb_board::tasks::{Status, Task};
+
+use crate::show::local;
+
+/// The one thing to know beside its status.
+pub fn remark(task: &Task) -> Option<String> {
+    let worker = task.worker.as_ref().map(|worker| format!("By {worker}."));
+    match task.status {
+        Status::Waiting => Some(task.waiting.as_ref()?.message.clone()),
+        Status::Claimed | Status::Done => worker,
+        Status::Blocked => task.blocked.as_ref().map(|it| format!("({}) {}", it.kind, it.reason)),
+        Status::Ready => task.error.as_ref().map(|error| format!("Last time: {error}")),
+        Status::Failed | Status::Cancelled => task.error.clone(),
+    }
+}
+
+/// Those that it has.
+pub fn facts(task: &Task) -> Vec<(&'static str, String)> {
+    let spec = &task.spec;
+    let json = |value: &Value| if value.is_null() { String::new() } else { text(value, true) };
+    let answers =
+        task.answers.iter().map(|it| format!("{} → {}", it.question, text(&it.answer, false)));
+    let mut facts = vec![
+        ("Criteria", spec.acceptance_criteria.join("\n")),
+        ("Priority", if spec.priority == 0 { String::new() } else { spec.priority.to_string() }),
+        ("Role", spec.role.clone().unwrap_or_default()),
+        ("Needs", spec.capabilities.join(", ")),
+        ("Depends on", spec.depends_on.join(", ")),
+        ("Reads", spec.reads.join(", ")),
+        ("Writes", spec.writes.join(", ")),
+        ("Attempts", format!("{} of {}", task.attempts, spec.max_attempts)),
+        ("Lease until", task.lease_expires_at.map(|at| local(&at.to_string())).unwrap_or_default()),
+        ("Superstep", task.superstep_id.clone().unwrap_or_default()),
+        ("Fan-out", task.fanout_id.clone().unwrap_or_default()),
+        ("Answers", answers.collect::<Vec<_>>().join("\n")),
+        ("Payload", json(&spec.payload)),
+        ("Result", json(&task.result)),
+    ];
+    facts.retain(|(_, value)| !value.is_empty());
+    facts
+}
+
+pub fn event(Event { kind, data, .. }: &Event) -> String {
+    let field =
+        |name| data.get(name).filter(|it| !it.is_null() && *it != "").map(|it| text(it, false));
+    let (what, detail) = match kind.as_str() {
+        "interrupt.created" => ("asked".into(), field("reason")),
+        "interrupt.resumed" => ("answered".into(), field("answer")),
+        "task.released" => ("handed back".into(), field("reason")),
+        kind => match kind.strip_prefix("task.") {
+            Some(verb) => (verb.replace('_', " "), field("reason").or(field("answer"))),
+            None => return format!("{kind}: {}", text(data, false)),
+        },
+    };
+    let worker = field("worker").map(|worker| format!(" ({worker})")).unwrap_or_default();
+    format!("{what}{worker}{}", detail.map(|detail| format!(": {detail}")).unwrap_or_default())
+}
+
+/// One line of at most that many characters.
+pub fn short(text: &str, most: usize) -> String {
+    let line: String =
+        text.chars().take(most + 1).map(|it| if it.is_whitespace() { ' ' } else { it }).collect();
+    match line.chars().count() > most {
+        true => line.chars().take(most - 1).chain(['…']).collect(),
+        false => line,
+    }
+}
+
+fn text(value: &Value, is_indented: bool) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        value if is_indented => format!("{value:#}"),
+        value => value.to_string(),
+    }
+}
