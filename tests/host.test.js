@@ -23,6 +23,9 @@ test("every route wants the token, and no web page is served", async (t) => {
     "POST /v1/chat/completions",
     "POST /shutdown",
     "POST /api/status",
+    "POST /api/swarm_task_list",
+    "POST /mcp",
+    "POST /dashboard/links",
     "GET /link",
     "GET /x",
   ]) {

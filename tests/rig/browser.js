@@ -1,8 +1,9 @@
 // Real Chromium with the built extension. Every name but the replica's fails to resolve.
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import WebSocket from "ws";
+import { Page } from "./page.js";
 import { start, until } from "./processes.js";
 
 export function findChromium() {
@@ -98,81 +99,16 @@ export class Browser {
   /** Opens one of the extension's pages under a debugger, which a chat tab must never have. */
   async openPage(name) {
     const url = new URL(name, (await this.worker()).url);
-    const page = new ExtensionPage(await this.devtools(`new?${url}`, "PUT"), this);
+    const page = await this.visit(url);
     await page.ready();
     return page;
   }
 
+  async visit(url) {
+    return new Page(await this.devtools(`new?${url}`, "PUT"), this);
+  }
+
   close() {
     return this.process.kill();
-  }
-}
-
-class ExtensionPage {
-  #calls = new Map();
-  #socket;
-  #close;
-
-  constructor(target, browser) {
-    this.#close = () => browser.devtools(`close/${target.id}`);
-    this.#socket = new WebSocket(target.webSocketDebuggerUrl).on("message", (text) => {
-      const { id, result, error } = JSON.parse(text);
-      this.#calls.get(id)?.(result ?? { exceptionDetails: error });
-    });
-  }
-
-  async ready() {
-    if (this.#socket.readyState !== WebSocket.OPEN) await once(this.#socket, "open");
-    await until("the page to draw", () => this.evaluate(`document.querySelector("#status").dataset.state`));
-  }
-
-  async call(method, params) {
-    const id = this.#calls.size + 1;
-    this.#socket.send(JSON.stringify({ id, method, params }));
-    const result = await new Promise((resolve) => this.#calls.set(id, resolve));
-    if (result.exceptionDetails) throw new Error(JSON.stringify(result.exceptionDetails));
-    return result;
-  }
-
-  async evaluate(expression) {
-    return (await this.call("Runtime.evaluate", { expression, awaitPromise: true, returnByValue: true })).result.value;
-  }
-
-  click(selector) {
-    return this.evaluate(`document.querySelector(${JSON.stringify(selector)}).click()`);
-  }
-
-  async reload() {
-    await this.evaluate(`delete document.querySelector("#status").dataset.state, location.reload()`);
-    await this.ready();
-  }
-
-  /** Fills in the form's fields, by id, and submits it. */
-  submit(fields) {
-    return this.evaluate(`for (const [id, value] of ${JSON.stringify(Object.entries(fields))}) {
-      document.getElementById(id).value = value;
-    }
-    document.querySelector("form").requestSubmit()`);
-  }
-
-  /** Saves a picture where SCREENSHOTS names a folder. */
-  async screenshot(name) {
-    if (!process.env.SCREENSHOTS) return;
-    const { data } = await this.call("Page.captureScreenshot");
-    writeFileSync(join(process.env.SCREENSHOTS, `${name}.png`), data, "base64");
-  }
-
-  /** Waits until the page's text matches. */
-  shows(pattern) {
-    return until(`the page to show ${pattern}`, async () => {
-      const text = await this.evaluate("document.body.innerText");
-      if (!pattern.test(text)) throw new Error(text);
-      return text;
-    });
-  }
-
-  close() {
-    this.#socket.terminate();
-    return this.#close();
   }
 }

@@ -240,8 +240,11 @@ impl Desk<'_> {
         if status == Status::Done {
             self.set_versions(&task.spec.writes, cursor)?;
             let sql = "UPDATE board_tasks SET unmet = unmet - 1
-                       WHERE id IN (SELECT task FROM board_dependencies WHERE needs = ?)";
-            self.run(sql, [&task.id])?;
+                       WHERE id IN (SELECT task FROM board_dependencies WHERE needs = ?)
+                       RETURNING node IS NOT NULL";
+            if self.column::<bool>(sql, [&task.id])?.contains(&true) {
+                self.gates_are_stale.set(true);
+            }
         }
         Ok(())
     }

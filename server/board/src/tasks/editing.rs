@@ -115,6 +115,7 @@ impl Action for Update {
         desk.describe(&id, spec)?;
         if is_reordered {
             desk.refuse_cycles(&[&id])?;
+            desk.gates_are_stale.set(true);
         }
         desk.log("task.updated", Some(&id), &json!({}))?;
         desk.task(&id)
