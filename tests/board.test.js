@@ -149,7 +149,7 @@ test("the command line starts the host and takes a task through its life", async
   await host.api("swarm_interrupt_create", { task_id: "t1", lease, question: "Tabs or spaces?" });
   assert.match(await task("inbox"), /t1 +Tabs or spaces\?/);
   assert.equal(await task("resolve", "t1", "Spaces"), "t1 is ready.\n");
-  const again = (await task("claim", "t1", "--worker", "me")).match(/^Lease +(.*)/m)[1];
+  const again = (await task("claim", "t1", "--worker", "me")).match(/^Lease +(\S+)$/m)[1];
   await task("release", "t1", again, "--result", '{"ok": true}');
   assert.match(
     await task("list"),

@@ -139,7 +139,7 @@ test("turns, messages, pauses, the columns and the graph are live", async (t) =>
   await fillBoard(host);
   await page.shows(/1 running[^]*3 in 24 hours\s+2 medium, 1 high/, "#summary");
   await page.shows(/3\s+waiting\s+medium.*\d+ s[^]*2\s+answered\s+high/, "#turns");
-  await page.shows(/Task fix writes what overlaps/, "#column-waiting");
+  await page.shows(/where task fix writes/, "#column-waiting");
   const figures = () => page.evaluate(`[...document.querySelectorAll(".figure .caption")].map((it) => it.textContent)`);
   await until("the picture", async () => (await figures()).includes("rewrite · unselected"));
 

@@ -108,6 +108,12 @@ for (const transport of Object.keys(TRANSPORTS)) {
     }[transport];
     const lease = () => replica.prompts.at(-1).text.match(/lease-\d+/)?.[0];
     const script = [
+      // Claude Code loads an MCP tool's schema only when it is asked for.
+      () =>
+        call("ToolSearch", {
+          query: "select:mcp__solweb__swarm_task_claim,mcp__solweb__swarm_task_release",
+          max_results: 5,
+        }),
       () => call("mcp__solweb__swarm_task_claim", { worker: "claude" }),
       () => call("mcp__solweb__swarm_task_release", { task_id: id, lease: lease(), status: "done", result: [1, 2, 3] }),
       () => final("Counted."),
@@ -122,7 +128,7 @@ for (const transport of Object.keys(TRANSPORTS)) {
     );
 
     assert.equal(run.result, "Counted.");
-    assert.match(replica.prompts[1].text, /Count to three/);
+    assert.match(replica.prompts[2].text, /Count to three/);
     const task = await host.api("swarm_task_get", { task_id: id });
     assert.deepEqual([task.status, task.worker, task.result], ["done", "claude", [1, 2, 3]]);
   });

@@ -101,7 +101,7 @@ impl Desk<'_> {
                 }
                 NodeState::Unselected => Some((
                     ReasonCode::GraphUnselected,
-                    format!("The graph did not take the way to it from {names}."),
+                    format!("The graph chose another way after {names}."),
                 )),
                 _ => None,
             };

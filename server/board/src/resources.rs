@@ -110,7 +110,7 @@ impl Holdings {
         written.chain(read).find_map(|(key, holders, verb)| {
             let holder = key.holder_among(holders)?;
             let name = key.0.strip_suffix('/').unwrap_or(".");
-            let message = format!("Task {holder} {verb} what overlaps {name}.");
+            let message = format!("It needs {name}, where task {holder} {verb}.");
             Some(Reason { code: ReasonCode::WaitResource, message, task_ids: vec![holder.clone()] })
         })
     }

@@ -23,7 +23,7 @@ fn the_board_says_why_a_task_waits() {
     board.claim("a");
     for (task, code, message) in [
         ("a", "unavailable", "It is claimed by w."),
-        ("b", "wait_resource", "Task a writes what overlaps src/main.rs."),
+        ("b", "wait_resource", "It needs src/main.rs, where task a writes."),
         ("c", "wait_dependency", "It depends on a, d (failed)."),
         ("e", "missing_capability", "It needs gpu."),
     ] {
