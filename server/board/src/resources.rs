@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use solweb_claims::Key;
 use solweb_store::Json;
 
 use crate::tasks::{Reason, ReasonCode};
@@ -12,11 +13,6 @@ use crate::{Action, Desk, Effect, Result, limits};
 
 const MOST: usize = 1000;
 const LONGEST: usize = 4096;
-
-/// A name in the form that is compared: each part ends in `/`, and the root is empty. Where two
-/// names might be one thing, by case or through a wildcard, their keys overlap.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Key(String);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Uses {
@@ -58,31 +54,11 @@ impl Action for Touch {
     }
 }
 
-impl Key {
-    pub fn new(name: &str) -> Self {
-        let name = name.trim().to_lowercase();
-        let mut parts = Vec::new();
-        for part in name.split(['/', '\\']).take_while(|part| !part.contains(['*', '?', '{'])) {
-            match part {
-                "" | "." => {}
-                ".." => drop(parts.pop()),
-                part => parts.push(part),
-            }
-        }
-        Self(parts.into_iter().flat_map(|part| [part, "/"]).collect())
-    }
-
-    /// From the root down to itself.
-    fn ancestry(&self) -> impl Iterator<Item = &str> {
-        std::iter::once("").chain(self.0.match_indices('/').map(|(end, _)| &self.0[..=end]))
-    }
-
-    fn holder_among<'a>(&self, holders: &'a BTreeMap<String, String>) -> Option<&'a String> {
-        self.ancestry().find_map(|above| holders.get(above)).or_else(|| {
-            let (below, holder) = holders.range(self.0.clone()..).next()?;
-            below.starts_with(&self.0).then_some(holder)
-        })
-    }
+fn holder_of<'a>(key: &Key, holders: &'a BTreeMap<String, String>) -> Option<&'a String> {
+    key.ancestry().find_map(|above| holders.get(above)).or_else(|| {
+        let (below, holder) = holders.range(key.0.clone()..).next()?;
+        below.starts_with(&key.0).then_some(holder)
+    })
 }
 
 impl Uses {
@@ -108,7 +84,7 @@ impl Holdings {
             uses.reads.iter().chain(&uses.writes).map(|key| (key, &self.writers, "writes"));
         let read = uses.writes.iter().map(|key| (key, &self.readers, "reads"));
         written.chain(read).find_map(|(key, holders, verb)| {
-            let holder = key.holder_among(holders)?;
+            let holder = holder_of(key, holders)?;
             let name = key.0.strip_suffix('/').unwrap_or(".");
             let message = format!("It needs {name}, where task {holder} {verb}.");
             Some(Reason { code: ReasonCode::WaitResource, message, task_ids: vec![holder.clone()] })

@@ -1,0 +1,36 @@
+//! Which paths and named resources overlap. The board and the lanes must agree on that.
+
+use serde::{Deserialize, Serialize};
+
+/// A name in the form that is compared: each part ends in `/`, and the root is empty. Where two
+/// names might be one thing, by case or through a wildcard, their keys overlap.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Key(pub String);
+
+impl Key {
+    pub fn new(name: &str) -> Self {
+        let name = name.trim().to_lowercase();
+        let mut parts = Vec::new();
+        for part in name.split(['/', '\\']).take_while(|part| !part.contains(['*', '?', '{'])) {
+            match part {
+                "" | "." => {}
+                ".." => drop(parts.pop()),
+                part => parts.push(part),
+            }
+        }
+        Self(parts.into_iter().flat_map(|part| [part, "/"]).collect())
+    }
+
+    /// From the root down to itself.
+    pub fn ancestry(&self) -> impl Iterator<Item = &str> {
+        std::iter::once("").chain(self.0.match_indices('/').map(|(end, _)| &self.0[..=end]))
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+}

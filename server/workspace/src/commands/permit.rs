@@ -1,0 +1,111 @@
+//! Which commands the owner has allowed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::some_of;
+use crate::{Error, Result};
+
+const SHELL_SIGNS: [char; 10] = [';', '&', '|', '<', '>', '$', '`', '\n', '\r', '~'];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Permit {
+    /// Each with any further arguments.
+    pub commands: Vec<String>,
+    /// Any line of the shell.
+    pub all_commands: bool,
+    pub network: bool,
+}
+
+impl Permit {
+    pub fn allows_any(&self) -> bool {
+        self.all_commands || !self.commands.is_empty()
+    }
+
+    /// The program and its arguments, if the line is allowed.
+    pub fn arguments(&self, line: &str) -> Result<Vec<String>> {
+        let line = line.trim();
+        require!(
+            !line.is_empty() && !line.contains('\0'),
+            Invalid,
+            "The command is empty, or holds a NUL."
+        );
+        if self.all_commands || self.commands.iter().any(|allowed| allowed.trim() == line) {
+            let shell = if cfg!(windows) {
+                ["cmd", "/c"]
+            } else if which::which("bash").is_ok() {
+                ["bash", "-c"]
+            } else {
+                ["sh", "-c"]
+            };
+            return Ok(shell.into_iter().chain([line]).map(Into::into).collect());
+        }
+        require!(
+            self.allows_any(),
+            Refused,
+            "Commands are off. The owner can allow them with --allow, or in config.toml."
+        );
+        let begins = |words: &[String], allowed: &str| {
+            shlex::split(allowed).is_some_and(|it| !it.is_empty() && words.starts_with(&it))
+        };
+        let words = shlex::split(line)
+            .filter(|words| self.commands.iter().any(|allowed| begins(words, allowed)));
+        let words =
+            words.ok_or_else(|| Error::Refused(format!("That command is not allowed. {self}")))?;
+        let leaves = |part: &str| {
+            part.starts_with(['/', '\\']) || part.split(['/', '\\']).any(|it| it == "..")
+        };
+        require!(
+            !line.contains(SHELL_SIGNS)
+                && !words[1..].iter().flat_map(|word| word.split('=')).any(leaves),
+            Refused,
+            "An allowed command runs by itself: with no shell signs such as ; | > $, and no path that leads out."
+        );
+        Ok(words)
+    }
+}
+
+impl std::fmt::Display for Permit {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (self.all_commands, self.commands.is_empty()) {
+            (true, _) => write!(out, "Any command may be run."),
+            (_, true) => write!(out, "No command may be run."),
+            _ => write!(
+                out,
+                "Only commands that begin like these may be run: {}.",
+                some_of(self.commands.iter().map(|it| format!("`{it}`")))
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_allows_its_commands_and_nothing_beside_them() {
+        let commands = ["npm test", "make a && make b", " "].map(Into::into).into();
+        let permit = Permit { commands, ..Permit::default() };
+        assert_eq!(permit.arguments("npm  test -- 'a b'").unwrap(), ["npm", "test", "--", "a b"]);
+        assert_eq!(permit.arguments("make a && make b").unwrap()[2], "make a && make b");
+        for line in [
+            "npm testing",
+            "npm",
+            "ls",
+            "X=1 npm test",
+            "npm test; id",
+            "npm test && id",
+            "npm test $(id)",
+            "npm test\nid",
+            "npm test > f",
+            "npm test ../x",
+            "npm test --prefix=/etc",
+            "npm test 'open",
+            "make a && make b && id",
+        ] {
+            assert!(matches!(permit.arguments(line), Err(Error::Refused(_))), "{line}");
+        }
+        assert!(Permit::default().arguments("ls").is_err());
+    }
+}

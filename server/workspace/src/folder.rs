@@ -1,0 +1,244 @@
+//! A folder that no name leads out of. Names are relative, with `/`, and empty for the root.
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::{Dir, File, OpenOptions};
+
+use crate::objects::Version;
+use crate::rules::{Bar, Rules};
+use crate::{About, Error, Result};
+
+/// Beside a file that is being replaced.
+const DRAFT: &str = ".solweb-draft";
+
+pub struct Folder {
+    pub path: PathBuf,
+    pub rules: Arc<Rules>,
+    /// Every file is opened through this, so that even a link that appears later cannot lead out.
+    dir: Dir,
+}
+
+impl Folder {
+    pub fn open(path: &Path, rules: Arc<Rules>) -> Result<Self> {
+        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).about(path)?;
+        Ok(Self { path: path.into(), rules, dir })
+    }
+
+    /// The name of what `path` leads to, which need not exist.
+    pub fn readable(&self, path: &Path) -> Result<String> {
+        let name = self.name(path)?;
+        match self.dir.canonicalize(Path::new(".").join(&name)) {
+            Ok(real) => self.name(&real),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(name),
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied
+                    && error.raw_os_error().is_none() =>
+            {
+                Err(outside(path))
+            }
+            Err(error) => Err(error).about(&name),
+        }
+    }
+
+    pub fn writable(&self, path: &Path) -> Result<String> {
+        let name = self.name(path)?;
+        require!(!name.is_empty(), Invalid, "Give the path of a file.");
+        let is_link = |part: &&str| self.metadata(part).is_some_and(|it| it.is_symlink());
+        let link = parents(&name).chain([&*name]).find(is_link);
+        match link {
+            Some(link) => Err(Error::Refused(format!(
+                "{link} is a symbolic link, and nothing is written through one."
+            ))),
+            None => Ok(name),
+        }
+    }
+
+    /// Of a link, its own.
+    pub fn metadata(&self, name: &str) -> Option<Metadata> {
+        self.path.join(name).symlink_metadata().ok()
+    }
+
+    /// The parent of `name` that is there but is no folder.
+    pub fn false_parent<'a>(&self, name: &'a str) -> Option<&'a str> {
+        parents(name).find(|parent| self.metadata(parent).is_some_and(|it| !it.is_dir()))
+    }
+
+    pub fn reader(&self, name: &str) -> Result<File> {
+        // Opening a pipe would wait for ever.
+        let is_file = self.dir.metadata(Path::new(".").join(name)).about(name)?.is_file();
+        require!(is_file, Invalid, "{name:?} is not a file. `tree` lists a folder.");
+        self.dir.open(name).about(name)
+    }
+
+    pub fn bytes(&self, name: &str, most: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader(name)?.take(most as u64 + 1).read_to_end(&mut bytes).about(name)?;
+        require!(
+            bytes.len() <= most,
+            Refused,
+            "{name} has over {most} bytes, which is too large for this tool."
+        );
+        Ok(bytes)
+    }
+
+    pub fn text(&self, name: &str, most: usize) -> Result<String> {
+        let text = String::from_utf8(self.bytes(name, most)?).ok().filter(|it| !it.contains('\0'));
+        text.ok_or_else(|| Error::Refused(format!("{name} is binary, or is not in UTF-8.")))
+    }
+
+    pub fn link_target(&self, name: &str) -> Result<String> {
+        Ok(self.dir.read_link_contents(name).about(name)?.to_string_lossy().into())
+    }
+
+    /// Its folder must be there, and the name must be free.
+    pub fn create(
+        &self,
+        name: &str,
+        kind: Kind,
+        mut content: impl Read,
+    ) -> io::Result<Option<File>> {
+        let Kind::File(mode) = kind else {
+            let target = io::read_to_string(content)?;
+            #[cfg(unix)]
+            self.dir.symlink_contents(target, name)?;
+            #[cfg(windows)]
+            self.dir.symlink_file(target, name)?;
+            return Ok(None);
+        };
+        let mut file =
+            self.dir.open_with(name, OpenOptions::new().write(true).create_new(true))?.into_std();
+        io::copy(&mut content, &mut file)?;
+        #[cfg(unix)]
+        if let Some(mode) = mode {
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+        }
+        #[cfg(not(unix))]
+        let _ = mode;
+        Ok(Some(File::from_std(file)))
+    }
+
+    pub fn make_parent(&self, name: &str) -> Result<()> {
+        parents(name).last().map_or(Ok(()), |parent| self.dir.create_dir_all(parent).about(parent))
+    }
+
+    /// A reader sees the old content or the new, and the new is on the disk.
+    pub fn replace(&self, name: &str, kind: Kind, content: impl Read) -> Result<()> {
+        self.make_parent(name)?;
+        self.remove_draft(name);
+        let draft = draft_of(name);
+        let written = self.create(&draft, kind, content).and_then(|file| {
+            file.map_or(Ok(()), |file| file.sync_all())?;
+            // An emptied folder may be in the way.
+            drop(self.dir.remove_dir(name));
+            self.dir.rename(&draft, &self.dir, name)
+        });
+        written.inspect_err(|_| self.remove_draft(name)).about(name)?;
+        self.flush_parent(name);
+        Ok(())
+    }
+
+    /// With the folders that this leaves empty.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.dir.remove_file(name).about(name)?;
+        self.flush_parent(name);
+        self.remove_empty_parents(name);
+        Ok(())
+    }
+
+    pub fn remove_empty_parents(&self, name: &str) {
+        parents(name).rev().try_for_each(|parent| self.dir.remove_dir(parent)).ok();
+    }
+
+    pub fn remove_draft(&self, name: &str) {
+        drop(self.dir.remove_file(draft_of(name)));
+    }
+
+    /// Files and links at or below `under`, in order, but for those that `.gitignore` files name
+    /// and those with a bar above `worst`.
+    pub fn walk(&self, under: &str, worst: Option<Bar>) -> impl Iterator<Item = String> + use<> {
+        let (root, rules, target) = (self.path.clone(), self.rules.clone(), self.path.join(under));
+        let relative = move |path: &Path| {
+            Some(path.strip_prefix(&root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
+        };
+        let name_of = relative.clone();
+        ignore::WalkBuilder::new(&self.path)
+            .standard_filters(false)
+            .git_ignore(true)
+            .require_git(false)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(move |entry| {
+                (entry.path().starts_with(&target) || target.starts_with(entry.path()))
+                    && entry.file_name() != DRAFT
+                    && relative(entry.path()).is_some_and(|name| rules.bar(&name) <= worst)
+            })
+            .build()
+            .flatten()
+            .filter(|entry| entry.file_type().is_some_and(|it| it.is_file() || it.is_symlink()))
+            .filter_map(move |entry| name_of(entry.path()))
+    }
+
+    fn name(&self, path: &Path) -> Result<String> {
+        let mut parts = Vec::new();
+        for part in path.strip_prefix(&self.path).unwrap_or(path).components() {
+            match part {
+                Component::CurDir => {}
+                Component::Normal(part) => parts.push(part.to_string_lossy()),
+                Component::ParentDir if parts.pop().is_some() => {}
+                _ => return Err(outside(path)),
+            }
+        }
+        let name = parts.join("/");
+        let is_odd = name.contains(char::is_control) || (cfg!(windows) && name.contains(':'));
+        require!(
+            !is_odd && !name.ends_with(DRAFT),
+            Invalid,
+            "{name:?} is not a name that a file may have."
+        );
+        self.rules.admit(&name).map(|()| name)
+    }
+
+    /// Not every system can, and then its own order of writes has to do.
+    fn flush_parent(&self, name: &str) {
+        drop(self.dir.open(parents(name).last().unwrap_or(".")).and_then(|it| it.sync_all()));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// With its permission bits, or the usual ones.
+    File(Option<u32>),
+    Link,
+}
+
+impl From<&Version> for Kind {
+    fn from(version: &Version) -> Self {
+        version.mode.map_or(Self::Link, |mode| Self::File(Some(mode)))
+    }
+}
+
+pub fn mode(metadata: &Metadata) -> u32 {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::mode(metadata) & 0o777;
+    #[cfg(not(unix))]
+    return u32::from(metadata.permissions().readonly());
+}
+
+/// Outermost first.
+pub fn parents(name: &str) -> impl DoubleEndedIterator<Item = &str> {
+    name.match_indices('/').map(|(end, _)| &name[..end])
+}
+
+pub fn is_under(name: &str, folder: &str) -> bool {
+    Path::new(name).starts_with(folder)
+}
+
+fn draft_of(name: &str) -> String {
+    parents(name).last().map_or(DRAFT.into(), |parent| format!("{parent}/{DRAFT}"))
+}
+
+fn outside(path: &Path) -> Error {
+    Error::Refused(format!("{} leads out of the workspace. Give a path inside it.", path.display()))
+}

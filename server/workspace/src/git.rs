@@ -1,0 +1,47 @@
+//! Asking git, which may be missing, and never changing anything through it.
+
+use std::io::Read;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use crate::{Error, Result};
+
+const MOST_BYTES: u64 = 16 << 20;
+
+pub fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
+    let failed = |error| Error::Io(format!("git could not be run: {error}."));
+    let mut git = Command::new("git")
+        .args([
+            "--no-optional-locks",
+            "--literal-pathspecs",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.quotePath=false",
+        ])
+        .args(arguments)
+        .current_dir(root)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .map_err(failed)?;
+    let mut bytes = Vec::new();
+    git.stdout
+        .take()
+        .map(|output| output.take(MOST_BYTES).read_to_end(&mut bytes))
+        .transpose()
+        .map_err(failed)?;
+    require!(
+        git.wait().map_err(failed)?.success() || !bytes.is_empty(),
+        Invalid,
+        "The workspace is not a git repository with a commit."
+    );
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// Files that git tracks though `.gitignore` names them.
+pub fn forced_files(root: &Path) -> Vec<String> {
+    let arguments = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    ask(root, &arguments).unwrap_or_default().split_terminator('\0').map(Into::into).collect()
+}

@@ -1,0 +1,119 @@
+//! Publishing several files as one. The journal is on the disk, with each file's old content, before
+//! the first is touched; while it is there and its lane is not marked committed, all is undone.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::objects::{self, Change, ChangeSet};
+use crate::text::some_of;
+use crate::{About, Error, LaneState, Result, Workspace};
+
+#[derive(Serialize, Deserialize)]
+pub struct Journal {
+    pub lane: String,
+    pub changes: ChangeSet,
+}
+
+pub enum Step<'a> {
+    Begin,
+    Apply(&'a str, &'a Change),
+    MarkCommitted,
+    End,
+}
+
+impl Journal {
+    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
+        let applying =
+            objects::in_order(&self.changes).map(|(name, change)| Step::Apply(name, change));
+        [Step::Begin].into_iter().chain(applying).chain([Step::MarkCommitted, Step::End])
+    }
+}
+
+impl Workspace {
+    /// Rolls back a commit that was cut short. With `keep_edits`, files that have been edited since
+    /// stay as they are. Gives the names that were put back.
+    pub fn recover(&self, keep_edits: bool) -> Result<Vec<String>> {
+        let _index = self.index.lock();
+        self.roll_back(keep_edits)
+    }
+
+    pub(crate) fn has_journal(&self) -> bool {
+        self.journal_path().exists()
+    }
+
+    pub(crate) fn take_step(&self, journal: &Journal, step: Step) -> Result<()> {
+        match step {
+            Step::Begin => {
+                self.objects.flush(journal.changes.values().filter_map(|it| it.before.as_ref()))?;
+                objects::save(&self.journal_path(), journal)
+            }
+            Step::Apply(name, Change { before, after }) => {
+                let root = self.folder()?;
+                // The owner's editor takes no lock.
+                require!(
+                    self.objects.capture(&root, name)? == *before
+                        && root.false_parent(name).is_none(),
+                    LaneConflict,
+                    "{name} changed during the commit. Nothing was published. Fork the lane to go on."
+                );
+                self.objects.install(&root, name, after.as_ref())
+            }
+            Step::MarkCommitted => self.lane(&journal.lane)?.update(|record| {
+                record.info.state = LaneState::Committed;
+                record.info.published = journal.changes.keys().cloned().collect();
+            }),
+            Step::End => fs::remove_file(self.journal_path()).about(self.journal_path()),
+        }
+    }
+
+    /// The caller holds the index.
+    pub(crate) fn roll_back(&self, keep_edits: bool) -> Result<Vec<String>> {
+        if !self.has_journal() {
+            return Ok(Vec::new());
+        }
+        let closed = |why: String| {
+            Error::Closed(format!(
+                "A commit to {} was cut short and cannot be rolled back, so the workspace is closed. \
+                 {why} Then run swarm_lane_recover.",
+                self.root.display()
+            ))
+        };
+        let failed = |error: Error| closed(format!("{error} Mend that."));
+        let journal: Journal = objects::load(&self.journal_path()).map_err(failed)?;
+        let (mut restored, mut edited) = (Vec::new(), Vec::new());
+        if !self.lane_info(&journal.lane).is_ok_and(|lane| lane.state == LaneState::Committed) {
+            let root = self.folder().map_err(failed)?;
+            for (name, Change { before, after }) in objects::in_order(&journal.changes).rev() {
+                root.remove_draft(name);
+                let now = self.objects.capture(&root, name).map_err(failed)?;
+                if now == *after && root.false_parent(name).is_none() {
+                    self.objects.install(&root, name, before.as_ref()).map_err(failed)?;
+                    restored.push(name.clone());
+                } else if now != *before {
+                    let old = before.as_ref().map(|it| self.objects.0.join(&it.hash));
+                    edited.push(old.map_or(format!("{name} (it was new)"), |old| {
+                        format!("{name} (it was {})", old.display())
+                    }));
+                } else if now.is_none() {
+                    root.remove_empty_parents(name);
+                }
+            }
+        }
+        if !edited.is_empty() && !keep_edits {
+            return Err(closed(format!(
+                "These have been edited since, and may hold a part of it: {}. Put them back, or check them and pass keep_edits.",
+                some_of(edited)
+            )));
+        }
+        self.take_step(&journal, Step::End).map(|()| restored)
+    }
+
+    fn journal_path(&self) -> PathBuf {
+        self.home.join("journal.json")
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests;

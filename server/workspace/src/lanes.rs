@@ -1,0 +1,355 @@
+//! Lanes: what one is, how it starts, and whom it keeps out.
+
+mod changes;
+mod publishing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_claims::Key;
+
+pub use self::changes::Changes;
+pub use self::publishing::Fork;
+use crate::commands::Running;
+use crate::folder::{Folder, parents};
+use crate::objects::{self, Stamp, Version};
+use crate::rules::DEPENDENCIES;
+use crate::workspace::{Index, is_older};
+use crate::{About, Error, Result, Workspace};
+
+/// Scratch in every lane.
+pub const SCRATCH: &str = ".scratch";
+const MOST_CLAIMS: usize = 3000;
+const MOST_OPEN: usize = 200;
+const RECORD: &str = "lane.json";
+const BASE: &str = "base.json";
+const PACKAGE_FILES: [&str; 3] = ["package.json", "pyproject.toml", "requirements.txt"];
+
+/// Paths, which cover all below them, or names. With none at all, a lane may write anywhere.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Claims {
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+    /// It may write here, and nothing of that is published.
+    pub scratch: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum LaneState {
+    #[default]
+    Open,
+    Forked,
+    Committed,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct LaneInfo {
+    pub id: String,
+    pub state: LaneState,
+    /// Its copy of the workspace, until it is committed.
+    pub path: PathBuf,
+    pub claims: Claims,
+    /// Whether it keeps other lanes and direct writes out.
+    pub holds: bool,
+    pub forked_from: Option<String>,
+    /// The files that its commit changed.
+    pub published: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub info: LaneInfo,
+    pub seen: Seen,
+    /// By a tool, and so published even where `.gitignore` names it.
+    pub written: BTreeSet<String>,
+    /// When the system had started, at the last look at this lane.
+    booted: u64,
+}
+
+/// What its work rests on.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Seen {
+    /// Files that were read, and folders that were searched.
+    pub contents: BTreeSet<String>,
+    /// Folders that were listed, each to a depth.
+    pub listings: BTreeSet<(String, usize)>,
+}
+
+/// The workspace as the lane began with it, and the stamp of each file's copy.
+pub type Base = BTreeMap<String, (Version, Option<Stamp>)>;
+
+pub struct Lane {
+    pub home: PathBuf,
+    pub record: Mutex<Record>,
+    /// Held by whoever reads or changes its files.
+    pub busy: Mutex<()>,
+    pub commands: Mutex<Vec<Arc<Running>>>,
+}
+
+impl Claims {
+    pub(crate) fn allow_writing(&self, name: &str) -> bool {
+        let is_unbounded =
+            self.reads.is_empty() && self.writes.is_empty() && self.scratch.is_empty();
+        is_unbounded || covers(&self.writes, name) || self.is_scratch(name)
+    }
+
+    pub(crate) fn is_scratch(&self, name: &str) -> bool {
+        covers(&self.scratch, name) || covers(&[SCRATCH], name)
+    }
+
+    /// One of its claims that cannot stand beside the other's.
+    fn clash(&self, other: &Self) -> Option<String> {
+        let overlap = |mine: &[String], theirs: &[String]| {
+            let theirs: Vec<_> = theirs.iter().map(|name| Key::new(name)).collect();
+            mine.iter()
+                .map(|name| (name, Key::new(name)))
+                .find(|(_, key)| theirs.iter().any(|it| it.overlaps(key)))
+                .map(|it| it.0.clone())
+        };
+        overlap(&self.writes, &other.writes)
+            .or_else(|| overlap(&self.writes, &other.reads))
+            .or_else(|| overlap(&self.reads, &other.writes))
+    }
+}
+
+impl Lane {
+    pub fn load_all(folder: &Path) -> Result<BTreeMap<String, Arc<Self>>> {
+        let mut lanes = BTreeMap::new();
+        for home in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            match objects::load::<Record>(&home.join(RECORD)) {
+                // Its start or its removal was cut short.
+                Err(Error::NotFound(_)) => drop(fs::remove_dir_all(&home)),
+                record => {
+                    let lane = Self::new(home, record?);
+                    lanes.insert(lane.info().id, lane);
+                }
+            }
+        }
+        Ok(lanes)
+    }
+
+    fn new(home: PathBuf, mut record: Record) -> Arc<Self> {
+        record.info.path = home.join("tree");
+        Arc::new(Self {
+            home,
+            record: Mutex::new(record),
+            busy: Mutex::default(),
+            commands: Mutex::default(),
+        })
+    }
+
+    pub fn info(&self) -> LaneInfo {
+        self.record.lock().info.clone()
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.record.lock();
+        let mut changed = record.clone();
+        change(&mut changed);
+        objects::save(&self.home.join(RECORD), &changed).map(|()| *record = changed)
+    }
+
+    pub fn base(&self) -> Result<Base> {
+        objects::load(&self.home.join(BASE))
+    }
+
+    pub fn require_open(&self) -> Result<()> {
+        let LaneInfo { id, state, .. } = self.info();
+        require!(
+            state == LaneState::Open,
+            Conflict,
+            "Lane {id} has been committed or forked, so it cannot change."
+        );
+        Ok(())
+    }
+
+    pub fn stop_commands(&self) {
+        let commands = self.commands.lock().clone();
+        commands.iter().for_each(|command| command.stop());
+    }
+}
+
+impl Workspace {
+    /// One that `holds` is refused where its claims clash with those of another that does.
+    pub fn start_lane(&self, claims: Claims, holds: bool) -> Result<LaneInfo> {
+        let count = claims.reads.len() + claims.writes.len() + claims.scratch.len();
+        require!(count <= MOST_CLAIMS, Invalid, "A lane may have {MOST_CLAIMS} claims at most.");
+        let record =
+            Record { info: LaneInfo { claims, holds, ..LaneInfo::default() }, ..Record::default() };
+        Ok(self.copy(&mut *self.lock()?, record, &[], |_, _| Ok(()))?.info())
+    }
+
+    pub fn lanes(&self) -> Vec<LaneInfo> {
+        self.lanes.lock().values().map(|lane| lane.info()).collect()
+    }
+
+    pub fn lane_info(&self, id: &str) -> Result<LaneInfo> {
+        Ok(self.lane(id)?.info())
+    }
+
+    /// For a caller that keeps its own lanes apart. Letting go also ends the lane's commands.
+    pub fn set_holding(&self, id: &str, holds: bool) -> Result<()> {
+        let lane = self.lane(id)?;
+        if !holds {
+            lane.stop_commands();
+        }
+        if lane.info().holds == holds {
+            Ok(())
+        } else {
+            lane.update(|record| record.info.holds = holds)
+        }
+    }
+
+    /// The task's claims may have been edited since the lane began.
+    pub fn set_claims(&self, id: &str, claims: Claims) -> Result<()> {
+        self.lane(id)?.update(|record| record.info.claims = claims)
+    }
+
+    pub fn discard_lane(&self, id: &str) -> Result<LaneInfo> {
+        let lane = self.lane(id)?;
+        lane.stop_commands();
+        let _busy = lane.busy.lock();
+        self.check_open()?;
+        fs::remove_file(lane.home.join(RECORD)).about(&lane.home)?;
+        self.lanes.lock().remove(id);
+        drop(fs::remove_dir_all(&lane.home));
+        Ok(lane.info())
+    }
+
+    pub(crate) fn lane(&self, id: &str) -> Result<Arc<Lane>> {
+        let lane = self.lanes.lock().get(id).cloned();
+        lane.ok_or_else(|| Error::NotFound(format!("There is no lane {id:?} in this workspace.")))
+    }
+
+    pub(crate) fn lane_folder(&self, lane: &Lane) -> Result<Folder> {
+        let LaneInfo { id, state, path, .. } = lane.info();
+        require!(
+            state != LaneState::Committed,
+            Conflict,
+            "Lane {id} has been committed. Start another."
+        );
+        Folder::open(&path, self.rules.clone())
+    }
+
+    pub(crate) fn refuse_if_protected(&self, name: &str) -> Result<()> {
+        for lane in self.lanes.lock().values() {
+            let Record { info, written, .. } = &*lane.record.lock();
+            let is_its = covers(&info.claims.reads, name)
+                || covers(&info.claims.writes, name)
+                || written.contains(name);
+            require!(
+                !(is_its && info.holds && info.state == LaneState::Open),
+                Conflict,
+                "{name} is protected by lane {}. Write in that lane, or wait until it has ended.",
+                info.id
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_lane_trees(&self) -> bool {
+        self.lanes().iter().any(|lane| lane.state != LaneState::Committed)
+    }
+
+    pub(crate) fn remove_unused_lanes(&self, age: Duration) -> Result<()> {
+        let lanes: Vec<_> = self.lanes.lock().values().cloned().collect();
+        for lane in lanes {
+            let LaneInfo { id, holds, state, .. } = lane.info();
+            let is_old = fs::metadata(lane.home.join(RECORD))
+                .and_then(|it| it.modified())
+                .is_ok_and(|at| is_older(at, age));
+            if is_old && !(holds && state == LaneState::Open) {
+                self.discard_lane(&id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The workspace's folders of dependencies that a lane with this base links to.
+    pub(crate) fn dependency_folders(&self, base: &Base) -> BTreeSet<PathBuf> {
+        let packages = base
+            .keys()
+            .map(Path::new)
+            .filter(|path| PACKAGE_FILES.iter().any(|it| path.ends_with(it)));
+        let parents = packages.filter_map(Path::parent).chain([Path::new("")]);
+        let folders = parents.flat_map(|parent| DEPENDENCIES.map(|name| parent.join(name)));
+        folders
+            .filter(|folder| self.root.join(folder).symlink_metadata().is_ok_and(|it| it.is_dir()))
+            .collect()
+    }
+
+    /// `prepare` works on the copy before the lane is on record.
+    fn copy(
+        &self,
+        index: &mut Index,
+        mut record: Record,
+        extra: &[&String],
+        prepare: impl FnOnce(&Folder, &Base) -> Result<()>,
+    ) -> Result<Arc<Lane>> {
+        let open: Vec<_> =
+            self.lanes().into_iter().filter(|lane| lane.state == LaneState::Open).collect();
+        require!(
+            open.len() < MOST_OPEN,
+            Conflict,
+            "{MOST_OPEN} lanes are open. Commit or discard some; swarm_lane_list names them."
+        );
+        let rivals = open.iter().filter(|it| {
+            record.info.holds && it.holds && Some(&it.id) != record.info.forked_from.as_ref()
+        });
+        for rival in rivals {
+            if let Some(claim) = record.info.claims.clash(&rival.claims) {
+                return Err(Error::Conflict(format!(
+                    "Lane {} holds a claim that overlaps {claim}.",
+                    rival.id
+                )));
+            }
+        }
+        let versions = self.scan(index, extra.iter().copied())?;
+        let random = getrandom::u64().map_err(|error| Error::Io(error.to_string()))?;
+        (record.info.id, record.booted) =
+            (format!("lane-{:010x}", random >> 24), sysinfo::System::boot_time());
+        let lane = Lane::new(self.room("lanes")?.join(&record.info.id), record);
+        let fill = || {
+            fs::create_dir_all(lane.info().path).about(&lane.home)?;
+            let folder = self.lane_folder(&lane)?;
+            let by_parent: BTreeMap<_, _> =
+                versions.keys().map(|name| (parents(name).last(), name)).collect();
+            by_parent.values().try_for_each(|name| folder.make_parent(name))?;
+            let copies = Vec::from_iter(&versions).into_par_iter().map(|(name, version)| {
+                folder.create(name, version.into(), self.objects.reader(version)?).about(name)?;
+                Ok((
+                    name.clone(),
+                    (version.clone(), folder.metadata(name).and_then(|it| Stamp::of(&it))),
+                ))
+            });
+            let base: Base = copies.collect::<Result<_>>()?;
+            #[cfg(unix)]
+            for shared in self.dependency_folders(&base) {
+                drop(std::os::unix::fs::symlink(
+                    self.root.join(&shared),
+                    folder.path.join(&shared),
+                ));
+            }
+            objects::save(&lane.home.join(BASE), &base)?;
+            prepare(&folder, &base)?;
+            lane.update(|_| {})
+        };
+        fill().inspect_err(|_| drop(fs::remove_dir_all(&lane.home)))?;
+        self.lanes.lock().insert(lane.info().id, lane.clone());
+        Ok(lane)
+    }
+}
+
+fn covers<T: AsRef<str>>(claims: &[T], name: &str) -> bool {
+    let name = Key::new(name);
+    claims.iter().any(|claim| Key::new(claim.as_ref()).contains(&name))
+}

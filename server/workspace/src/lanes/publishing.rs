@@ -1,0 +1,209 @@
+//! Committing a lane, and forking one that conflicts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::changes::revision;
+use super::{BASE, Base, Lane, LaneInfo, LaneState, Record, covers};
+use crate::folder::{Folder, is_under};
+use crate::journal::Journal;
+use crate::objects::{self, Change, ChangeSet, Version};
+use crate::text::{OUTPUT_BYTES, some_of};
+use crate::workspace::Index;
+use crate::{Error, Result, Workspace};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Fork {
+    pub lane: LaneInfo,
+    /// What others changed of all that the old lane had read or written.
+    pub changed_by_others: Vec<String>,
+    /// Files whose changes could not be merged. The fork has the workspace's version of them.
+    pub unmerged: Vec<String>,
+    /// The old lane's changes to those files.
+    pub unmerged_diff: String,
+}
+
+impl Workspace {
+    /// Fails as a commit would, and changes nothing.
+    pub fn check_lane(&self, id: &str) -> Result<()> {
+        let lane = self.lane(id)?;
+        let _busy = lane.busy.lock();
+        self.prepare(&mut *self.lock()?, &lane, None).map(drop)
+    }
+
+    /// Safe to repeat. With a `revision`, the lane must still be at it.
+    pub fn commit(&self, id: &str, revision: Option<&str>) -> Result<LaneInfo> {
+        let lane = self.lane(id)?;
+        lane.stop_commands();
+        let _busy = lane.busy.lock();
+        let mut index = self.lock()?;
+        if lane.info().state != LaneState::Committed {
+            let journal = self.prepare(&mut index, &lane, revision)?;
+            let published = journal.steps().try_for_each(|step| self.take_step(&journal, step));
+            // An edit that stopped the commit was made before the commit had touched that file.
+            published.or_else(|error| {
+                self.roll_back(matches!(error, Error::LaneConflict(_))).and(Err(error))
+            })?;
+        }
+        drop(index);
+        drop((fs::remove_dir_all(lane.info().path), fs::remove_file(lane.home.join(BASE))));
+        Ok(lane.info())
+    }
+
+    /// A new lane from the workspace as it is now, with this lane's changes merged in. This one is kept.
+    pub fn fork(&self, id: &str) -> Result<Fork> {
+        let old = self.lane(id)?;
+        old.stop_commands();
+        let _busy = old.busy.lock();
+        let (record, base) = (old.record.lock().clone(), old.base()?);
+        let changes = self.change_set(&old, &base)?;
+        let (mut changed_by_others, mut unmerged) = (Vec::new(), ChangeSet::new());
+        let start = Record {
+            info: LaneInfo {
+                forked_from: Some(id.into()),
+                state: LaneState::Open,
+                ..record.info.clone()
+            },
+            written: changes.keys().cloned().collect(),
+            ..record.clone()
+        };
+        let extra: Vec<_> = base.keys().chain(changes.keys()).collect();
+        let fork = self.copy(&mut *self.lock()?, start, &extra, |folder, fresh| {
+            let now =
+                fresh.iter().map(|(name, (version, _))| (name.clone(), version.clone())).collect();
+            changed_by_others = stale(&record, &base, &now, &changes);
+            for (name, change) in objects::in_order(&changes) {
+                if self.carry_over(folder, name, change, now.get(name)).is_none() {
+                    unmerged.insert(name.clone(), change.clone());
+                }
+            }
+            Ok(())
+        })?;
+        old.update(|record| record.info.state = LaneState::Forked)?;
+        let unmerged_diff = self.diff(&unmerged, OUTPUT_BYTES).0;
+        Ok(Fork {
+            lane: fork.info(),
+            changed_by_others,
+            unmerged: unmerged.into_keys().collect(),
+            unmerged_diff,
+        })
+    }
+
+    pub(crate) fn prepare(
+        &self,
+        index: &mut Index,
+        lane: &Lane,
+        expected: Option<&str>,
+    ) -> Result<Journal> {
+        let record = lane.record.lock().clone();
+        let id = &record.info.id;
+        require!(
+            record.info.state != LaneState::Forked,
+            LaneConflict,
+            "Lane {id} has been forked. Go on in its fork."
+        );
+        let base = lane.base()?;
+        let changes = self.change_set(lane, &base)?;
+        require!(
+            expected.is_none_or(|expected| expected == revision(id, &changes)),
+            Conflict,
+            "Lane {id} has changed since that revision."
+        );
+        let strays = self.strays(lane, changes.clone());
+        require!(
+            strays.is_empty(),
+            Refused,
+            "Lane {id} has changes outside its claims, or links that lead out: {}. Undo them.",
+            some_of(strays.keys())
+        );
+        if !changes.is_empty() {
+            let now = self.scan(index, base.keys().chain(changes.keys()))?;
+            let mut stale = stale(&record, &base, &now, &changes);
+            let root = self.folder()?;
+            stale.extend(
+                changes.keys().filter(|name| is_displaced(&root, name, &changes, &now)).cloned(),
+            );
+            if !stale.is_empty() {
+                return Err(Error::LaneConflict(format!(
+                    "Since lane {id} began, others have changed what it read or wrote: {}. Nothing was \
+                     published, and the lane is kept. Fork it to go on.",
+                    some_of(stale)
+                )));
+            }
+        }
+        Ok(Journal { lane: id.clone(), changes })
+    }
+
+    /// `None` if the change cannot be merged with `theirs`.
+    fn carry_over(
+        &self,
+        folder: &Folder,
+        name: &str,
+        change: &Change,
+        theirs: Option<&Version>,
+    ) -> Option<()> {
+        let (before, ours) = (change.before.as_ref(), change.after.as_ref());
+        if theirs == ours {
+            return Some(());
+        }
+        folder.false_parent(name).is_none().then_some(())?;
+        if theirs == before {
+            return self.objects.install(folder, name, ours).ok();
+        }
+        let (before, ours, theirs) = (before?, ours?, theirs?);
+        let text = |version: &Version| version.mode.and(self.objects.text(version));
+        let merged = diffy::merge(&text(before)?, &text(ours)?, &text(theirs)?).ok()?;
+        let mode_giver = if ours.mode == before.mode { theirs } else { ours };
+        folder.replace(name, mode_giver.into(), merged.as_bytes()).ok()
+    }
+}
+
+/// The names that differ between `base` and `now`, of those that the lane rests on.
+fn stale(
+    record: &Record,
+    base: &Base,
+    now: &BTreeMap<String, Version>,
+    changes: &ChangeSet,
+) -> Vec<String> {
+    let names: BTreeSet<_> = base.keys().chain(now.keys()).collect();
+    let differing =
+        names.into_iter().filter(|name| base.get(*name).map(|it| &it.0) != now.get(*name));
+    let shows_in = |name: &str, (folder, depth): &(String, usize)| {
+        // What a listing shows of a deeper file is the folder that it is in.
+        let shown = name
+            .split('/')
+            .take(folder.split_terminator('/').count() + depth)
+            .collect::<Vec<_>>()
+            .join("/");
+        let inside = format!("{shown}/");
+        let was = base.contains_key(&shown)
+            || base.range(inside.clone()..).next().is_some_and(|it| it.0.starts_with(&inside));
+        let is = now.contains_key(&shown)
+            || now.range(inside.clone()..).next().is_some_and(|it| it.0.starts_with(&inside));
+        is_under(name, folder) && was != is
+    };
+    let matters = |name: &&String| {
+        changes.contains_key(*name)
+            || covers(&record.info.claims.reads, name)
+            || record.seen.contents.iter().any(|seen| is_under(name, seen))
+            || record.seen.listings.iter().any(|listing| shows_in(name, listing))
+    };
+    differing.filter(matters).cloned().collect()
+}
+
+/// Whether a new file's place is taken by a folder, or its folder's by a file or a link.
+fn is_displaced(
+    root: &Folder,
+    name: &str,
+    changes: &ChangeSet,
+    now: &BTreeMap<String, Version>,
+) -> bool {
+    let stays = |name: &str| changes.get(name).is_none_or(|change| change.after.is_some());
+    let inside = format!("{name}/");
+    let mut below =
+        now.range(inside.clone()..).map(|it| it.0).take_while(|it| it.starts_with(&inside));
+    stays(name) && (root.false_parent(name).is_some_and(stays) || below.any(|it| stays(it)))
+}

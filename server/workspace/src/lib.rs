@@ -1,0 +1,75 @@
+//! A project's folder as a model may use it: tools that cannot leave it, and lanes, which are
+//! private copies whose changes are published whole or not at all. Every call blocks.
+
+/// Returns the error of that kind unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $kind:ident, $($message:tt)*) => {
+        if !$condition {
+            return Err($crate::Error::$kind(format!($($message)*)));
+        }
+    };
+}
+
+mod commands;
+mod folder;
+mod git;
+mod journal;
+mod lanes;
+mod objects;
+mod rules;
+pub mod text;
+pub mod tools;
+mod workspace;
+
+use std::path::PathBuf;
+
+pub use self::commands::{Permit, Sandbox};
+pub use self::lanes::{Changes, Claims, Fork, LaneInfo, LaneState};
+pub use self::workspace::{Workspace, Workspaces};
+
+pub struct Settings {
+    /// All of solweb's data, which no tool may reach.
+    pub data: PathBuf,
+    /// Globs of paths that the built-in rules would block.
+    pub unblock: Vec<String>,
+    /// Folders that a sandboxed command may read, beside the system's and the usual toolchains.
+    pub readable: Vec<PathBuf>,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// By a guard.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// The workspace has changed under a lane.
+    #[error("{0}")]
+    LaneConflict(String),
+    /// A commit was cut short and cannot be rolled back.
+    #[error("{0}")]
+    Closed(String),
+    #[error("{0}")]
+    Io(String),
+}
+
+trait About<T> {
+    /// Names the file that an error is of.
+    fn about(self, name: impl AsRef<std::path::Path>) -> Result<T>;
+}
+
+impl<T> About<T> for std::io::Result<T> {
+    fn about(self, name: impl AsRef<std::path::Path>) -> Result<T> {
+        let name = name.as_ref().display();
+        self.map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => Error::NotFound(format!("There is no {name}.")),
+            _ => Error::Io(format!("{name}: {error}.")),
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! Versions of files, kept by their hash. Lanes are copied from here, and commits undone from here.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::folder::{self, Folder};
+use crate::{About, Error, Result};
+
+/// Diffs and merges leave larger files alone.
+const LARGEST_TEXT: u64 = 2 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+pub struct Version {
+    pub hash: String,
+    pub size: u64,
+    /// None for a symbolic link, whose content is its target.
+    pub mode: Option<u32>,
+}
+
+/// While this stays the same, a file is taken to be.
+#[derive(Clone, Copy, PartialEq, Serialize, serde::Deserialize)]
+pub struct Stamp {
+    /// Nanoseconds since 1970.
+    pub changed: u64,
+    size: u64,
+}
+
+/// `None` where there is no such file.
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+pub struct Change {
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+}
+
+pub type ChangeSet = BTreeMap<String, Change>;
+
+pub struct Objects(pub PathBuf);
+
+impl Stamp {
+    /// `None` for what is neither a file nor a link.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        // Unlike the time of modification, this cannot be set back.
+        #[cfg(unix)]
+        let changed = {
+            use std::os::unix::fs::MetadataExt;
+            metadata.ctime() as u64 * 1_000_000_000 + metadata.ctime_nsec() as u64
+        };
+        #[cfg(not(unix))]
+        let changed = metadata.modified().map_or(0, nanoseconds);
+        (metadata.is_file() || metadata.is_symlink())
+            .then_some(Self { changed, size: metadata.len() })
+    }
+}
+
+impl Objects {
+    /// Keeps what is at that name now.
+    pub fn capture(&self, folder: &Folder, name: &str) -> Result<Option<Version>> {
+        let metadata = folder.metadata(name).filter(|it| Stamp::of(it).is_some());
+        let Some(metadata) = metadata.filter(|_| folder.false_parent(name).is_none()) else {
+            return Ok(None);
+        };
+        let mode = metadata.is_file().then(|| folder::mode(&metadata));
+        let content = || -> Result<Box<dyn Read>> {
+            Ok(match mode {
+                Some(_) => Box::new(folder.reader(name)?),
+                None => Box::new(io::Cursor::new(folder.link_target(name)?)),
+            })
+        };
+        let captured = content().and_then(|first| {
+            let version = copy(first, io::sink(), mode).about(name)?;
+            if self.has(&version) { Ok(version) } else { self.add(content()?, mode) }
+        });
+        match captured {
+            Err(Error::NotFound(_)) => Ok(None),
+            captured => captured.map(Some),
+        }
+    }
+
+    pub fn add(&self, content: impl Read, mode: Option<u32>) -> Result<Version> {
+        let add = || {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+            let version = copy(content, &mut draft, mode)?;
+            draft.persist(self.0.join(&version.hash))?;
+            Ok(version)
+        };
+        add().map_err(|error: io::Error| Error::Io(format!("{}: {error}.", self.0.display())))
+    }
+
+    /// A power cut can leave a new one short.
+    pub fn has(&self, version: &Version) -> bool {
+        fs::metadata(self.0.join(&version.hash)).is_ok_and(|it| it.len() == version.size)
+    }
+
+    pub fn reader(&self, version: &Version) -> Result<File> {
+        require!(self.has(version), Io, "A kept copy is missing from {}.", self.0.display());
+        File::open(self.0.join(&version.hash)).about(&self.0)
+    }
+
+    pub fn flush<'a>(&self, versions: impl Iterator<Item = &'a Version>) -> Result<()> {
+        for version in versions {
+            File::options()
+                .write(true)
+                .open(self.0.join(&version.hash))
+                .and_then(|it| it.sync_all())
+                .about(&self.0)?;
+        }
+        flush_folder(&self.0);
+        Ok(())
+    }
+
+    /// `None` for what is binary or large.
+    pub fn text(&self, version: &Version) -> Option<String> {
+        let reader = self.reader(version).ok().filter(|_| version.size <= LARGEST_TEXT)?;
+        io::read_to_string(reader).ok().filter(|text| !text.contains('\0'))
+    }
+
+    /// Makes the name hold that version, or nothing.
+    pub fn install(&self, folder: &Folder, name: &str, version: Option<&Version>) -> Result<()> {
+        match version {
+            Some(version) => folder.replace(name, version.into(), self.reader(version)?),
+            None => folder.remove(name),
+        }
+    }
+}
+
+/// Removals first and then the rest, so that a file and a folder can take each other's place.
+pub fn in_order(changes: &ChangeSet) -> impl DoubleEndedIterator<Item = (&String, &Change)> {
+    let with =
+        |remains| changes.iter().filter(move |(_, change)| change.after.is_some() == remains);
+    with(false).chain(with(true))
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub fn nanoseconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
+
+/// Whole or not at all, and on the disk.
+pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let save = || -> io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(value)?)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    save().about(path).inspect(|()| flush_folder(folder))
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).about(path)
+}
+
+fn flush_folder(path: &Path) {
+    drop(File::open(path).and_then(|it| it.sync_all()));
+}
+
+fn copy(mut from: impl Read, mut to: impl Write, mode: Option<u32>) -> io::Result<Version> {
+    let (mut hash, mut size, mut buffer) = (Sha256::new(), 0, [0; 32 << 10]);
+    loop {
+        let count = from.read(&mut buffer)?;
+        if count == 0 {
+            return Ok(Version { hash: hex::encode(hash.finalize()), size, mode });
+        }
+        hash.update(&buffer[..count]);
+        to.write_all(&buffer[..count])?;
+        size += count as u64;
+    }
+}

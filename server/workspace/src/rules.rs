@@ -1,0 +1,110 @@
+//! What a model must not read or write.
+
+use std::sync::LazyLock;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+use regex::Regex;
+
+use crate::{Error, Result};
+
+const SECRET_NAMES: [&str; 13] = [
+    ".ssh",
+    ".aws",
+    ".gnupg",
+    ".kube",
+    ".docker",
+    ".netrc",
+    "_netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".git-credentials",
+    "credentials.json",
+    "credentials.toml",
+];
+const SECRET_STARTS: [&str; 5] = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const SECRET_ENDS: [&str; 6] = [".pem", ".key", ".p12", ".pfx", ".jks", ".tfstate"];
+const SAMPLE_ENDS: [&str; 3] = [".example", ".sample", ".template"];
+const GENERATED: [&str; 6] = ["dist", "build", ".next", "coverage", ".cache", "__pycache__"];
+/// Too large to copy, so a lane links to the workspace's.
+pub const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
+
+static SECRET_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = [
+        r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}",
+        r"\bAKIA[0-9A-Z]{16}\b",
+        r"\b(?:gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{50})",
+        r"\bsk-(?:ant-|proj-)[\w-]{32}|\bsk-[A-Za-z0-9]{32}",
+        r"\bxox[abprs]-[\w-]{20}",
+        r"\bAIza[\w-]{35}",
+    ];
+    Regex::new(&format!("(?-u){}", forms.join("|"))).expect("the pattern is valid")
+});
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Bar {
+    /// Commands see it, but no tool does, and no change to it is published.
+    Generated,
+    Dependency,
+    Credential,
+    Git,
+}
+
+pub struct Rules(GlobSet);
+
+impl Rules {
+    pub fn new(unblock: &[String]) -> Result<Self> {
+        let wrong = |error| Error::Invalid(format!("`unblock`: {error}"));
+        let mut globs = GlobSetBuilder::new();
+        for pattern in unblock.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/')) {
+            globs.add(Glob::new(pattern).map_err(wrong)?);
+            globs.add(Glob::new(&format!("{pattern}/**")).map_err(wrong)?);
+        }
+        Ok(Self(globs.build().map_err(wrong)?))
+    }
+
+    /// Of a name relative to the root.
+    pub fn bar(&self, name: &str) -> Option<Bar> {
+        let bar = name.split('/').filter_map(bar_of_part).max()?;
+        (bar == Bar::Git || !self.0.is_match(name)).then_some(bar)
+    }
+
+    pub fn admit(&self, name: &str) -> Result<()> {
+        let why = match self.bar(name) {
+            None => return Ok(()),
+            Some(Bar::Git) => {
+                return Err(Error::Refused(format!("{name} is git's own, and is blocked.")));
+            }
+            Some(Bar::Credential) => "may hold credentials",
+            Some(Bar::Generated | Bar::Dependency) => "is generated or installed",
+        };
+        Err(Error::Refused(format!(
+            "{name} is blocked, as it {why}. The owner can list it under `unblock`."
+        )))
+    }
+}
+
+pub fn refuse_new_secrets(name: &str, old: &str, new: &str) -> Result<()> {
+    require!(
+        SECRET_TEXT.find_iter(new).all(|found| old.contains(found.as_str())),
+        Refused,
+        "The text for {name} holds what looks like a real key or token. Use a placeholder."
+    );
+    Ok(())
+}
+
+fn bar_of_part(part: &str) -> Option<Bar> {
+    // Some file systems ignore case, and dots and spaces at the end.
+    let part = &*part.trim_end_matches(['.', ' ']).to_lowercase();
+    let is_secret = SECRET_NAMES.contains(&part)
+        || SECRET_STARTS.iter().any(|start| part.starts_with(start))
+        || SECRET_ENDS.iter().any(|end| part.ends_with(end));
+    match part {
+        ".git" | "git~1" => Some(Bar::Git),
+        _ if is_secret && !SAMPLE_ENDS.iter().any(|end| part.ends_with(end)) => {
+            Some(Bar::Credential)
+        }
+        _ if DEPENDENCIES.contains(&part) => Some(Bar::Dependency),
+        _ => GENERATED.contains(&part).then_some(Bar::Generated),
+    }
+}

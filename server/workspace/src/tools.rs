@@ -1,0 +1,205 @@
+//! The tools, and the place in which they act.
+
+pub mod browsing;
+pub mod editing;
+pub mod notes;
+pub mod patching;
+pub mod reading;
+pub mod running;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::folder::{self, Folder, Kind};
+use crate::lanes::{Lane, SCRATCH, Seen};
+use crate::text::some_of;
+use crate::{Error, Permit, Result, Workspace, rules};
+
+/// For a file that is read or edited as text.
+const LARGEST_TEXT: usize = 16 << 20;
+const LARGEST_WRITE: usize = 1 << 20;
+
+/// Its fields are its input, and its doc comments are what a model reads of it.
+pub trait Tool: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const ACCESS: Access;
+
+    fn run(self, place: &Place) -> Result<Output>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Reads,
+    /// Only a hand-off note.
+    Notes,
+    Writes,
+    Runs,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ToolOutput")]
+pub struct Output {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    /// For a command: whether it ended with exit code 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<bool>,
+    /// The files that it changed in the workspace itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub published: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Image {
+    pub name: String,
+    pub media_type: String,
+    pub base64: String,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    pub workspace: Arc<Workspace>,
+    /// Without one, tools act on the workspace itself.
+    pub lane: Option<String>,
+    pub permit: Permit,
+    /// What an onlooker reads is nothing that the lane's commit rests on.
+    pub is_onlooker: bool,
+    /// The hand-off note that is meant where none is named.
+    pub note: String,
+}
+
+/// The workspace or the lane, open for one tool.
+struct Site<'a> {
+    place: &'a Place,
+    folder: Folder,
+    lane: Option<&'a Lane>,
+}
+
+/// A file's name with its new text, or `None` to remove it.
+type Edits = Vec<(String, Option<String>)>;
+
+impl Place {
+    pub fn run<T: Tool>(&self, tool: T) -> Result<Output> {
+        self.workspace.check_open()?;
+        tool.run(self)
+    }
+
+    fn open<T>(&self, work: impl FnOnce(&Site) -> Result<T>) -> Result<T> {
+        match &self.lane {
+            Some(id) => {
+                let lane = self.workspace.lane(id)?;
+                let _busy = lane.busy.lock();
+                work(&Site {
+                    place: self,
+                    folder: self.workspace.lane_folder(&lane)?,
+                    lane: Some(&lane),
+                })
+            }
+            None => {
+                let _index = self.workspace.lock()?;
+                work(&Site { place: self, folder: self.workspace.folder()?, lane: None })
+            }
+        }
+    }
+
+    fn lane(&self) -> Result<Arc<Lane>> {
+        let none =
+            || Error::Invalid("This tool needs a `lane`. swarm_lane_start makes one.".into());
+        self.workspace.lane(self.lane.as_ref().ok_or_else(none)?)
+    }
+}
+
+impl Site<'_> {
+    /// A model may give a path as the workspace has it, though it works in a lane.
+    fn relative<'p>(&self, path: &'p str) -> &'p Path {
+        Path::new(path).strip_prefix(&self.place.workspace.root).unwrap_or(Path::new(path))
+    }
+
+    /// The name that `path` leads to. The lane's work now rests on all at or below it.
+    fn to_read(&self, path: &str) -> Result<String> {
+        let name = self.folder.readable(self.relative(path))?;
+        self.note(|seen| drop(seen.contents.insert(name.clone())))?;
+        Ok(name)
+    }
+
+    fn to_write(&self, path: &str) -> Result<String> {
+        let name = self.folder.writable(self.relative(path))?;
+        let Some(lane) = self.lane else {
+            return self.place.workspace.refuse_if_protected(&name).map(|()| name);
+        };
+        lane.require_open()?;
+        let claims = lane.info().claims;
+        require!(
+            claims.allow_writing(&name),
+            Refused,
+            "{name} is outside the lane's claims. It may write only in: {}.",
+            some_of(
+                claims.writes.iter().chain(&claims.scratch).map(String::as_str).chain([SCRATCH])
+            )
+        );
+        Ok(name)
+    }
+
+    fn note(&self, add: impl FnOnce(&mut Seen)) -> Result<()> {
+        self.lane
+            .filter(|_| !self.place.is_onlooker)
+            .map_or(Ok(()), |lane| lane.update(|record| add(&mut record.seen)))
+    }
+
+    /// `None` if there is no such file.
+    fn old_text(&self, name: &str) -> Result<Option<String>> {
+        self.folder.metadata(name).map(|_| self.folder.text(name, LARGEST_TEXT)).transpose()
+    }
+
+    /// Checks them all before it makes any. `mode_of` names the file whose mode a new one takes.
+    fn apply(
+        &self,
+        edits: Edits,
+        text: String,
+        mode_of: impl Fn(&str) -> Option<String>,
+    ) -> Result<Output> {
+        let mut kinds = Vec::new();
+        for (name, new) in &edits {
+            let source = mode_of(name).unwrap_or_else(|| name.clone());
+            let (old, new) =
+                (self.old_text(&source)?.unwrap_or_default(), new.as_deref().unwrap_or_default());
+            require!(
+                new.len() <= old.len() + LARGEST_WRITE,
+                Refused,
+                "One call may add {LARGEST_WRITE} bytes to {name} at most."
+            );
+            require!(
+                self.folder.false_parent(name).is_none(),
+                Invalid,
+                "A file is in the way of {name}."
+            );
+            rules::refuse_new_secrets(name, &old, new)?;
+            kinds.push(Kind::File(self.folder.metadata(&source).map(|it| folder::mode(&it))));
+        }
+        let names: Vec<_> = edits.iter().map(|(name, _)| name.clone()).collect();
+        if let Some(lane) = self.lane {
+            lane.update(|record| record.written.extend(names.clone()))?;
+        }
+        for ((name, new), kind) in edits.iter().zip(kinds) {
+            match new {
+                Some(new) => self.folder.replace(name, kind, new.as_bytes())?,
+                None => self.folder.remove(name)?,
+            }
+        }
+        Ok(Output {
+            published: if self.lane.is_none() { names } else { Vec::new() },
+            ..text.into()
+        })
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}

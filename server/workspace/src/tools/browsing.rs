@@ -1,0 +1,167 @@
+//! Finding one's way: listing, searching, and a first look at the project.
+
+use std::collections::BTreeMap;
+
+use regex::RegexBuilder;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::reading::GitStatus;
+use super::{Access, Output, Place, Tool, notes};
+use crate::text::{self, OUTPUT_BYTES};
+use crate::{Error, Result};
+
+const MOST_ENTRIES: usize = 400;
+const MOST_HITS: usize = 200;
+const LARGEST_SEARCHED: usize = 4 << 20;
+const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"];
+
+/// List files and folders, without those that .gitignore names.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tree {
+    /// A folder. Unless given, the root.
+    #[serde(default)]
+    pub path: String,
+    /// How many levels: 2 unless given.
+    pub depth: Option<u8>,
+}
+
+/// Find lines by a regular expression. In a lane, any change by others under `path` then counts as a
+/// conflict, so keep it narrow.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    pub pattern: String,
+    /// A file or a folder. Unless given, the root.
+    #[serde(default)]
+    pub path: String,
+    /// Only files whose path matches, such as `*.rs`.
+    #[serde(default)]
+    pub glob: String,
+    #[serde(default)]
+    pub ignore_case: bool,
+}
+
+/// A first look at the project: its top files, git's status, and its instructions for agents.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Summary {}
+
+impl Tool for Tree {
+    const NAME: &str = "tree";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let depth = usize::from(self.depth.unwrap_or(2).max(1));
+        place.open(|site| {
+            let under = site.folder.readable(site.relative(&self.path))?;
+            site.note(|seen| drop(seen.listings.insert((under.clone(), depth))))?;
+            require!(site.folder.metadata(&under).is_some(), NotFound, "There is no {under}.");
+            Ok(listing(
+                &site.folder.walk(&under, None).collect::<Vec<_>>(),
+                under.split_terminator('/').count(),
+                depth,
+            )
+            .into())
+        })
+    }
+}
+
+impl Tool for Search {
+    const NAME: &str = "search";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let pattern = RegexBuilder::new(&self.pattern).case_insensitive(self.ignore_case).build();
+        let pattern =
+            pattern.map_err(|error| Error::Invalid(format!("The pattern is wrong: {error}")))?;
+        let glob = globset::Glob::new(&format!(
+            "**/{}",
+            if self.glob.is_empty() { "*" } else { &self.glob }
+        ));
+        let glob = glob.map_err(|error| Error::Invalid(error.to_string()))?.compile_matcher();
+        place.open(|site| {
+            let under = site.to_read(&self.path)?;
+            require!(site.folder.metadata(&under).is_some(), NotFound, "There is no {under}.");
+            let (mut found, mut hits) = (String::new(), 0);
+            for name in site.folder.walk(&under, None).filter(|name| glob.is_match(name)) {
+                // A link may lead to what is blocked.
+                let is_file = site.folder.metadata(&name).is_some_and(|it| it.is_file());
+                let Some(Ok(whole)) = is_file.then(|| site.folder.text(&name, LARGEST_SEARCHED))
+                else {
+                    continue;
+                };
+                for (number, line) in
+                    (1..).zip(whole.lines()).filter(|(_, line)| pattern.is_match(line))
+                {
+                    if hits == MOST_HITS || found.len() > OUTPUT_BYTES {
+                        return Ok((found + "[There are more. Narrow the search.]").into());
+                    }
+                    found +=
+                        &format!("{name}:{number}: {}\n", &line[..line.floor_char_boundary(300)]);
+                    hits += 1;
+                }
+            }
+            Ok(if hits == 0 { "Nothing matches.".into() } else { found }.into())
+        })
+    }
+}
+
+impl Tool for Summary {
+    const NAME: &str = "workspace_summary";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let place = &Place { is_onlooker: true, ..place.clone() };
+        let name = place.workspace.root.file_name().unwrap_or_default().to_string_lossy();
+        let mut parts = vec![format!(
+            "The project is {name}. Its files:\n{}",
+            text::clip(&Tree::default().run(place)?.text, 4000)
+        )];
+        parts.extend(
+            GitStatus {}
+                .run(place)
+                .map(|status| format!("Its git status:\n{}", text::clip(&status.text, 1500))),
+        );
+        let instructions = place.open(|site| {
+            let read = |name| {
+                Some((name, site.folder.text(&site.to_read(name).ok()?, LARGEST_SEARCHED).ok()?))
+            };
+            Ok(INSTRUCTION_FILES.into_iter().find_map(read))
+        })?;
+        parts.extend(instructions.map(|(name, text)| {
+            format!("Its instructions for agents, from {name}:\n{}", text::clip(&text, 16_000))
+        }));
+        let notes = notes::names(&place.workspace);
+        parts.extend(
+            (!notes.is_empty()).then(|| format!("Hand-off notes: {}.", text::some_of(notes))),
+        );
+        Ok(parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n").into())
+    }
+}
+
+/// As deep as fits. A folder that is not opened shows how many files it has.
+fn listing(names: &[String], above: usize, depth: usize) -> String {
+    let mut entries = BTreeMap::<&str, usize>::new();
+    for name in names {
+        let end = name
+            .match_indices('/')
+            .nth(above + depth - 1)
+            .map_or(name.len(), |(slash, _)| slash + 1);
+        *entries.entry(&name[..end]).or_default() += 1;
+    }
+    if entries.len() > MOST_ENTRIES && depth > 1 {
+        return listing(names, above, depth - 1);
+    }
+    let line = |(name, count): (&&str, &usize)| {
+        if name.ends_with('/') { format!("{name} ({count})\n") } else { format!("{name}\n") }
+    };
+    let lines =
+        text::clip(&entries.iter().take(MOST_ENTRIES).map(line).collect::<String>(), OUTPUT_BYTES);
+    match entries.len() {
+        0 => "(none)".into(),
+        count if count > MOST_ENTRIES => format!("{lines}[{} more]", count - MOST_ENTRIES),
+        _ => lines,
+    }
+}

@@ -1,0 +1,111 @@
+//! Writing a file, and replacing text in one.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Access, LARGEST_TEXT, Output, Place, Tool};
+use crate::{Result, objects, text};
+
+/// Create a text file, or replace all of one. Its line ends and its mode are kept.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Write {
+    pub path: String,
+    pub content: String,
+    /// Refuse unless the file still has this digest, as `read` gave it.
+    pub expected_sha256: Option<String>,
+}
+
+/// Replace a text that occurs exactly once in a file.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    pub path: String,
+    /// Without the line numbers that `read` adds.
+    pub old_text: String,
+    pub new_text: String,
+    /// Replace it wherever it occurs.
+    #[serde(default)]
+    pub replace_all: bool,
+    /// Refuse unless the file still has this digest, as `read` gave it.
+    pub expected_sha256: Option<String>,
+}
+
+impl Tool for Write {
+    const NAME: &str = "write";
+    const ACCESS: Access = Access::Writes;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        place.open(|site| {
+            let name = site.to_write(&self.path)?;
+            let old = site.old_text(&name)?.unwrap_or_default();
+            check_digest(&name, &old, self.expected_sha256)?;
+            let mark = if text::split_mark(&self.content).0.is_empty() {
+                text::split_mark(&old).0
+            } else {
+                ""
+            };
+            let new = format!("{mark}{}", text::like(&old, &self.content));
+            let said = format!("Wrote {name}, {} bytes.", new.len());
+            site.apply(vec![(name, Some(new))], said, |_| None)
+        })
+    }
+}
+
+impl Tool for Edit {
+    const NAME: &str = "edit";
+    const ACCESS: Access = Access::Writes;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        require!(
+            !self.old_text.is_empty(),
+            Invalid,
+            "old_text is empty. Use `write` to make a file."
+        );
+        place.open(|site| {
+            let name = site.to_write(&self.path)?;
+            let old = site.folder.text(&name, LARGEST_TEXT)?;
+            check_digest(&name, &old, self.expected_sha256)?;
+            // `read` shows no line ends, and a file may have both kinds.
+            let lines: Vec<_> = self
+                .old_text
+                .split('\n')
+                .map(|line| regex::escape(line.trim_end_matches('\r')))
+                .collect();
+            let sought =
+                regex::RegexBuilder::new(&lines.join("\r?\n")).size_limit(LARGEST_TEXT * 4).build();
+            let sought = sought
+                .map_err(|_| crate::Error::Invalid("old_text is too long. Use `write`.".into()))?;
+            let count = sought.find_iter(&old).count();
+            require!(
+                count > 0,
+                Invalid,
+                "old_text is not in {name}. Read the file again, and copy the text exactly."
+            );
+            require!(
+                count == 1 || self.replace_all,
+                Invalid,
+                "old_text is in {name} {count} times. Give more of it, or set replace_all."
+            );
+            require!(
+                count.saturating_mul(self.new_text.len()) <= LARGEST_TEXT,
+                Refused,
+                "{name} would be too large."
+            );
+            let new =
+                sought.replace_all(&old, regex::NoExpand(&text::like(&old, &self.new_text))).into();
+            let said =
+                format!("Edited {name} in {count} place{}.", if count == 1 { "" } else { "s" });
+            site.apply(vec![(name, Some(new))], said, |_| None)
+        })
+    }
+}
+
+fn check_digest(name: &str, text: &str, expected: Option<String>) -> Result<()> {
+    require!(
+        expected.is_none_or(|it| it.is_empty() || it.eq_ignore_ascii_case(&objects::digest(text))),
+        Conflict,
+        "{name} has changed since you read it. Read it again."
+    );
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Hand-off notes. They are kept in the data folder, so they never show among the project's files.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Access, Output, Place, Tool};
+use crate::{Error, Result, Workspace, objects, rules, text};
+
+const LONGEST: usize = 16_000;
+const LONGEST_NAME: usize = 200;
+const KEPT: usize = 200;
+const FILE: &str = "notes.json";
+
+/// Save a note for whoever goes on with this work: what is done, what is left, what you have learnt.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WriteNote {
+    /// It replaces the note that was there.
+    pub text: String,
+    /// Unless given, your own note.
+    pub name: Option<String>,
+}
+
+/// Read a hand-off note.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadNote {
+    /// Unless given, your own note.
+    pub name: Option<String>,
+}
+
+/// Each text with its place in the order of writing.
+type Notes = BTreeMap<String, (u64, String)>;
+
+impl Tool for WriteNote {
+    const NAME: &str = "handoff_write";
+    const ACCESS: Access = Access::Notes;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let (workspace, name) = (&place.workspace, name_or_own(self.name, place));
+        require!(
+            self.text.len() <= LONGEST && name.len() <= LONGEST_NAME,
+            Invalid,
+            "A note may have {LONGEST} bytes, and its name {LONGEST_NAME}."
+        );
+        rules::refuse_new_secrets(&name, "", &self.text)?;
+        let _index = workspace.lock()?;
+        let mut notes = load(workspace)?;
+        let latest = notes.values().map(|(place, _)| *place).max().unwrap_or(0);
+        notes.insert(name.clone(), (latest + 1, self.text));
+        if notes.len() > KEPT {
+            let oldest = notes.values().map(|(place, _)| *place).min();
+            notes.retain(|_, (place, _)| Some(*place) != oldest);
+        }
+        objects::save(&workspace.room("")?.join(FILE), &notes)?;
+        Ok(format!("Saved the note {name:?}.").into())
+    }
+}
+
+impl Tool for ReadNote {
+    const NAME: &str = "handoff_read";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let (name, mut notes) = (name_or_own(self.name, place), load(&place.workspace)?);
+        let (_, text) = notes.remove(&name).ok_or_else(|| {
+            Error::NotFound(format!(
+                "There is no note {name:?}. The notes are: {}.",
+                text::some_of(notes.keys())
+            ))
+        })?;
+        Ok(text.into())
+    }
+}
+
+pub(super) fn names(workspace: &Workspace) -> Vec<String> {
+    load(workspace).unwrap_or_default().into_keys().collect()
+}
+
+fn name_or_own(name: Option<String>, place: &Place) -> String {
+    name.filter(|name| !name.is_empty()).unwrap_or_else(|| place.note.clone())
+}
+
+fn load(workspace: &Workspace) -> Result<Notes> {
+    match objects::load(&workspace.home.join(FILE)) {
+        Err(Error::NotFound(_)) => Ok(Notes::new()),
+        notes => notes,
+    }
+}

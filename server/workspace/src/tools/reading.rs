@@ -1,0 +1,167 @@
+//! Reading a file, an image, or what has changed.
+
+use base64::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Access, Image, LARGEST_TEXT, Output, Place, Tool};
+use crate::text::{self, OUTPUT_BYTES};
+use crate::{Error, Result, git, objects};
+
+const LARGEST_IMAGE: usize = 5 << 20;
+const LONGEST_LINE: usize = 4000;
+const MOST_DIFFED_FILES: usize = 200;
+const SIGNATURES: [(&[u8], &str); 4] =
+    [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
+
+/// Read a text file, with line numbers. A long one comes in parts.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Read {
+    pub path: String,
+    /// The first line to give, from 1.
+    pub offset: Option<usize>,
+    /// How many lines.
+    pub limit: Option<usize>,
+}
+
+/// Look at a PNG, JPEG, GIF or WebP file.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ViewImage {
+    pub path: String,
+}
+
+/// Show your lane's changes as a diff. With no lane, show the workspace's uncommitted changes.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShowChanges {}
+
+/// Show git's status of the workspace. What is changed only in a lane is not in it.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GitStatus {}
+
+/// Show the workspace's changes since its last git commit. What is changed only in a lane is not in it.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GitDiff {
+    /// Only this file or folder.
+    #[serde(default)]
+    pub path: String,
+}
+
+impl Tool for Read {
+    const NAME: &str = "read";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let (name, whole) = place.open(|site| {
+            let name = site.to_read(&self.path)?;
+            site.folder.text(&name, LARGEST_TEXT).map(|whole| (name, whole))
+        })?;
+        let (first, count) = (self.offset.unwrap_or(1).max(1), whole.lines().count());
+        let mut shown = format!("{name}: {count} lines, sha256 {}\n", objects::digest(&whole));
+        for (taken, (number, line)) in
+            (1..).zip(text::split_mark(&whole).1.lines()).skip(first - 1).enumerate()
+        {
+            if shown.len() > OUTPUT_BYTES || self.limit.is_some_and(|limit| taken >= limit) {
+                shown += &format!("[Read on with offset {number}.]");
+                break;
+            }
+            shown += &format!("{number}\t{}\n", text::clip(line, LONGEST_LINE));
+        }
+        Ok(shown.into())
+    }
+}
+
+impl Tool for ViewImage {
+    const NAME: &str = "view_image";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let bytes =
+            place.open(|site| site.folder.bytes(&site.to_read(&self.path)?, LARGEST_IMAGE))?;
+        let is_its = |(start, format): &&(&[u8], &str)| {
+            bytes.starts_with(start) && (*format != "webp" || bytes.get(8..12) == Some(b"WEBP"))
+        };
+        let unknown =
+            || Error::Invalid(format!("{} is no PNG, JPEG, GIF or WebP image.", self.path));
+        let media_type = format!("image/{}", SIGNATURES.iter().find(is_its).ok_or_else(unknown)?.1);
+        let name = self.path.rsplit(['/', '\\']).next().unwrap_or_default().into();
+        let image = Some(Image { name, media_type, base64: BASE64_STANDARD.encode(&bytes) });
+        Ok(Output { image, ..format!("{} is attached.", self.path).into() })
+    }
+}
+
+impl Tool for ShowChanges {
+    const NAME: &str = "show_changes";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let Some(lane) = &place.lane else {
+            let (status, diff) =
+                (GitStatus {}.run(place)?.text, GitDiff::default().run(place)?.text);
+            return Ok(format!("{}\n{diff}", text::clip(&status, OUTPUT_BYTES / 6)).into());
+        };
+        let changes = place.workspace.changes(lane, OUTPUT_BYTES)?;
+        Ok(format!(
+            "Revision {}. Files changed: {}.\n{}",
+            changes.revision,
+            changes.files.len(),
+            changes.diff
+        )
+        .into())
+    }
+}
+
+impl Tool for GitStatus {
+    const NAME: &str = "git_status";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let status = git::ask(
+            &place.workspace.root,
+            &["status", "--short", "--branch", "--ignore-submodules", "--", "."],
+        )?;
+        Ok(text::clip(&status, OUTPUT_BYTES).into())
+    }
+}
+
+impl Tool for GitDiff {
+    const NAME: &str = "git_diff";
+    const ACCESS: Access = Access::Reads;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let workspace = &place.workspace;
+        let under = format!("./{}", workspace.folder()?.readable(self.path.as_ref())?);
+        let diff = |more: &[&str]| {
+            let options = [
+                "diff",
+                "--relative",
+                "--no-renames",
+                "--no-color",
+                "--no-ext-diff",
+                "--no-textconv",
+                "--ignore-submodules",
+                "HEAD",
+            ];
+            git::ask(&workspace.root, &[&options, more].concat())
+        };
+        let names = diff(&["--name-only", "-z", "--", &under])?;
+        let names: Vec<_> = names
+            .split_terminator('\0')
+            .filter(|name| workspace.rules.bar(name).is_none())
+            .collect();
+        if names.is_empty() {
+            return Ok(String::from("No tracked file has changed.").into());
+        }
+        let (shown, rest) = names.split_at(names.len().min(MOST_DIFFED_FILES));
+        let more = if rest.is_empty() {
+            String::new()
+        } else {
+            format!("[Also changed: {}]", text::some_of(rest))
+        };
+        Ok((text::clip(&diff(&[&["--"], shown].concat())?, OUTPUT_BYTES) + &more).into())
+    }
+}

@@ -1,0 +1,143 @@
+//! Commands. They only ever run in a lane.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Access, Output, Place, Tool};
+use crate::commands::Running;
+use crate::text::some_of;
+use crate::{Claims, Error, Result};
+
+const USUAL_SECONDS: u32 = 120;
+pub const MOST_SECONDS: u32 = 600;
+const BACKGROUND_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Run a command in the project's root, and give its output and exit code.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bash {
+    pub command: String,
+    /// 120 unless given, and 600 at most.
+    pub timeout_seconds: Option<u32>,
+}
+
+/// Start a command in a lane and leave it running, for an hour at most. Gives its number.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackgroundStart {
+    pub command: String,
+}
+
+/// Give a background command's new output.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackgroundOutput {
+    pub number: usize,
+    /// First wait this long for it to end, up to 600.
+    #[serde(default)]
+    pub wait_seconds: u32,
+}
+
+/// End a background command, and give its last output.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BackgroundStop {
+    pub number: usize,
+}
+
+impl Tool for Bash {
+    const NAME: &str = "bash";
+    const ACCESS: Access = Access::Runs;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let (workspace, limit) =
+            (&place.workspace, seconds(self.timeout_seconds.unwrap_or(USUAL_SECONDS).max(1)));
+        let Some(id) = &place.lane else { return self.run_in_new_lane(place) };
+        let (_, running) =
+            workspace.start_command(&*place.lane()?, &self.command, &place.permit, limit)?;
+        running.wait(Duration::MAX);
+        let (mut text, succeeded) = running.transcript();
+        let strays = workspace.undo_strays(id)?;
+        if !strays.is_empty() {
+            text += &format!(
+                "\n[Its writes outside the lane's claims, and links that lead out, were undone: {}.]",
+                some_of(strays)
+            );
+        }
+        Ok(Output { succeeded: Some(succeeded), ..text.into() })
+    }
+}
+
+impl Tool for BackgroundStart {
+    const NAME: &str = "background_start";
+    const ACCESS: Access = Access::Runs;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let (number, _) = place.workspace.start_command(
+            &*place.lane()?,
+            &self.command,
+            &place.permit,
+            BACKGROUND_LIMIT,
+        )?;
+        Ok(format!("Started as number {number}.").into())
+    }
+}
+
+impl Tool for BackgroundOutput {
+    const NAME: &str = "background_output";
+    const ACCESS: Access = Access::Runs;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let running = numbered(place, self.number)?;
+        running.wait(seconds(self.wait_seconds));
+        Ok(running.transcript().0.into())
+    }
+}
+
+impl Tool for BackgroundStop {
+    const NAME: &str = "background_stop";
+    const ACCESS: Access = Access::Runs;
+
+    fn run(self, place: &Place) -> Result<Output> {
+        let running = numbered(place, self.number)?;
+        running.stop();
+        Ok(running.transcript().0.into())
+    }
+}
+
+impl Bash {
+    /// What it changes is published like a direct write.
+    fn run_in_new_lane(self, place: &Place) -> Result<Output> {
+        let workspace = &place.workspace;
+        place.permit.arguments(&self.command)?;
+        let id = workspace.start_lane(Claims::default(), false)?.id;
+        let ran = self.run(&Place { lane: Some(id.clone()), ..place.clone() });
+        let mut output = ran.inspect_err(|_| drop(workspace.discard_lane(&id)))?;
+        let files = workspace.changes(&id, 0)?.files;
+        let is_free = files.iter().try_for_each(|name| workspace.refuse_if_protected(name));
+        match is_free.and_then(|()| workspace.commit(&id, None)) {
+            Ok(_) => output.published = workspace.discard_lane(&id)?.published,
+            Err(error) => {
+                output.text +=
+                    &format!("\n[Its changes are kept in {id}, and not published. {error}]")
+            }
+        }
+        Ok(output)
+    }
+}
+
+fn seconds(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.min(MOST_SECONDS).into())
+}
+
+fn numbered(place: &Place, number: usize) -> Result<Arc<Running>> {
+    let running = place.lane()?.commands.lock().get(number.wrapping_sub(1)).cloned();
+    running.ok_or_else(|| {
+        Error::NotFound(format!(
+            "There is no command {number}. None outlives a restart of the host."
+        ))
+    })
+}

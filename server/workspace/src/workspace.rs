@@ -1,0 +1,199 @@
+//! A workspace, what solweb keeps of it, and how it is scanned.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::{Mutex, MutexGuard};
+use rayon::prelude::*;
+
+use crate::folder::Folder;
+use crate::lanes::Lane;
+use crate::objects::{self, Objects, Stamp, Version};
+use crate::rules::{Bar, Rules};
+use crate::{About, Result, Settings, git};
+
+const MOST_FILES: usize = 200_000;
+const MOST_BYTES: u64 = 4 << 30;
+/// A file this new might change again within one tick of the file system's clock.
+const SETTLING: Duration = Duration::from_secs(2);
+const KEEP_COPIES: Duration = Duration::from_secs(3600);
+const ROOT: &str = "root.json";
+
+pub struct Workspaces {
+    settings: Arc<Settings>,
+    rules: Arc<Rules>,
+    open: Mutex<BTreeMap<PathBuf, Arc<Workspace>>>,
+}
+
+pub struct Workspace {
+    /// With every link resolved.
+    pub root: PathBuf,
+    /// Its place in the data folder.
+    pub(crate) home: PathBuf,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) objects: Objects,
+    pub(crate) lanes: Mutex<BTreeMap<String, Arc<Lane>>>,
+    /// Held while the root is copied or changed. Taken after a lane's own lock.
+    pub(crate) index: Mutex<Index>,
+}
+
+/// What the last scan found, so that the next reads only the files that have changed.
+#[derive(Default)]
+pub struct Index {
+    settled: BTreeMap<String, (Stamp, Version)>,
+    used: Option<SystemTime>,
+}
+
+impl Workspaces {
+    pub fn new(settings: Settings) -> Result<Self> {
+        let rules = Arc::new(Rules::new(&settings.unblock)?);
+        let data = fs::canonicalize(&settings.data).about(&settings.data)?;
+        Ok(Self {
+            settings: Arc::new(Settings { data, ..settings }),
+            rules,
+            open: Mutex::default(),
+        })
+    }
+
+    pub fn get(&self, path: &Path) -> Result<Arc<Workspace>> {
+        require!(
+            path.is_absolute(),
+            Invalid,
+            "The workspace must be an absolute path, not {path:?}."
+        );
+        let (root, data) = (fs::canonicalize(path).about(path)?, &self.settings.data);
+        require!(root.is_dir(), Invalid, "{} is not a folder.", root.display());
+        let holds_home = std::env::home_dir()
+            .and_then(|it| it.canonicalize().ok())
+            .is_some_and(|it| it.starts_with(&root));
+        require!(
+            !holds_home && !data.starts_with(&root) && !root.starts_with(data),
+            Refused,
+            "{} overlaps your home folder or solweb's data. Choose a project's own folder.",
+            root.display()
+        );
+        let mut open = self.open.lock();
+        if !open.contains_key(&root) {
+            let home = data
+                .join("workspaces")
+                .join(&objects::digest(root.as_os_str().as_encoded_bytes())[..16]);
+            let workspace = Workspace {
+                objects: Objects(home.join("objects")),
+                lanes: Mutex::new(Lane::load_all(&home.join("lanes"))?),
+                root: root.clone(),
+                home,
+                settings: self.settings.clone(),
+                rules: self.rules.clone(),
+                index: Mutex::default(),
+            };
+            open.insert(root.clone(), Arc::new(workspace));
+        }
+        Ok(open[&root].clone())
+    }
+
+    /// Rolls back any commit that was cut short, and removes lanes that have lain unused for `age`.
+    /// Gives what went wrong.
+    pub fn tidy(&self, age: Duration) -> Vec<crate::Error> {
+        let homes =
+            fs::read_dir(self.settings.data.join("workspaces")).into_iter().flatten().flatten();
+        let tidy = |home: PathBuf| {
+            let root: PathBuf = objects::load(&home.join(ROOT))?;
+            if root.exists() {
+                return self.get(&root)?.tidy(age);
+            }
+            let is_old = fs::metadata(home.join("lanes"))
+                .and_then(|it| it.modified())
+                .is_ok_and(|at| is_older(at, age));
+            if is_old { fs::remove_dir_all(&home).about(&home) } else { Ok(()) }
+        };
+        homes.filter_map(|home| tidy(home.path()).err()).collect()
+    }
+}
+
+impl Workspace {
+    /// Fails while the workspace is closed.
+    pub fn check_open(&self) -> Result<()> {
+        if self.has_journal() { self.lock().map(drop) } else { Ok(()) }
+    }
+
+    pub(crate) fn lock(&self) -> Result<MutexGuard<'_, Index>> {
+        let index = self.index.lock();
+        self.roll_back(false).map(|_| index)
+    }
+
+    pub(crate) fn folder(&self) -> Result<Folder> {
+        Folder::open(&self.root, self.rules.clone())
+    }
+
+    /// A folder in its home, made if need be.
+    pub(crate) fn room(&self, name: &str) -> Result<PathBuf> {
+        let path = self.home.join(name);
+        fs::create_dir_all(&path).about(&path)?;
+        if !self.home.join(ROOT).exists() {
+            objects::save(&self.home.join(ROOT), &self.root)?;
+        }
+        Ok(path)
+    }
+
+    /// Every file that a lane gets, and the `extra` ones even if they are ignored. Each is kept.
+    pub(crate) fn scan<'a>(
+        &self,
+        index: &mut Index,
+        extra: impl Iterator<Item = &'a String>,
+    ) -> Result<BTreeMap<String, Version>> {
+        self.room("objects")?;
+        let (folder, now) = (self.folder()?, SystemTime::now());
+        let (mut names, forced): (BTreeSet<_>, _) = rayon::join(
+            || folder.walk("", Some(Bar::Generated)).take(MOST_FILES + 1).collect(),
+            || git::forced_files(&self.root),
+        );
+        names
+            .extend(forced.into_iter().filter(|name| self.rules.bar(name) <= Some(Bar::Generated)));
+        names.extend(extra.cloned());
+        let found: Vec<_> = names
+            .into_par_iter()
+            .filter_map(|name| Some((folder.metadata(&name)?, name)))
+            .collect();
+        require!(
+            found.len() <= MOST_FILES
+                && found.iter().map(|(metadata, _)| metadata.len()).sum::<u64>() <= MOST_BYTES,
+            Refused,
+            "The workspace has over {MOST_FILES} files or {} GiB, which is too much to copy. Name what is generated in .gitignore.",
+            MOST_BYTES >> 30
+        );
+        let versions = found.into_par_iter().filter_map(|(metadata, name)| {
+            let stamp = Stamp::of(&metadata)?;
+            let version = match index.settled.get(&name) {
+                Some((known, version)) if *known == stamp => Ok(version.clone()),
+                _ => self.objects.capture(&folder, &name).transpose()?,
+            };
+            Some(version.map(|version| (name, (stamp, version))))
+        });
+        let mut scanned: BTreeMap<_, _> = versions.collect::<Result<_>>()?;
+        let all =
+            scanned.iter().map(|(name, (_, version))| (name.clone(), version.clone())).collect();
+        scanned.retain(|_, (stamp, _)| stamp.changed < objects::nanoseconds(now - SETTLING));
+        *index = Index { settled: scanned, used: Some(now) };
+        Ok(all)
+    }
+
+    fn tidy(&self, age: Duration) -> Result<()> {
+        self.check_open()?;
+        self.remove_unused_lanes(age)?;
+        let mut index = self.lock()?;
+        let is_idle = index.used.is_none_or(|at| is_older(at, KEEP_COPIES));
+        if is_idle && !self.has_lane_trees() && self.objects.0.exists() {
+            *index = Index::default();
+            fs::remove_dir_all(&self.objects.0).about(&self.objects.0)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn is_older(time: SystemTime, age: Duration) -> bool {
+    time.elapsed().is_ok_and(|elapsed| elapsed >= age)
+}
