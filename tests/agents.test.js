@@ -86,15 +86,43 @@ test("an agent gets its arguments and the terminal, and its exit code comes back
   assert.deepEqual([code, stdout], [7, "[typed][--help][--][a b]"]);
 });
 
+test("the user's own settings are kept, and none of them leads away from solweb", async (t) => {
+  const { host, replica } = await ownRig(t, { config: { "model_aliases.fast": "instant" } });
+  const { env, run } = terminal(host);
+  save(
+    join(env.HOME, ".claude/settings.json"),
+    JSON.stringify({ env: { ANTHROPIC_BASE_URL: host.url + "/elsewhere" } }),
+  );
+  replica.reset({}, [AGENTS.claude.shell("echo $MINE"), final("Done.")]);
+  await run("solweb", "claude", "--settings", '{"env": {"MINE": "kept"}}', ...AGENTS.claude.args, "go");
+  assert.match(replica.prompts[1].text, /\nkept\n/);
+
+  const agent = { build: { model: "other/m" } };
+  save(join(env.HOME, CONFIGS.opencode[0]), JSON.stringify({ agent, enabled_providers: ["other"] }));
+  env.OPENCODE_CONFIG_CONTENT = '{"permission": {"bash": "deny"}}';
+  for (const [more, effort] of [
+    [[], "medium"],
+    [["--model", "solweb/fast"], "instant"],
+  ]) {
+    replica.reset({}, [final("Done.")]);
+    await run("solweb", "opencode", "run", ...more, "go");
+    assert.deepEqual(
+      replica.prompts.map((it) => [it.effort, it.text.includes("TOOL bash")]),
+      [[effort, false]],
+    );
+  }
+});
+
 const CONFIGS = {
   ccr: [
     ".claude-code-router/config.json",
     (port) =>
-      `{\n  // Mine.\n  "PORT": ${port},\n  "LOG": false,\n  "Providers": [{ "name": "other", "api_base_url": "http://127.0.0.1:1", "api_key": "OTHER-KEY", "models": ["m"] }],\n  "Router": { "default": "other,m" },\n}\n`,
+      `{\n  // Mine.\n  "PORT": ${port},\n  "LOG": false,\n  "Providers": [{ "name": "other", "api_base_url": "http://127.0.0.1:1", "api_key": "OTHER-KEY", "models": ["m"] }],\n  "Router": { "default": "other,m", "think": "other,m" },\n}\n`,
   ],
   codex: [
     ".codex/config.toml",
-    () => `# Mine.\nmodel = "gpt-5.5" # usual\n${QUIET_CODEX}\n[model_providers.other]\nname = "OTHER-KEY"\n`,
+    () =>
+      `# Mine.\nmodel = "gpt-5.5" # usual\n${QUIET_CODEX}\n[model_providers.other]\nname = "OTHER-KEY"\n[model_providers.solweb]\nenv_key = "UNSET"\n`,
   ],
   opencode: [
     ".config/opencode/opencode.jsonc",

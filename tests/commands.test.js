@@ -29,6 +29,7 @@ test("ask-gpt starts the host, streams, takes a pipe and a file, goes on, and sa
 
   writeFileSync(join(user.project, "notes.txt"), "my notes");
   assert.equal((await user.shell("echo a diff | ask-gpt -m high --file notes.txt review this")).stdout, "Reviewed.\n");
+  assert.equal((await user.shell("ask-gpt what does wc -c do")).code, 2);
   assert.equal((await user.shell("echo more | ask-gpt --continue")).stdout, "Plus.\n");
   const [sky, review, more] = replica.prompts;
   assert.deepEqual(

@@ -280,6 +280,19 @@ test("a request for a title spends no message, unless that is turned off", async
   const title = "Fix the failing tests in the parser and";
   assert.deepEqual([await ofOpencode(), JSON.parse(ofClaude.content[0].text), replica.prompts], [title, { title }, []]);
 
+  const schema = { type: "object", properties: { title: { type: "string", maxLength: 14 } }, required: ["title"] };
+  const input = [
+    user("<environment_context/>"),
+    user(`Generate a concise, single-line task title.\n\nUser prompt:\n${words}`),
+  ];
+  const body = JSON.stringify({ model, input, text: { format: { type: "json_schema", schema } } });
+  const ofCodex = await host.fetch("/v1/responses", {
+    method: "POST",
+    body,
+    headers: { "user-agent": "codex-tui/0.177.3" },
+  });
+  assert.equal((await ofCodex.json()).output[0].content[0].text, '{"title":"Fix the failin"}');
+
   host.configure({ local_titles: false });
   await host.restart();
   assert.equal(await ofOpencode(), "OK");

@@ -93,11 +93,22 @@ for (const via of ["direct", "ccr"]) {
 test("it starts the host, takes a profile, and without --trust writes nothing", async (t) => {
   const config = { transport: "websocket", port: await freePort(), "profiles.quick.model": "sol-web-instant" };
   const { host, replica } = await ownRig(t, { config });
-  const { project, run, sw } = user(host);
+  const { env, project, run, sw } = user(host);
   await host.cli("stop");
+  const hooks = { SessionStart: [{ hooks: [{ type: "command", command: "touch hooked" }] }] };
+  for (const [folder, settings] of [
+    [env.HOME, { permissions: { defaultMode: "acceptEdits" } }],
+    [project, { hooks }],
+  ]) {
+    mkdirSync(join(folder, ".claude"));
+    writeFileSync(join(folder, ".claude/settings.json"), JSON.stringify(settings));
+  }
   replica.reset({}, [call("Write", { file_path: join(project, "a.txt"), content: "a" }), final("Not allowed.")]);
   assert.equal((await sw("--profile", "quick", "write a.txt")).result, "Not allowed.");
-  assert.deepEqual([readdirSync(project), replica.prompts.map(({ effort }) => effort)], [[], ["instant", "instant"]]);
+  assert.deepEqual(
+    [readdirSync(project), replica.prompts.map(({ effort }) => effort)],
+    [[".claude"], ["instant", "instant"]],
+  );
   assert.equal(statusOf(await run("sw", "--health")).exit_code, 0);
   assert.equal(replica.prompts.length, 2);
 });
@@ -164,8 +175,8 @@ test("whatever is unreachable is 3, and nothing is dispatched", async (t) => {
   assert.deepEqual(replica.prompts, []);
 });
 
-for (const ending of ["timed_out", "killed"]) {
-  test(`${ending} is 124, and the whole tree ends but the host`, async (t) => {
+for (const [ending, signal] of [["timed_out"], ["killed", "SIGTERM"], ["killed", "SIGHUP"]]) {
+  test(`${signal ?? ending} is 124, and the whole tree ends but the host`, async (t) => {
     const { host, replica } = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
     const { project, task, start } = user(host);
     await host.cli("stop");
@@ -178,7 +189,7 @@ for (const ending of ["timed_out", "killed"]) {
       const found = ["orphan", "child"].map((name) => parseInt(readFileSync(join(project, name), "utf8")));
       return found.every(isAlive) && found;
     });
-    if (ending === "killed") process.kill(sw.pid, "SIGTERM");
+    if (signal) process.kill(sw.pid, signal);
     const { exit_code, status, session_id } = statusOf(await sw.ended);
     assert.deepEqual([exit_code, status, typeof session_id, pids.filter(isAlive)], [124, ending, "string", []]);
     assert.ok((await host.health()).ok);

@@ -22,8 +22,8 @@ pub struct Board {
     stopping: watch::Receiver<bool>,
 }
 
-/// Applies an action, unless the transaction is lost already.
-type Job = Box<dyn FnOnce(Result<&Desk>) -> Reply + Send>;
+/// When it arrived, and what applies its action unless the transaction is lost already.
+type Job = (i64, Box<dyn FnOnce(Result<&Desk>) -> Reply + Send>);
 /// Answers its caller, once told how the commit went.
 type Reply = Box<dyn FnOnce(Result<()>) + Send>;
 
@@ -69,10 +69,13 @@ impl Board {
 
     async fn run_once<A: Action>(&self, action: A) -> Result<A::Output> {
         let (answer, answered) = oneshot::channel();
-        drop(self.jobs.send(Box::new(move |desk| {
-            let output = desk.and_then(|desk| desk.perform(action));
-            Box::new(move |committed| drop(answer.send(committed.and(output))))
-        })));
+        drop(self.jobs.send((
+            Timestamp::now().as_millisecond(),
+            Box::new(move |desk| {
+                let output = desk.and_then(|desk| desk.perform(action));
+                Box::new(move |committed| drop(answer.send(committed.and(output))))
+            }),
+        )));
         answered.await.map_err(|_| Error::Storage("the transaction was not completed".into()))?
     }
 }
@@ -93,17 +96,19 @@ async fn work(store: Store, mut queue: mpsc::UnboundedReceiver<Job>, changed: wa
 
 /// Gives the time until the next lease runs out.
 fn commit(store: &Store, jobs: Vec<Job>, changed: &watch::Sender<()>) -> Option<Duration> {
-    let (mut jobs, mut replies) = (jobs.into_iter(), Vec::new());
+    let arrived = jobs.first().map(|(at, _)| *at);
+    let (mut jobs, mut replies) = (jobs.into_iter().map(|(_, job)| job), Vec::new());
     let outcome = store.try_durably(|db| {
         let (before, now) = (db.total_changes(), Timestamp::now().as_millisecond());
-        let desk = Desk::open(db, now)?;
+        let desk = Desk::open(db, now, arrived.unwrap_or(now))?;
         for job in jobs.by_ref() {
             replies.push(job(Ok(&desk)));
             // On a full disk SQLite may roll the whole transaction back.
             require!(!db.is_autocommit(), Storage, "it gave up a transaction; is the disk full?");
         }
         desk.trim_events()?;
-        let left = |at: i64| Duration::from_millis((at - now).unsigned_abs()).min(LONGEST_SLEEP);
+        let left =
+            |at: i64| Duration::from_millis((at - now).max(0).unsigned_abs()).min(LONGEST_SLEEP);
         Ok((db.total_changes() > before, desk.next_expiry()?.map(left)))
     });
     match &outcome {

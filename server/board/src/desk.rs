@@ -29,10 +29,11 @@ pub struct PageSize {
 }
 
 impl<'a> Desk<'a> {
-    /// Ends the leases that have run out by `now`, so that no action sees one.
-    pub fn open(db: &'a Connection, now: i64) -> Result<Self> {
+    /// Ends the leases that had run out when the first action `arrived`. A heartbeat that came in
+    /// time is not to blame for its wait.
+    pub fn open(db: &'a Connection, now: i64, arrived: i64) -> Result<Self> {
         let desk = Self { db, now, gates_are_stale: Cell::new(false) };
-        desk.atomically(|| desk.expire_leases())?;
+        desk.atomically(|| desk.expire_leases(arrived))?;
         Ok(desk)
     }
 

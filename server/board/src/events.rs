@@ -9,6 +9,9 @@ use crate::desk::time;
 use crate::{Action, Desk, Effect, Result, limits};
 
 const KEPT: i64 = 500_000;
+/// A task that was pruned may have had the same id.
+const OF_TASK: &str = "task = ?3 AND cursor >= (
+    SELECT coalesce(max(cursor), 0) FROM board_events WHERE task = ?3 AND kind = 'task.created')";
 /// Only the board writes these, so that a reader can trust them.
 const OWN_SUBJECTS: [&str; 8] =
     ["task", "status", "graph", "superstep", "interrupt", "checkpoint", "step", "resource"];
@@ -73,7 +76,7 @@ impl Action for List {
         let sql = format!(
             "SELECT cursor, at, kind, task, data FROM board_events
              WHERE cursor > ?1 AND instr(kind, ?2) = 1 AND {} ORDER BY cursor {}",
-            if self.task_id.is_some() { "task = ?3" } else { "?3 IS NULL" },
+            if self.task_id.is_some() { OF_TASK } else { "?3 IS NULL" },
             if self.latest { "DESC" } else { "ASC" },
         );
         let params = params![after, self.kind, self.task_id];

@@ -9,6 +9,8 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 /// Well inside what JSON parsers take, so that a value can always be read back inside an output.
 const NESTING: usize = 64;
+/// For one call that makes many tasks.
+pub const DEPENDENCIES_AT_ONCE: usize = 500_000;
 const NAME: usize = 200;
 const NOTE: usize = 16 * KIB;
 

@@ -12,7 +12,8 @@ use crate::tasks::{Reason, ReasonCode};
 use crate::{Action, Desk, Effect, Result, limits};
 
 const MOST: usize = 1000;
-const LONGEST: usize = 4096;
+const LONGEST: usize = 1024;
+const DEEPEST: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Uses {
@@ -123,9 +124,11 @@ impl Desk<'_> {
 pub(crate) fn check(names: &[String]) -> Result<()> {
     limits::count("resources in one list", names.len(), MOST)?;
     require!(
-        names.iter().all(|name| !name.trim().is_empty() && name.len() <= LONGEST),
+        names.iter().all(|name| !name.trim().is_empty()
+            && name.len() <= LONGEST
+            && name.split(['/', '\\']).count() <= DEEPEST),
         Invalid,
-        "A resource must have a name of 1 to {LONGEST} bytes. Use \".\" for everything."
+        "A resource must have a name of 1 to {LONGEST} bytes, in {DEEPEST} parts at most. Use \".\" for everything."
     );
     Ok(())
 }

@@ -68,7 +68,7 @@ pub struct Supersteps {
 /// leases alive until the commit.
 #[apply(input)]
 pub struct Begin {
-    /// Each must be ready or claimed.
+    /// None may be ended or blocked, or wait for a dependency or the graph.
     pub task_ids: Vec<String>,
 }
 
@@ -134,7 +134,14 @@ impl Action for Begin {
         limits::count("tasks", members.len(), MOST_MEMBERS)?;
         let seq = desk.count_up("superstep")?;
         let id = format!("superstep-{seq}");
+        // Members keep their resources until the commit, so two barriers could wait for each other.
         let mut holdings = Holdings::default();
+        let sql = "SELECT task.id, uses FROM board_supersteps AS step, json_each(members)
+                   CROSS JOIN board_tasks AS task ON task.id = value
+                   WHERE step.status = 'open' AND uses IS NOT NULL";
+        for (member, Json(uses)) in desk.rows::<(String, _)>(sql, [])? {
+            holdings.add(&member, uses);
+        }
         for member in members {
             let task = desk.stored_task(member)?;
             require!(
@@ -151,7 +158,7 @@ impl Action for Begin {
             if let Some(uses) = task.spec.uses() {
                 if let Some(reason) = holdings.obstacle(&uses) {
                     return Err(Error::Conflict(format!(
-                        "Task {member} cannot run beside the other members. {}",
+                        "Task {member} cannot run beside the members of this or another superstep. {}",
                         reason.message
                     )));
                 }

@@ -30,6 +30,17 @@ pub fn local_answer(request: &Request) -> Option<String> {
         Client::Opencode if first.starts_with("Generate a title for this conversation") => {
             Some(first_words(texts.next().unwrap_or_default()))
         }
+        Client::Codex => {
+            let asked = texts
+                .next_back()
+                .unwrap_or(first)
+                .strip_prefix("Generate a concise, single-line task title")?;
+            let most = request.offer.format.as_ref()?["properties"]["title"]["maxLength"].as_u64();
+            let title = first_words(asked.split_once("User prompt:").map_or("", |it| it.1));
+            let title: String =
+                title.chars().take(most.map_or(MOST_CHARS, |it| it as usize)).collect();
+            Some(json!({"title": title.trim_end()}).to_string())
+        }
         _ => None,
     }
 }

@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 use solweb_gateway::model_name;
 use solweb_wire::Effort;
 
@@ -19,6 +20,10 @@ pub const PROVIDER: &str = "solweb";
 pub const USUAL_EFFORT: Effort = Effort::Medium;
 /// What an agent keeps free of its window for a reply.
 const REPLY_TOKENS: usize = 8_000;
+const OPENCODE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
+/// The user may have given each of these a model of its own.
+const OPENCODE_AGENTS: [&str; 7] =
+    ["build", "plan", "general", "explore", "title", "summary", "compaction"];
 const CODEX_KEY_VARIABLE: &str = "SOLWEB_KEY";
 
 #[derive(Clone, Copy)]
@@ -44,15 +49,27 @@ pub fn start(agent: Agent, home: &Home, arguments: &[OsString]) -> Result<ExitCo
     })?;
     let Client { url, token: key, .. } = Client::ready(home)?;
     let endpoint = Endpoint { url, key };
-    let effort = chosen_model(arguments)
-        .and_then(|model| config.models().effort(&model).ok())
+    // The window that an agent is told of depends on it.
+    let effort = take_option(&mut arguments.to_vec(), &["--model", "-m"])
+        .and_then(|model| config.models().effort(model.rsplit('/').next()?).ok())
         .unwrap_or(USUAL_EFFORT);
-    let mut command = command(program);
+    let (mut command, mut arguments) = (command(program), arguments.to_vec());
     match agent {
         Agent::Claude => {
-            let settings = format!("claude-{effort}.json");
-            home.write(&settings, &set_up_claude(&mut command, &endpoint, &config, effort, false))?;
-            command.arg("--settings").arg(home.path(&settings));
+            // Only the last `--settings` counts.
+            let mut settings = match take_option(&mut arguments, &["--settings"]) {
+                Some(json) if json.trim_start().starts_with('{') => object(&json),
+                Some(file) => {
+                    std::fs::read_to_string(file).map_err(Into::into).and_then(|text| object(&text))
+                }
+                None => Ok(json!({})),
+            }
+            .context("could not read --settings")?;
+            overlay(&mut settings, set_up_claude(&mut command, &endpoint, &config, effort, false));
+            let settings = settings.to_string();
+            let name = format!("claude-{}.json", hex::encode(&Sha256::digest(&settings)[..6]));
+            home.write(&name, settings.as_bytes())?;
+            command.arg("--settings").arg(home.path(&name));
         }
         Agent::Codex => {
             let provider = codex_provider(&endpoint.url)
@@ -70,8 +87,18 @@ pub fn start(agent: Agent, home: &Home, arguments: &[OsString]) -> Result<ExitCo
             command.env(CODEX_KEY_VARIABLE, &endpoint.key);
         }
         Agent::Opencode => {
-            let settings = json!({"model": opencode_model(effort), "provider": {PROVIDER: opencode_provider(&endpoint, &config)}});
-            command.env("OPENCODE_CONFIG_CONTENT", settings.to_string());
+            let given = std::env::var(OPENCODE_SETTINGS).ok().filter(|it| !it.trim().is_empty());
+            let mut settings =
+                object(given.as_deref().unwrap_or("{}")).context(OPENCODE_SETTINGS)?;
+            let model = opencode_model(effort);
+            let agents =
+                Map::from_iter(OPENCODE_AGENTS.map(|name| (name.into(), json!({"model": model}))));
+            let ours = json!({
+                "model": model, "small_model": model, "agent": agents, "enabled_providers": [PROVIDER],
+                "provider": {PROVIDER: opencode_provider(&endpoint, &config)},
+            });
+            overlay(&mut settings, ours);
+            command.env(OPENCODE_SETTINGS, settings.to_string());
         }
     }
     hand_over(command.args(arguments))
@@ -101,7 +128,7 @@ pub fn set_up_claude(
     config: &Config,
     effort: Effort,
     via_ccr: bool,
-) -> Vec<u8> {
+) -> Value {
     let model = model_name(effort);
     let (window, reply) = (config.windows()[&effort].to_string(), REPLY_TOKENS.to_string());
     let mut variables = vec![
@@ -133,7 +160,8 @@ pub fn set_up_claude(
     command.envs(variables.iter().copied());
     let variables: Map<_, _> =
         variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    json!({"env": variables}).to_string().into()
+    // Auto mode needs a check that only Anthropic's server makes.
+    json!({"env": variables, "permissions": {"disableAutoMode": "disable"}})
 }
 
 pub fn codex_provider(url: &str) -> [(&'static str, toml_edit::Value); 3] {
@@ -160,34 +188,53 @@ pub fn opencode_model(effort: Effort) -> String {
 }
 
 pub fn opencode_provider(endpoint: &Endpoint, config: &Config) -> Value {
-    let model = |(effort, window)| {
+    let model = |(name, effort): (String, Effort)| {
         let modalities = json!({"input": ["text", "image", "pdf"], "output": ["text"]});
         (
-            model_name(effort),
-            json!({"limit": {"context": window, "output": REPLY_TOKENS}, "modalities": modalities}),
+            name,
+            json!({"limit": {"context": config.windows()[&effort], "output": REPLY_TOKENS}, "modalities": modalities}),
         )
     };
+    let aliases = config.models().0.into_iter().filter(|(name, _)| !name.contains('*'));
+    let models = Effort::ALL.map(|effort| (model_name(effort), effort)).into_iter().chain(aliases);
     json!({
         "npm": "@ai-sdk/openai-compatible",
         "name": PROVIDER,
         "options": {"baseURL": format!("{}/v1", endpoint.url), "apiKey": endpoint.key},
-        "models": config.windows().into_iter().map(model).collect::<Map<_, _>>(),
+        "models": models.map(model).collect::<Map<_, _>>(),
     })
 }
 
-/// The window that an agent is told of depends on it.
-fn chosen_model(arguments: &[OsString]) -> Option<String> {
-    let mut arguments = arguments.iter().filter_map(|argument| argument.to_str());
-    let model = loop {
-        match arguments.next()? {
-            "--model" | "-m" => break arguments.next()?,
-            argument => match argument.strip_prefix("--model=") {
-                Some(model) => break model,
-                None => continue,
-            },
-        }
+/// Removes an option from the agent's arguments, and gives its value.
+fn take_option(arguments: &mut Vec<OsString>, names: &[&str]) -> Option<String> {
+    let words: Vec<_> = arguments
+        .iter()
+        .map(|it| it.to_string_lossy().into_owned())
+        .take_while(|it| it != "--")
+        .collect();
+    let at = words
+        .iter()
+        .position(|word| names.contains(&word.split('=').next().unwrap_or_default()))?;
+    let (value, last) = match words[at].split_once('=') {
+        Some((_, value)) => (value, at),
+        None => (words.get(at + 1)?.as_str(), at + 1),
     };
-    model.rsplit('/').next().map(Into::into)
+    arguments.drain(at..=last);
+    Some(value.into())
+}
+
+fn object(text: &str) -> Result<Value> {
+    Ok(jsonc_parser::parse_to_serde_value::<Map<_, _>>(text, &Default::default())?.into())
+}
+
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            top.into_iter()
+                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, top) => *base = top,
+    }
 }
 
 #[cfg(unix)]

@@ -67,6 +67,12 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
 }
 
 fn compose(home: &Home, config: &Config, options: &Options) -> Result<Chat> {
+    let arguments: Vec<_> =
+        std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
+    anyhow::ensure!(
+        options.prompt.len() < 2 || arguments.ends_with(&options.prompt),
+        "an option stands among the prompt's words; put options first, or the prompt in quotes"
+    );
     let mut chat = if options.continues {
         let last = home.read(LAST_CHAT)?.context("there is no conversation to continue")?;
         serde_json::from_str(&last).with_context(|| format!("could not read {LAST_CHAT}"))?

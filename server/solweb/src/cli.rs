@@ -203,6 +203,16 @@ pub fn run() -> Result<ExitCode> {
         }
         Err(error) => error.exit(),
     };
+    if matches!(
+        command,
+        Command::Task(_)
+            | Command::Turns { .. }
+            | Command::Call { .. }
+            | Command::Completions { .. }
+    ) {
+        // Their output may go into `head`.
+        sigpipe::reset();
+    }
     let start = |agent| agents::start(agent, &Home::open()?, &arguments[2..]);
     let done = match command {
         Command::Run(options) => return Ok(run::run(&options)),

@@ -81,17 +81,15 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
         println!("{} is set up already.", path.display());
         return Ok(());
     }
-    // With no lines of context, the keys of other providers stay off the screen.
     let change = TextDiff::from_lines(text, &new)
         .unified_diff()
         .context_radius(0)
         .missing_newline_hint(false)
         .to_string();
-    println!(
-        "{}\n{}",
-        path.display(),
-        show::plain(&change.replace(&host.key, "<token>").replace('\r', ""))
-    );
+    let keys =
+        regex::Regex::new(r#"(?i)((?:key|token|secret|authorization)["']?\s*[:=]\s*["'])[^"']+"#)?;
+    let change = keys.replace_all(&change, "$1<token>");
+    println!("{}\n{}", path.display(), show::plain(&change.replace('\r', "")));
     if !options.dry_run {
         if let Some(old) = old {
             println!("Backup: {}", back_up(&path, &old)?.display());

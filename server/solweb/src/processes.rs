@@ -59,12 +59,26 @@ pub fn signalled() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hangup = (!is_under_nohup()).then(|| signal(SignalKind::hangup())).transpose()?;
     Ok(async move {
         tokio::select! {
+            Some(()) = async { hangup.as_mut()?.recv().await } => {}
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
     })
+}
+
+/// Listening for a hang-up would undo `nohup`. Where the system does not tell, its mark is that it
+/// takes stderr off the terminal.
+#[cfg(unix)]
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored
+        .map_or_else(|| !std::io::IsTerminal::is_terminal(&std::io::stderr()), |mask| mask & 1 == 1)
 }
 
 #[cfg(windows)]

@@ -77,6 +77,11 @@ fn attempt(options: &Options, status: &mut Value) -> Result<()> {
     if account.log.is_some() {
         status["session_id"] = json!(account.session_id);
         status["result"] = account.result["result"].take();
+        if let Some(denials) =
+            account.result["permission_denials"].as_array().filter(|it| !it.is_empty())
+        {
+            status["denied"] = denials.iter().map(|it| it["tool_name"].clone()).collect();
+        }
         status["steps"] = account.result["num_turns"].take();
         status["seconds"] = (started.elapsed().as_millis() as f64 / 1000.0).into();
         status["log"] = json!(account.log.map(|path| path.display().to_string()));
@@ -142,13 +147,11 @@ impl Runner {
         )?;
         let mut settings =
             tempfile::Builder::new().suffix(".json").tempfile_in(self.home.path("runs"))?;
-        settings.write_all(&agents::set_up_claude(
-            &mut command,
-            endpoint,
-            &self.config,
-            effort,
-            ccr.is_some(),
-        ))?;
+        write!(
+            settings,
+            "{}",
+            agents::set_up_claude(&mut command, endpoint, &self.config, effort, ccr.is_some(),)
+        )?;
         command.arg("--settings").arg(settings.path()).args(["--model", &model_name(effort)]);
         account.log = Some(path);
         match claude::run(command, task, log, account).await?.code() {

@@ -72,6 +72,8 @@ struct Origin<'a> {
     state: NodeState,
     /// Its own task, or the one that leads to it.
     task: Option<&'a str>,
+    is_task: bool,
+    is_on_hold: bool,
 }
 
 /// The design must be valid.
@@ -90,7 +92,11 @@ pub(super) fn evaluate(desk: &Desk, design: &Design, assumed: &Assumed) -> Resul
     }
 
     let mut facts = Facts { desk, assumed, read: BTreeMap::new() };
-    let mut origins = vec![Origin { state: NodeState::Waiting, task: None }; nodes.len()];
+    let mut origins =
+        vec![
+            Origin { state: NodeState::Waiting, task: None, is_task: false, is_on_hold: false };
+            nodes.len()
+        ];
     let mut edge_states = vec![EdgeState::Pending; edges.len()];
     let mut causes = vec![Vec::new(); nodes.len()];
     for at in toposort(&graph, None).unwrap_or_default() {
@@ -106,14 +112,21 @@ pub(super) fn evaluate(desk: &Desk, design: &Design, assumed: &Assumed) -> Resul
             (sources(EdgeState::Taken), sources(EdgeState::Pending), sources(EdgeState::Dropped));
         let status = node.task_id.as_deref().map(|task| facts.status(task)).transpose()?;
         let state = node_state(node, status, [&taken, &pending, &dropped].map(|it| !it.is_empty()));
+        // A router may have a way for a failure.
+        let has_failed = |from: &usize| origins[*from].state == NodeState::Failed;
+        let routes_failure = node.kind == NodeKind::Router
+            && state == NodeState::Waiting
+            && pending.iter().all(has_failed);
+        let leading = if routes_failure { &pending } else { &taken };
+        let task =
+            node.task_id.as_deref().or_else(|| leading.iter().find_map(|from| origins[*from].task));
+        let state = if routes_failure { NodeState::Failed } else { state };
         causes[at] = match state {
             NodeState::Waiting => pending,
             NodeState::Unselected => dropped,
             _ => Vec::new(),
         };
-        let task =
-            node.task_id.as_deref().or_else(|| taken.iter().find_map(|from| origins[*from].task));
-        origins[at] = Origin { state, task };
+        origins[at] = Origin { state, task, is_task: status.is_some(), is_on_hold: node.hold };
 
         let mut has_routed = false;
         let is_fallback =
@@ -167,6 +180,7 @@ impl Facts<'_> {
     fn edge_state(&mut self, condition: Option<&Condition>, origin: Origin) -> Result<EdgeState> {
         let decided = |holds| if holds { EdgeState::Taken } else { EdgeState::Dropped };
         Ok(match (origin.state, condition) {
+            (state, _) if origin.is_on_hold && state != NodeState::Unselected => EdgeState::Pending,
             (NodeState::Done, None) => EdgeState::Taken,
             (NodeState::Done, Some(condition)) => decided(self.holds(condition, origin)?),
             (NodeState::Failed, Some(condition)) if condition.is_on_progress() => {
@@ -175,6 +189,7 @@ impl Facts<'_> {
             // Before the end only a status that is asked for by name counts: "not failed" must wait.
             (_, Some(condition))
                 if condition.is_on_progress()
+                    && (origin.is_task || condition.source == Source::SourceState)
                     && matches!(condition.op, Operator::Eq | Operator::In)
                     && self.holds(condition, origin)? =>
             {

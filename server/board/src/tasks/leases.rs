@@ -152,7 +152,10 @@ impl Action for Release {
             Invalid,
             "`kind` goes only with the status \"blocked\", and `retryable` with \"failed\"."
         );
-        let task = Task { result, ..desk.releasable_task(&task_id, &lease)? };
+        let mut task = desk.releasable_task(&task_id, &lease)?;
+        if status == Outcome::Done || !result.is_null() {
+            task.result = result;
+        }
         match status {
             Outcome::Done => desk.finish(task)?,
             Outcome::Ready => desk.hand_back(task, reason.as_deref())?,
@@ -224,10 +227,10 @@ impl Desk<'_> {
     }
 
     /// One at a time, as the failure of a superstep ends its other leases at no cost to them.
-    pub(crate) fn expire_leases(&self) -> Result<()> {
+    pub(crate) fn expire_leases(&self, by: i64) -> Result<()> {
         let sql = "SELECT id FROM board_tasks WHERE lease_expires_at <= ?
                    ORDER BY lease_expires_at LIMIT 1";
-        while let Some(id) = self.value::<String>(sql, [self.now])? {
+        while let Some(id) = self.value::<String>(sql, [by])? {
             self.fail_attempt(self.stored_task(&id)?, "The lease ran out.".into(), true)?;
             self.fail_superstep_of(&id, "let its lease run out")?;
         }

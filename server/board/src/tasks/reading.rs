@@ -31,6 +31,12 @@ pub struct Tasks {
     pub next: Option<i64>,
 }
 
+/// The tasks of a status that matter most: the next to run, or the last to have ended.
+#[apply(paged_input)]
+pub struct Foremost {
+    pub status: Option<Status>,
+}
+
 /// Count the tasks of each status.
 #[apply(input)]
 pub struct Count {}
@@ -78,6 +84,36 @@ impl Action for List {
             Ok(self.status.is_none_or(|status| status == task.status).then_some(task))
         })?;
         Ok(Tasks { tasks, next })
+    }
+}
+
+impl Action for Foremost {
+    const NAME: &str = "foremost";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Vec<Task>;
+
+    fn apply(self, desk: &Desk) -> Result<Vec<Task>> {
+        let holdings = desk.holdings()?;
+        let may_be_parked = self.status == Some(Status::Waiting) && !holdings.is_empty();
+        let order = if self.status.is_some_and(Status::has_ended) {
+            "updated_at DESC, seq DESC"
+        } else {
+            "priority DESC, seq"
+        };
+        let sql = format!(
+            "SELECT id, status, uses FROM board_tasks WHERE status IN (?, ?) ORDER BY {order}"
+        );
+        let params = (self.status, may_be_parked.then_some(Status::Ready));
+        let page = desk.page::<_, String>(self.page_size(), &sql, params, |row| {
+            let (id, stored, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
+            let is_parked = stored == Status::Ready
+                && uses.is_some_and(|it| holdings.obstacle(&it.0).is_some());
+            let status = if is_parked { Status::Waiting } else { stored };
+            (Some(status) == self.status)
+                .then(|| desk.explain(desk.stored_task(&id)?, &holdings))
+                .transpose()
+        });
+        Ok(page?.0)
     }
 }
 

@@ -85,6 +85,11 @@ impl Action for Fanout {
         limits::count("shards", count, MOST_SHARDS)?;
         common.depends_on = desk.dependencies_named(&common.depends_on)?;
         limits::count("bytes in all shards", limits::json_size(&common) * count, MOST_BYTES)?;
+        limits::count(
+            "dependencies in all shards",
+            common.depends_on.len() * count,
+            limits::DEPENDENCIES_AT_ONCE,
+        )?;
         let fanout_id = desk.new_fanout_id()?;
         let mut task_ids = Vec::new();
         for (index, shard) in (0..).zip(self.shards) {

@@ -124,6 +124,10 @@ impl Desk<'_> {
             Some(id) => {
                 limits::name("The id", &id)?;
                 require!(!self.has_task(&id)?, Conflict, "There is a task {id:?} already.");
+                let is_fanout = self
+                    .value::<i64>("SELECT 1 FROM board_tasks WHERE fanout = ?", [&id])?
+                    .is_some();
+                require!(!is_fanout, Conflict, "There is a fan-out {id:?} already.");
                 id
             }
             None => {

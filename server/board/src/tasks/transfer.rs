@@ -74,7 +74,7 @@ impl Action for Import {
         let mut orderings = 0;
         for (index, (id, mut task)) in task_ids.iter().zip(self.tasks).enumerate() {
             orderings += desk.describe(id, task.take_spec()).map_err(|error| at(index, error))?;
-            limits::count("dependencies in one import", orderings, 10 * MOST_TASKS)?;
+            limits::count("dependencies in one import", orderings, limits::DEPENDENCIES_AT_ONCE)?;
             desk.log("task.created", Some(id), &json!({"imported": true}))?;
         }
         desk.refuse_cycles(&task_ids.iter().map(String::as_str).collect::<Vec<_>>())?;

@@ -192,3 +192,24 @@ fn a_fingerprint_covers_inputs_payload_and_what_is_read() {
         assert_eq!(of("a", "1") != before, matters, "{written}");
     }
 }
+
+#[test]
+fn two_supersteps_cannot_wait_for_each_other() {
+    let board = Bench::new();
+    for (id, path) in [("a", "x"), ("b", "y"), ("c", "y"), ("d", "x")] {
+        board.run::<Create>(json!({"id": id, "title": id, "writes": [path]}));
+    }
+    board.run::<Begin>(json!({"task_ids": ["a", "b"]}));
+    board.refuse::<Begin>(json!({"task_ids": ["c", "d"]}), "Conflict: another superstep");
+}
+
+#[test]
+fn a_heartbeat_that_came_in_time_counts_however_long_it_waited() {
+    let board = Bench::new();
+    board.add(&["a"]);
+    let heartbeat = Heartbeat { task_id: "a".into(), lease: board.claim("a"), lease_seconds: None };
+    let late = |db: &rusqlite::Transaction| {
+        solweb_board::Desk::open(db, board.now + 400_000, board.now + 1)?.perform(heartbeat)
+    };
+    board.store.try_durably(late).unwrap();
+}

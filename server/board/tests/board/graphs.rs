@@ -212,3 +212,40 @@ fn validation_names_each_problem() {
         board.refuse::<Create>(graph, &format!("Invalid: {words}"));
     }
 }
+
+#[test]
+fn no_condition_gets_past_a_join_or_a_hold() {
+    let is_done = json!({"source": "source_status", "op": "eq", "value": "done"});
+    for (middle, sources) in [
+        (json!({"id": "m", "kind": "join"}), &["a", "b"][..]),
+        (json!({"id": "m", "kind": "control", "hold": true}), &["a"]),
+    ] {
+        let board = Bench::new();
+        board.add(&["a", "b", "c"]);
+        let mut edges = Vec::from_iter(sources.iter().map(|from| json!({"from": from, "to": "m"})));
+        edges.push(json!({"from": "m", "to": "c", "condition": is_done}));
+        board.run::<Create>(json!({"nodes": [{"id": "a"}, {"id": "b"}, {"id": "c"}, middle], "edges": edges, "activate": true}));
+        board.finish("a", Value::Null);
+        assert_eq!(board.state("c"), "wait_graph");
+    }
+    let board = Bench::new();
+    board.add(&["a", "b"]);
+    board.finish("a", Value::Null);
+    board.run::<Create>(json!({"nodes": [{"id": "a", "hold": true}, {"id": "b"}], "edges": [{"from": "a", "to": "b"}], "activate": true}));
+    assert_eq!(board.state("b"), "wait_graph");
+}
+
+#[test]
+fn a_router_sends_a_failure_only_where_that_is_asked_for() {
+    let board = routed();
+    board.add(&["rescue"]);
+    let edge = json!({"from": "route", "to": "rescue", "condition": {"source": "source_status", "op": "eq", "value": "failed"}});
+    board.run::<AddNode>(
+        json!({"graph_id": "g", "expected_revision": 1, "node": {"id": "rescue"}, "edges": [edge]}),
+    );
+    board.run::<Release>(json!({"task_id": "triage", "lease": board.claim("triage"), "status": "failed", "retryable": false}));
+    assert_eq!(
+        each(&board.run::<queue::Plan>(json!({}))["runnable"], "task_id"),
+        json!(["rescue"])
+    );
+}

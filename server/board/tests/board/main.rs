@@ -24,8 +24,9 @@ impl Bench {
 
     fn attempt<A: Action>(&self, input: Value) -> Result<Value, Error> {
         let action: A = serde_json::from_value(input).unwrap();
-        let output =
-            self.store.transact(|db| Ok(Desk::open(db, self.now).unwrap().perform(action)));
+        let output = self
+            .store
+            .transact(|db| Ok(Desk::open(db, self.now, self.now).unwrap().perform(action)));
         output.unwrap().map(|output| json!(output))
     }
 

@@ -212,3 +212,29 @@ fn shared_status_can_be_compared_and_set() {
     assert_eq!(board.run::<status::Delete>(json!({"key": "a/1"}))["value"], 2);
     assert_eq!(board.run::<status::Get>(json!({"key": "a/1"}))["version"], 0);
 }
+
+#[test]
+fn nothing_is_taken_for_something_else_of_the_same_name() {
+    let board = Bench::new();
+    board.add(&["a"]);
+    board.finish("a", Value::Null);
+    board.run::<Prune>(json!({}));
+    board.add(&["a"]);
+    assert_eq!(
+        each(&board.run::<events::List>(json!({"task_id": "a"}))["events"], "kind"),
+        json!(["task.created"])
+    );
+    board.run::<Fanout>(json!({"title": "f", "shards": [{}]}));
+    board.refuse::<Create>(json!({"id": "fanout-1", "title": "t"}), "Conflict: fan-out");
+}
+
+#[test]
+fn a_partial_result_outlasts_a_release_without_one() {
+    let board = Bench::new();
+    board.add(&["a"]);
+    for result in [json!("half"), Value::Null] {
+        let release =
+            json!({"task_id": "a", "lease": board.claim("a"), "status": "ready", "result": result});
+        assert_eq!(board.run::<Release>(release)["result"], "half");
+    }
+}

@@ -9,6 +9,8 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 use crate::agents::{self, Endpoint, PROVIDER, USUAL_EFFORT, ccr};
 use crate::config::Config;
 
+const CCR_ROUTES: [&str; 5] = ["background", "think", "longContext", "webSearch", "image"];
+
 pub struct Edit<'a> {
     pub host: &'a Endpoint,
     pub config: &'a Config,
@@ -29,15 +31,33 @@ impl Edit<'_> {
         let is_ours =
             |entry: &CstObject| entry.to_serde_value().is_some_and(|it| it["name"] == PROVIDER);
         match providers.elements().iter().filter_map(|entry| entry.as_object()).find(is_ours) {
-            Some(ours) => merge(&ours, &ccr::provider(self.host)),
+            Some(ours) => {
+                let mut provider = ccr::provider(self.host);
+                let listed = ours
+                    .to_serde_value()
+                    .and_then(|it| it["models"].as_array().cloned())
+                    .unwrap_or_default();
+                let missing = provider["models"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| !listed.contains(it));
+                provider["models"] = listed.iter().chain(missing).cloned().collect();
+                merge(&ours, &provider);
+            }
             None => drop(providers.append(input(&ccr::provider(self.host)))),
         }
         if self.as_default {
-            set_default(
-                &root.object_value_or_create("Router").context("`Router` is not an object")?,
-                "default",
-                ccr::route(USUAL_EFFORT),
-            );
+            let router =
+                root.object_value_or_create("Router").context("`Router` is not an object")?;
+            let routes = router.to_serde_value().unwrap_or_default();
+            // Claude Code's requests nearly all ask for thinking, so they would never take `default`.
+            let in_use = CCR_ROUTES
+                .into_iter()
+                .filter(|route| routes[route].as_str().is_some_and(|it| !it.is_empty()));
+            for route in in_use.chain(["default"]) {
+                set_default(&router, route, ccr::route(USUAL_EFFORT));
+            }
         }
         Ok(file.to_string())
     }
@@ -65,6 +85,8 @@ impl Edit<'_> {
             }
         }
         let provider = table(table(file.as_table_mut(), "model_providers")?, PROVIDER)?;
+        // Codex would insist on that variable.
+        provider.remove("env_key");
         let key = ("experimental_bearer_token", self.host.key.as_str().into());
         for (key, value) in agents::codex_provider(&self.host.url).into_iter().chain([key]) {
             set_toml(provider, key, value);

@@ -12,6 +12,8 @@ use tokio::sync::Mutex;
 
 pub const MOST_NODES: usize = 100;
 pub const MOST_EDGES: usize = 200;
+/// An arrow bends in each column that it passes, and the time to place bends grows with their square.
+const MOST_BENDS: usize = 200;
 
 #[derive(Clone, PartialEq)]
 pub struct Shape {
@@ -32,19 +34,31 @@ pub struct Layout {
 
 /// Remembers the last one: tasks change far more often than their picture's shape.
 #[derive(Default)]
-pub struct Layouts(Mutex<Option<(Shape, Arc<Layout>)>>);
+pub struct Layouts(Arc<Mutex<Option<Placed>>>);
+
+type Placed = (Shape, Arc<Layout>);
 
 impl Layouts {
+    /// `None` for a shape that would take too long.
     pub async fn of(&self, shape: Shape) -> Option<Arc<Layout>> {
-        let mut last = self.0.lock().await;
-        if last.as_ref().is_none_or(|(known, _)| *known != shape) {
-            let placing = tokio::task::spawn_blocking(|| {
-                let layout = Arc::new(place(&shape));
-                (shape, layout)
-            });
-            *last = placing.await.ok();
+        (shape.bends() <= MOST_BENDS).then_some(())?;
+        // The lock goes with the work, which goes on when its page is closed.
+        let mut last = self.0.clone().lock_owned().await;
+        let placing = tokio::task::spawn_blocking(move || {
+            last.take_if(|(known, _)| *known != shape);
+            last.get_or_insert_with(|| (shape.clone(), Arc::new(place(&shape)))).1.clone()
+        });
+        placing.await.ok()
+    }
+}
+
+impl Shape {
+    fn bends(&self) -> usize {
+        let mut columns = vec![0; self.boxes.len()];
+        for (from, to) in self.boxes.iter().flat_map(|_| &self.arrows) {
+            columns[*to] = columns[*to].max(columns[*from] + 1);
         }
-        last.as_ref().map(|(_, layout)| layout.clone())
+        self.arrows.iter().map(|(from, to)| columns[*to] - columns[*from] - 1).sum()
     }
 }
 

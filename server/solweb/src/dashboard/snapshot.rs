@@ -24,7 +24,6 @@ pub struct Snapshot {
     pub messages: MessageCounts,
     pub turns: Vec<Turn>,
     pub counts: Counts,
-    /// The first of each status; of ended tasks, the newest.
     pub cards: BTreeMap<Status, Vec<Task>>,
     pub inbox: Interrupts,
     pub graph: Option<ActiveGraph>,
@@ -42,13 +41,9 @@ pub struct ActiveGraph {
 impl Snapshot {
     pub async fn take(host: &Host, focus: Option<&str>) -> Result<Self, Error> {
         let cards = try_join_all(Status::ALL.map(async |status| {
-            let list = reading::List {
-                status: Some(status),
-                newest_first: status.has_ended(),
-                limit: Some(CARDS),
-                ..Default::default()
-            };
-            Ok::<_, Error>((status, list.run(host).await?.tasks))
+            let foremost =
+                reading::Foremost { status: Some(status), limit: Some(CARDS), max_bytes: None };
+            Ok::<_, Error>((status, foremost.run(host).await?))
         }));
         // Asked together, they are mostly answered from one transaction.
         let (cards, counts, inbox) = tokio::try_join!(

@@ -18,6 +18,13 @@ use crate::show;
 /// Bypassing permissions outright is refused to root, so these are allowed by name.
 const TRUSTED_TOOLS: &str =
     "--allowedTools=Bash,Read,Write,Edit,NotebookEdit,Glob,Grep,WebFetch,WebSearch";
+/// A workspace's own settings could run hooks and servers, and the user's could accept edits.
+const UNTRUSTED: [&str; 4] = [
+    "--permission-mode=dontAsk",
+    "--disallowedTools=Write,Edit,NotebookEdit",
+    "--setting-sources=user",
+    "--strict-mcp-config",
+];
 const PROGRESS_CHARS: usize = 160;
 /// A process that it left behind may keep its output open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -41,6 +48,8 @@ pub async fn run(
     command.args(["--print", "--verbose", "--output-format", "stream-json"]);
     if task.trust {
         command.args(["--permission-mode", "acceptEdits", TRUSTED_TOOLS]);
+    } else {
+        command.args(UNTRUSTED);
     }
     command.args(task.session.iter().map(|id| format!("--resume={id}")));
     command.arg("--").arg(&task.prompt).current_dir(&task.workspace);

@@ -89,7 +89,7 @@ pub fn extended(extended: &Extended) {
     println!("The lease lasts until {}.", local(&extended.lease_expires_at.to_string()));
 }
 
-pub fn inbox(Interrupts { interrupts, .. }: &Interrupts) {
+pub fn inbox(Interrupts { interrupts, next }: &Interrupts) {
     if interrupts.is_empty() {
         return println!("No question waits for you.");
     }
@@ -99,6 +99,9 @@ pub fn inbox(Interrupts { interrupts, .. }: &Interrupts) {
             .iter()
             .map(|it| [it.task_id.clone(), it.question.clone(), it.options.join("\n")]),
     );
+    if next.is_some() {
+        println!("\nThere are more.");
+    }
     println!("\nAnswer with `solweb task resolve TASK \"ANSWER\"`.");
 }
 

@@ -62,7 +62,9 @@ impl Body {
         };
         let tools = self.tools.as_deref().unwrap_or_default();
         // This is what ccr makes of Claude Code's request for a web search.
-        let is_search = matches!(tools, [only] if only["function"]["name"] == "web_search" && only["function"]["parameters"].is_null());
+        let is_bare =
+            |tool: &Value| tool["parameters"].is_null() && reading::description(tool).is_empty();
+        let is_search = matches!(tools, [only] if only["function"]["name"] == "web_search" && is_bare(&only["function"]));
         if !is_search {
             reading::each("tools", tools, |entry| {
                 tool(entry).map(|tool| offer.tools.extend(tool))

@@ -61,7 +61,12 @@ impl Body {
             ..Offer::default()
         };
         let choice = &rest["tool_choice"];
-        reading::choose(&mut offer, reading::openai_choice(choice, full_name(choice, None).ok())?)?;
+        if !(tools.has_own && offer.tools.is_empty()) {
+            reading::choose(
+                &mut offer,
+                reading::openai_choice(choice, full_name(choice, None).ok())?,
+            )?;
+        }
 
         let mut request =
             Request::new(incoming.models.effort(&self.model)?, incoming.headers, offer);
@@ -133,6 +138,7 @@ fn part(part: &Value) -> Result<Part, Error> {
     match text_at(part, "type")? {
         "input_text" | "output_text" => Ok(Part::Text(text_at(part, "text")?.into())),
         "refusal" => Ok(Part::Text(text_at(part, "refusal")?.into())),
+        _ if part["file_id"].is_string() => Err(unsupported("A file given by `file_id`")),
         "input_image" => attachment::from_url(text_at(part, "image_url")?, None).map(Part::File),
         "input_file" => {
             let data = text_at(part, "file_url").or_else(|_| text_at(part, "file_data"))?;

@@ -14,6 +14,8 @@ pub const SEARCH: &str = "tool_search";
 #[derive(Default)]
 pub struct Tools {
     pub offered: Vec<Tool>,
+    /// Some are left to ChatGPT's own.
+    pub has_own: bool,
     /// The start of a call's item, by the name under which the model knows the tool.
     items: HashMap<String, Value>,
 }
@@ -50,7 +52,12 @@ impl Tools {
                     json!({"type": "tool_search_call", "execution": "client"}),
                 ),
                 // ChatGPT searches and draws by itself, and is told of every tool at once.
-                SEARCH | "web_search" | "web_search_preview" | "image_generation" => return Ok(()),
+                kind if [SEARCH, "image_generation"].contains(&kind)
+                    || kind.starts_with("web_search") =>
+                {
+                    self.has_own = true;
+                    return Ok(());
+                }
                 kind => return Err(unsupported(format!("A tool of the type {kind:?}"))),
             };
             if let Some(namespace) = namespace {
