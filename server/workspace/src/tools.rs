@@ -123,7 +123,7 @@ impl Site<'_> {
     /// The name that `path` leads to. The lane's work now rests on all at or below it.
     fn to_read(&self, path: &str) -> Result<String> {
         let name = self.folder.readable(self.relative(path))?;
-        self.note(|seen| drop(seen.contents.insert(name.clone())))?;
+        self.note(|seen| _ = seen.contents.insert(name.clone()))?;
         Ok(name)
     }
 

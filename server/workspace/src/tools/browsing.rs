@@ -56,7 +56,7 @@ impl Tool for Tree {
         let depth = usize::from(self.depth.unwrap_or(2).max(1));
         place.open(|site| {
             let under = site.folder.readable(site.relative(&self.path))?;
-            site.note(|seen| drop(seen.listings.insert((under.clone(), depth))))?;
+            site.note(|seen| _ = seen.listings.insert((under.clone(), depth)))?;
             require!(site.folder.metadata(&under).is_some(), NotFound, "There is no {under}.");
             Ok(listing(
                 &site.folder.walk(&under, None).collect::<Vec<_>>(),
