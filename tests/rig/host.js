@@ -1,12 +1,14 @@
 // The built binary, on a data folder and a home of its own.
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { run, start, until } from "./processes.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BINARY = process.env.SOLWEB_BINARY ?? join(ROOT, "target/debug/solweb");
+// What a workspace's commands can find.
+const COMMANDS_PATH = `${dirname(process.execPath)}:/usr/bin:/bin`;
 
 export class Host {
   folder = mkdtempSync(join(tmpdir(), "solweb-"));
@@ -41,7 +43,7 @@ export class Host {
   }
 
   async serve(...args) {
-    this.process = start(BINARY, ["serve", ...args], { env: this.env });
+    this.process = start(BINARY, ["serve", ...args], { env: { PATH: COMMANDS_PATH, ...this.env } });
     const { output, ended } = this.process;
     let hasEnded = false;
     ended.then(() => (hasEnded = true));

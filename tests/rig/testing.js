@@ -4,6 +4,7 @@ import { after, before } from "node:test";
 import { Host } from "./host.js";
 import { user } from "./replies.js";
 import { Rig } from "./rig.js";
+import { Project } from "./swarm.js";
 
 export * from "./replies.js";
 
@@ -27,6 +28,23 @@ export function ownHost(test, config) {
   const host = new Host(config);
   test.after(() => host.close());
   return host;
+}
+
+/** A running host and a project. `use` runs an operation there, and `refused` expects its error. */
+export async function ownWorkspace(test, files, config) {
+  const host = await ownHost(test, config).serve();
+  const project = new Project(host, files);
+  const attempt = (name, input) => host.api(name, { workspace: project.path, ...input });
+  const use = async (name, input) => {
+    const output = await attempt(name, input);
+    assert.equal(output.error, undefined);
+    return output;
+  };
+  const refused = async (why, name, input) => {
+    const { error } = await attempt(name, input);
+    assert.match(`${error?.code}: ${error?.message}`, why, `${name} ${JSON.stringify(input)?.slice(0, 200)}`);
+  };
+  return { host, project, use, refused };
 }
 
 /** A plain client that keeps its history. Gives the function that says one more thing. */

@@ -11,7 +11,8 @@ use solweb_store::Json;
 use crate::tasks::{Reason, ReasonCode};
 use crate::{Action, Desk, Effect, Result, limits};
 
-const MOST: usize = 1000;
+/// In one task or one call.
+pub const MOST: usize = 1000;
 const LONGEST: usize = 1024;
 const DEEPEST: usize = 64;
 

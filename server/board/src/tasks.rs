@@ -133,6 +133,11 @@ impl Status {
 }
 
 impl Task {
+    /// It is in no output, so only the host itself can take a lease up again.
+    pub fn lease(&self) -> Option<&str> {
+        self.inner.lease.as_deref()
+    }
+
     /// As stored. [`Desk::explain`] adds what depends on other tasks.
     pub(crate) fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {

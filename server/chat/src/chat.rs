@@ -90,6 +90,21 @@ impl Chat {
         state.engine.obstacle(conversation).filter(|_| !is_back_soon).cloned()
     }
 
+    /// Whether the conversation is on record. One that has been pruned would begin anew.
+    pub fn knows(&self, conversation: &ConversationId) -> Result<bool, solweb_store::Error> {
+        self.0.journal.has_conversation(conversation)
+    }
+
+    /// Gives its tab up, unless a turn needs it. The tab waits for another chat for `spare`.
+    pub fn leave(&self, conversation: &ConversationId, spare: Millis) {
+        self.update(|state, _| state.engine.leave(conversation, spare));
+    }
+
+    /// Ends the conversation's turns that have not been sent and, with `presses_stop`, the others too.
+    pub fn withdraw(&self, conversation: &ConversationId, presses_stop: bool) {
+        self.update(|state, now| state.engine.call_off(conversation, presses_stop, now));
+    }
+
     pub fn connect(&self, browser: BrowserState) -> Result<Link, Fault> {
         let outgoing = self.update(|state, now| {
             if state.browser.is_some() {

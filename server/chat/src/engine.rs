@@ -141,6 +141,21 @@ impl Engine {
         true
     }
 
+    pub fn call_off(&mut self, conversation: &ConversationId, even_if_sent: bool, now: Millis) {
+        let is_meant = |turn: &&Turn| {
+            turn.ask.conversation == *conversation && (even_if_sent || !turn.may_have_been_sent())
+        };
+        for id in self.turns.values().filter(is_meant).map(|turn| turn.id).collect::<Vec<_>>() {
+            self.stop(id, Cause::Cancelled.because("Its reply is not needed any more."), now);
+        }
+    }
+
+    pub fn leave(&mut self, conversation: &ConversationId, spare_ms: Millis) {
+        if !self.is_busy(conversation) {
+            self.release(conversation, spare_ms);
+        }
+    }
+
     /// An `Effect::Commit` could not be saved, so the browser was never told.
     pub fn withdraw(&mut self, id: TurnId, fault: Fault, now: Millis) {
         self.change(id, now, |turn| match turn.saved.ending {

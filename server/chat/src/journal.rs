@@ -88,6 +88,11 @@ impl Journal {
         self.0.transact(|db| db.query_row(sql, [url], |row| row.get(0)))
     }
 
+    pub fn has_conversation(&self, conversation: &ConversationId) -> Result<bool, Error> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM conversations WHERE id = ?1)";
+        self.0.transact(|db| db.query_row(sql, [&conversation.0], |row| row.get(0)))
+    }
+
     pub fn record_end(&self, turn: TurnId, outcome: &Outcome, now: Millis) -> Result<(), Error> {
         let state = match outcome.as_ref().map_err(|failure| failure.reach) {
             Ok(_) => "answered",

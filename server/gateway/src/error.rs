@@ -32,6 +32,10 @@ pub enum Code {
     Conflict,
     StaleLease,
     SuperstepFailed,
+    Refused,
+    LaneConflict,
+    WorkspaceClosed,
+    FileSystem,
     PreviousResponse,
     MalformedReply,
     ReplyRewritten,
@@ -56,6 +60,10 @@ impl Code {
             Self::Conflict => "conflict",
             Self::StaleLease => "stale_lease",
             Self::SuperstepFailed => "superstep_failed",
+            Self::Refused => "refused",
+            Self::LaneConflict => "lane_conflict",
+            Self::WorkspaceClosed => "workspace_closed",
+            Self::FileSystem => "file_system",
             Self::PreviousResponse => "previous_response_not_found",
             Self::MalformedReply => "malformed_reply",
             Self::ReplyRewritten => "reply_rewritten",
@@ -66,14 +74,19 @@ impl Code {
     pub fn status(self) -> StatusCode {
         match self {
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::ForeignOrigin => StatusCode::FORBIDDEN,
+            Self::ForeignOrigin | Self::Refused => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::InvalidRequest
             | Self::UnknownModel
             | Self::Unsupported
             | Self::PreviousResponse
             | Self::ContextLength => StatusCode::BAD_REQUEST,
-            Self::Conflict | Self::StaleLease | Self::SuperstepFailed => StatusCode::CONFLICT,
+            Self::Conflict
+            | Self::StaleLease
+            | Self::SuperstepFailed
+            | Self::LaneConflict
+            | Self::WorkspaceClosed => StatusCode::CONFLICT,
+            Self::FileSystem => StatusCode::INTERNAL_SERVER_ERROR,
             Self::RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::MalformedReply | Self::ReplyRewritten => StatusCode::BAD_GATEWAY,
             Self::Turn(cause) => match cause {

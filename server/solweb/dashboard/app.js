@@ -3,7 +3,8 @@ import { morphChildren } from "./morph.js";
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const dialog = (/** @type {string} */ id) => /** @type {HTMLDialogElement | null} */ (document.getElementById(id));
-const openTask = () => new URLSearchParams(location.hash.slice(1)).get("task");
+const focus = () => new URLSearchParams(location.hash.slice(1));
+const hasFocus = () => focus().has("task") || focus().has("job");
 
 /** @type {EventSource | undefined} */
 let source;
@@ -12,9 +13,8 @@ let source;
 function listen() {
   source?.close();
   if (document.hidden) return;
-  const task = openTask();
-  if (task === null) dialog("details")?.close();
-  source = new EventSource(task === null ? "live" : `live?${new URLSearchParams({ task })}`);
+  if (!hasFocus()) dialog("details")?.close();
+  source = new EventSource(`live?${focus()}`);
   source.onmessage = ({ data }) => show(JSON.parse(data));
   source.onerror = () =>
     showLink(
@@ -32,7 +32,7 @@ function show(html) {
   const focused = document.activeElement;
   morphChildren(byId("live"), fresh.content);
   const details = dialog("details");
-  if (openTask() !== null && !details?.open) details?.showModal();
+  if (hasFocus() && !details?.open) details?.showModal();
   // A card that changes column is a new element, and a button may have gone with its work.
   if (focused && !focused.isConnected) {
     (document.getElementById(focused.id) ?? document.querySelector("dialog[open] button"))?.focus();
@@ -80,6 +80,7 @@ function inputOf(form, submitter) {
       const field = /** @type {HTMLInputElement} */ (form.querySelector(`[name="${name}"]`));
       const { split } = field.dataset;
       const text = String(value).trim();
+      if (field.type === "checkbox") return [name, true];
       if (!split) return [name, field.type === "number" ? Number(text) : text];
       return [name, text.split(split).flatMap((item) => item.trim() || [])];
     }),
@@ -130,10 +131,10 @@ addEventListener("keydown", (event) => {
 addEventListener(
   "close",
   ({ target }) => {
-    const task = openTask();
-    if (target !== dialog("details") || task === null) return;
+    if (target !== dialog("details") || !hasFocus()) return;
+    const task = focus().get("task");
     history.replaceState(null, "", location.pathname);
-    document.getElementById(`open-${task}`)?.focus();
+    if (task !== null) document.getElementById(`open-${task}`)?.focus();
     listen();
   },
   { capture: true },

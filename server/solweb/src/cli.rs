@@ -17,7 +17,8 @@ use crate::config::Config;
 use crate::home::Home;
 use crate::operations::{checks, table, turns};
 use crate::{
-    aliases, ask, connect, dashboard, doctor, instance, mcp, relay, run, serve, setup, show, task,
+    aliases, ask, connect, dashboard, doctor, instance, mcp, relay, run, serve, setup, show, swarm,
+    task,
 };
 
 const EXAMPLES: &str = "\
@@ -25,6 +26,7 @@ Examples:
   solweb setup     Write the extension and register it with your browsers
   solweb claude    Start Claude Code on ChatGPT; likewise codex and opencode
   solweb ask \"why is the sky blue?\"
+  solweb swarm run --workspace . \"add a --json flag\"
   solweb open      Watch the turns and the task board in your browser
   solweb doctor    Check every link from here to chatgpt.com
 
@@ -96,6 +98,9 @@ enum Command {
     /// Work with the task board
     #[command(after_help = task::EXAMPLES)]
     Task(task::Options),
+    /// Have several tabs finish a job in one project
+    #[command(subcommand, after_help = swarm::EXAMPLES)]
+    Swarm(swarm::Verb),
     /// Open the dashboard in your browser
     Open {
         /// Print the one-time link, and open nothing
@@ -104,14 +109,9 @@ enum Command {
     },
     /// Serve the operations as MCP tools on stdin and stdout
     #[command(
-        after_help = "Example:\n  claude mcp add solweb -- solweb mcp --tools tasks,interrupts"
+        after_help = "Examples:\n  claude mcp add solweb -- solweb mcp --tools tasks,interrupts\n  solweb mcp --http --tools workspace --workspace ~/project"
     )]
-    Mcp {
-        /// Sets or single tools, joined by commas [default: all]. The sets are tasks, shared,
-        /// interrupts, graphs, supersteps, checkpoints, steps, transfer and host
-        #[arg(long, value_name = "NAMES")]
-        tools: Vec<String>,
-    },
+    Mcp(mcp::Options),
     /// Stop the running host
     Stop,
     /// Show the browser, the work under way, and what holds it up
@@ -206,6 +206,7 @@ pub fn run() -> Result<ExitCode> {
     if matches!(
         command,
         Command::Task(_)
+            | Command::Swarm(swarm::Verb::Transcript { .. } | swarm::Verb::Status { .. })
             | Command::Turns { .. }
             | Command::Call { .. }
             | Command::Completions { .. }
@@ -229,7 +230,8 @@ pub fn run() -> Result<ExitCode> {
         Command::Serve { port, mode } => serve::run(&Home::open()?, port, mode),
         Command::Task(options) => task::run(&Home::open()?, options),
         Command::Open { print } => dashboard::open(&Home::open()?, print),
-        Command::Mcp { tools } => mcp::run(Home::open()?, &tools.join(",")),
+        Command::Mcp(options) => mcp::run(Home::open()?, options),
+        Command::Swarm(verb) => swarm::run(&Home::open()?, verb),
         Command::Stop => instance::stop(&Home::open()?),
         Command::Status { json } => {
             let client = Client::connect(&Home::open()?)?;

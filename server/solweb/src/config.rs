@@ -8,9 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use solweb_chat::Retention;
 use solweb_gateway::Models;
+use solweb_swarm::{RoleSettings, Roles};
 use solweb_wire::pairing::Transport;
 use solweb_wire::profile::{self, Profile};
 use solweb_wire::{Effort, Millis, SITE, Start};
+use solweb_workspace::Permit;
 use toml::{Table, Value};
 
 use crate::browser::Mode;
@@ -52,6 +54,42 @@ pub struct Config {
     keep_days: u32,
     keep_mib: u32,
     min_free_mib: u32,
+    pub swarm: SwarmConfig,
+    workspace: WorkspaceConfig,
+    roles: BTreeMap<String, RoleSettings>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SwarmConfig {
+    pub max_workers: NonZeroUsize,
+    pub max_messages: NonZeroU32,
+    pub sidecars: bool,
+    task_messages: NonZeroU32,
+    grace_s: u32,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WorkspaceConfig {
+    commands: Vec<String>,
+    all_commands: bool,
+    network: bool,
+    unblock: Vec<String>,
+    readable: Vec<PathBuf>,
+}
+
+impl Default for SwarmConfig {
+    fn default() -> Self {
+        let messages = |count| NonZeroU32::new(count).expect("it is not 0");
+        Self {
+            max_workers: NonZeroUsize::new(6).expect("it is not 0"),
+            max_messages: messages(200),
+            sidecars: true,
+            task_messages: messages(40),
+            grace_s: 300,
+        }
+    }
 }
 
 impl Default for Config {
@@ -83,6 +121,9 @@ impl Default for Config {
             keep_days: 30,
             keep_mib: 256,
             min_free_mib: 64,
+            swarm: SwarmConfig::default(),
+            workspace: WorkspaceConfig::default(),
+            roles: BTreeMap::new(),
         }
     }
 }
@@ -99,7 +140,12 @@ impl Config {
             config.message_chars >= LEAST_MESSAGE_CHARS,
             "`message_chars` must be at least {LEAST_MESSAGE_CHARS}"
         );
+        ensure!(
+            config.workspace.readable.iter().all(|path| path.is_absolute()),
+            "`readable` must hold absolute paths, with no ~"
+        );
         config.start("")?;
+        config.roles()?;
         Ok(config)
     }
 
@@ -127,6 +173,34 @@ impl Config {
             models: self.models(),
             local_titles: self.local_titles,
         }
+    }
+
+    pub fn swarm_settings(&self) -> Result<solweb_swarm::Settings> {
+        Ok(solweb_swarm::Settings {
+            roles: self.roles()?,
+            parallel: self.parallel.get(),
+            task_messages: self.swarm.task_messages.get(),
+            grace: Millis::from(self.swarm.grace_s) * 1000,
+            windows: self.windows(),
+        })
+    }
+
+    pub fn workspace_settings(&self, home: &Home) -> solweb_workspace::Settings {
+        let WorkspaceConfig { unblock, readable, .. } = &self.workspace;
+        solweb_workspace::Settings {
+            data: home.root().into(),
+            unblock: unblock.clone(),
+            readable: readable.clone(),
+        }
+    }
+
+    pub fn roles(&self) -> solweb_swarm::Result<Roles> {
+        Roles::new(&self.roles)
+    }
+
+    pub fn permit(&self) -> Permit {
+        let WorkspaceConfig { ref commands, all_commands, network, .. } = self.workspace;
+        Permit { commands: commands.clone(), all_commands, network }
     }
 
     pub fn models(&self) -> Models {
@@ -222,6 +296,9 @@ mod tests {
             ("project = 'https://example.com/g/g-p-1/project'", "project's address"),
             ("project = 'chatgpt.com/g/g-p-1'\ntemporary_chats = true", "both"),
             ("transport = 'x'", "websocket"),
+            ("[roles.implementor]\neffort = 'high'", "no built-in role"),
+            ("[workspace]\nreadable = ['~/sdk']", "absolute"),
+            ("[swarm]\nmax_workers = 0", "max_workers"),
         ] {
             assert!(Config::parse(text).unwrap_err().to_string().contains(named));
         }

@@ -48,10 +48,11 @@ pub struct Dashboard {
     stopping: watch::Receiver<bool>,
 }
 
-#[derive(Deserialize)]
+/// Whose details are open.
+#[derive(Default, Deserialize)]
 struct Focus {
-    /// The task whose details are open.
     task: Option<String>,
+    job: Option<String>,
 }
 
 /// `solweb open`.
@@ -91,7 +92,13 @@ impl Dashboard {
             .route("/dashboard/{session}/api/{name}", post(act))
             .route(
                 "/dashboard/{session}/style.css",
-                asset("text/css", include_str!("../dashboard/style.css")),
+                asset(
+                    "text/css",
+                    concat!(
+                        include_str!("../dashboard/style.css"),
+                        include_str!("../dashboard/swarm.css")
+                    ),
+                ),
             )
             .route(
                 "/dashboard/{session}/app.js",
@@ -107,8 +114,8 @@ impl Dashboard {
             .with_state(self)
     }
 
-    async fn render(&self, task: Option<&str>) -> String {
-        match Snapshot::take(&self.host, task).await {
+    async fn render(&self, focus: &Focus) -> String {
+        match Snapshot::take(&self.host, focus).await {
             Ok(snapshot) => view::live(&snapshot, picture::draw(&snapshot, &self.layouts).await),
             Err(error) => view::failure(&error.message),
         }
@@ -117,7 +124,7 @@ impl Dashboard {
 }
 
 async fn page(State(dashboard): State<Dashboard>) -> Html<String> {
-    Html(view::page(maud::PreEscaped(dashboard.render(None).await)).into_string())
+    Html(view::page(maud::PreEscaped(dashboard.render(&Focus::default()).await)).into_string())
 }
 
 async fn live(
@@ -125,7 +132,11 @@ async fn live(
     Query(focus): Query<Focus>,
 ) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
     let mut stopping = dashboard.stopping.clone();
-    let changes = (dashboard.host.board.changes(), dashboard.host.chat.changes());
+    let changes = (
+        dashboard.host.board.changes(),
+        dashboard.host.chat.changes(),
+        dashboard.host.swarm.changes(),
+    );
     let watcher = (dashboard, focus, changes, String::new(), Duration::ZERO);
     let views =
         stream::unfold(watcher, async |(dashboard, focus, mut changes, shown, mut rest)| {
@@ -135,10 +146,11 @@ async fn live(
                     tokio::select! {
                         changed = changes.0.changed() => changed.ok()?,
                         changed = changes.1.changed() => changed.ok()?,
+                        changed = changes.2.changed() => changed.ok()?,
                     }
                 }
                 let start = Instant::now();
-                let view = dashboard.render(focus.task.as_deref()).await;
+                let view = dashboard.render(&focus).await;
                 rest = LEAST_GAP.max(start.elapsed() * REST);
                 if view != shown {
                     let event = Event::default().data(Value::from(view.as_str()).to_string());

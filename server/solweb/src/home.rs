@@ -79,6 +79,11 @@ impl Home {
         self.secret("token")
     }
 
+    /// What `solweb mcp --http` has in its address. It opens nothing else.
+    pub fn mcp_token(&self) -> Result<String> {
+        self.secret("mcp-token")
+    }
+
     /// What the extension and the host prove to each other.
     pub fn pairing_secret(&self) -> Result<String> {
         self.secret("pairing-secret")

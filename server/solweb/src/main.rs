@@ -25,6 +25,7 @@ mod run;
 mod serve;
 mod setup;
 mod show;
+mod swarm;
 mod task;
 mod words;
 

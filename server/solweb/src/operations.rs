@@ -2,10 +2,16 @@
 //! MCP tool and the reference page.
 
 pub mod checks;
+mod errors;
+mod lanes;
 #[cfg(test)]
 mod reference;
+pub mod swarm;
 pub mod table;
 pub mod turns;
+mod workspace;
+
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
@@ -19,7 +25,11 @@ use serde_json::Value;
 use solweb_board::{Action, Board, Effect};
 use solweb_chat::Chat;
 use solweb_gateway::{Code, Error};
-use solweb_wire::Cause;
+use solweb_swarm::Swarm;
+use solweb_workspace::Workspaces;
+
+use self::errors::Coded;
+use crate::config::Config;
 
 pub const LARGEST_INPUT: usize = 64 << 20;
 
@@ -37,6 +47,9 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static 
 pub struct Host {
     pub chat: Chat,
     pub board: Board,
+    pub swarm: Swarm,
+    pub workspaces: Arc<Workspaces>,
+    pub config: Arc<Config>,
 }
 
 /// An error as part of an output.
@@ -84,18 +97,7 @@ impl<A: Action> Operation for A {
     type Output = A::Output;
 
     async fn run(self, host: &Host) -> Result<A::Output, Error> {
-        use solweb_board::Error::*;
-        host.board.run(self).await.map_err(|error| {
-            let code = match error {
-                Invalid(_) => Code::InvalidRequest,
-                NotFound(_) => Code::NotFound,
-                Conflict(_) => Code::Conflict,
-                StaleLease(_) => Code::StaleLease,
-                SuperstepFailed(_) => Code::SuperstepFailed,
-                Storage(_) => return Cause::Storage.because(error.to_string()).into(),
-            };
-            code.because(error.to_string())
-        })
+        host.board.run(self).await.map_err(Coded::coded)
     }
 }
 

@@ -16,10 +16,12 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use serde_json::{Value, json};
 use solweb_board::Board;
-use solweb_chat::{Chat, Retention};
+use solweb_chat::Chat;
 use solweb_gateway::{Code, Gateway};
 use solweb_store::Store;
+use solweb_swarm::Swarm;
 use solweb_wire::LINK_PATH;
+use solweb_workspace::Workspaces;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tracing_subscriber::fmt::writer::MakeWriterExt;
@@ -34,12 +36,15 @@ use crate::operations::Host;
 use crate::{guard, mcp, operations, processes, setup};
 
 /// Only ever added to: a database's format version is how many of these it has had.
-const MIGRATIONS: [&str; 3] = [solweb_chat::SCHEMA, solweb_gateway::SCHEMA, solweb_board::SCHEMA];
+const MIGRATIONS: [&str; 4] =
+    [solweb_chat::SCHEMA, solweb_gateway::SCHEMA, solweb_board::SCHEMA, solweb_swarm::SCHEMA];
 const DATABASE: &str = "solweb.db";
 pub const FAILED_START: &str = "logs/failed-start.txt";
 const LOG_BYTES: usize = 4 << 20;
 const OLDER_LOGS: usize = 4;
 const PRUNE_EVERY: Duration = Duration::from_secs(10 * 60);
+/// Unpublished work is kept this long, however short `keep_days` is.
+const LEAST_WORK_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
 pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>) -> Result<()> {
@@ -71,7 +76,7 @@ async fn serve(
     port: Option<u16>,
     mode: Option<Mode>,
 ) -> Result<()> {
-    let config = Config::load(home)?;
+    let config = Arc::new(Config::load(home)?);
     let profile = config::page_profile(home)?;
     let mode = Some(mode.unwrap_or(config.mode)).filter(|mode| *mode != Mode::Attach);
     let browser = mode.map(|mode| Browser::set_up(home, &config, mode)).transpose()?;
@@ -91,10 +96,20 @@ async fn serve(
     let chat = Chat::start(store.clone(), home.folder("images")?, config.chat_settings(&profile)?)?;
 
     let (stop, stopping) = watch::channel(false);
-    let host = Host { chat: chat.clone(), board: Board::start(store.clone(), stopping.clone()) };
+    let board = Board::start(store.clone(), stopping.clone());
+    let workspaces = Arc::new(Workspaces::new(config.workspace_settings(home))?);
+    let swarm = Swarm::open(
+        chat.clone(),
+        board.clone(),
+        workspaces.clone(),
+        store.clone(),
+        config.swarm_settings()?,
+    )
+    .await?;
+    let host = Host { chat: chat.clone(), board, swarm, workspaces, config: config.clone() };
     let dashboard = Dashboard::new(host.clone(), home.token()?, stopping.clone());
     let gateway = Gateway::new(chat.clone(), store, config.gateway_settings(), stopping.clone())?;
-    tokio::spawn(keep_pruning(gateway.clone(), config.retention()));
+    tokio::spawn(keep_pruning(gateway.clone(), host.clone()));
     let (open, mut links_closed) = mpsc::channel(1);
     let door = Door {
         chat: chat.clone(),
@@ -144,15 +159,27 @@ async fn serve(
     Ok(gateway.close()?)
 }
 
-async fn keep_pruning(gateway: Gateway, retention: Retention) {
+async fn keep_pruning(gateway: Gateway, host: Host) {
     loop {
-        let gateway = gateway.clone();
-        match tokio::task::spawn_blocking(move || gateway.prune(retention)).await {
-            Ok(Ok(0)) | Err(_) => {}
-            Ok(Ok(conversations)) => tracing::info!(conversations, "removed old conversations"),
-            Ok(Err(error)) => tracing::error!(%error, "could not remove old conversations"),
-        }
+        let (gateway, host) = (gateway.clone(), host.clone());
+        drop(tokio::task::spawn_blocking(move || prune(&gateway, &host)).await);
         tokio::time::sleep(PRUNE_EVERY).await;
+    }
+}
+
+fn prune(gateway: &Gateway, host: &Host) {
+    let retention = host.config.retention();
+    let age = Duration::from_millis(retention.age).max(LEAST_WORK_AGE);
+    for error in host.workspaces.tidy(age) {
+        tracing::error!(%error, "could not tidy a workspace");
+    }
+    if let Err(error) = host.swarm.prune(age) {
+        tracing::error!(%error, "could not remove old transcripts");
+    }
+    match gateway.prune(retention) {
+        Ok(0) => {}
+        Ok(conversations) => tracing::info!(conversations, "removed old conversations"),
+        Err(error) => tracing::error!(%error, "could not remove old conversations"),
     }
 }
 

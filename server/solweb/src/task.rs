@@ -143,6 +143,12 @@ struct NewTask {
     /// An acceptance criterion
     #[arg(long, value_name = "TEXT")]
     accept: Vec<String>,
+    /// A command that must pass before the swarm publishes the work
+    #[arg(long, value_name = "COMMAND")]
+    verify: Option<String>,
+    /// Have the swarm review the work before it publishes it
+    #[arg(long)]
+    review: bool,
     #[arg(long, value_name = "JSON", value_parser = json_value)]
     payload: Option<Value>,
     /// [default: 3]
@@ -308,6 +314,8 @@ impl From<NewTask> for editing::Create {
             reads: task.reads,
             writes: task.writes,
             acceptance_criteria: task.accept,
+            verify: task.verify,
+            review: task.review,
             max_attempts: task.max_attempts,
         }
     }

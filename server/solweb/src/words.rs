@@ -3,6 +3,7 @@
 use serde_json::Value;
 use solweb_board::events::Event;
 use solweb_board::tasks::{Status, Task};
+use solweb_swarm::{Run, RunState};
 
 use crate::show::local;
 
@@ -26,6 +27,8 @@ pub fn facts(task: &Task) -> Vec<(&'static str, String)> {
         task.answers.iter().map(|it| format!("{} → {}", it.question, text(&it.answer, false)));
     let mut facts = vec![
         ("Criteria", spec.acceptance_criteria.join("\n")),
+        ("Verify", spec.verify.clone().unwrap_or_default()),
+        ("Review", if spec.review { "required" } else { "" }.into()),
         ("Priority", if spec.priority == 0 { String::new() } else { spec.priority.to_string() }),
         ("Role", spec.role.clone().unwrap_or_default()),
         ("Needs", spec.capabilities.join(", ")),
@@ -50,6 +53,7 @@ pub fn event(Event { kind, data, .. }: &Event) -> String {
     let (what, detail) = match kind.as_str() {
         "interrupt.created" => ("asked".into(), field("reason")),
         "interrupt.resumed" => ("answered".into(), field("answer")),
+        "finding" if field("text").is_some() => ("finding".into(), field("text")),
         "task.released" => ("handed back".into(), field("reason")),
         kind => match kind.strip_prefix("task.") {
             Some(verb) => (verb.replace('_', " "), field("reason").or(field("answer"))),
@@ -58,6 +62,16 @@ pub fn event(Event { kind, data, .. }: &Event) -> String {
     };
     let worker = field("worker").map(|worker| format!(" ({worker})")).unwrap_or_default();
     format!("{what}{worker}{}", detail.map(|detail| format!(": {detail}")).unwrap_or_default())
+}
+
+pub fn run_state(run: &Run) -> &'static str {
+    match run.state {
+        RunState::Running => "running",
+        RunState::Done => "done",
+        RunState::Stuck => "stuck",
+        RunState::Spent => "out of messages",
+        RunState::Stopped => "stopped",
+    }
 }
 
 /// One line of at most that many characters.

@@ -7,6 +7,7 @@ mod excuses;
 mod format;
 mod prompt;
 mod reply;
+mod schema;
 mod violation;
 
 use serde::{Deserialize, Serialize};

@@ -48,7 +48,22 @@ pub struct FollowUp<'a> {
     pub news: &'a [Block<'a>],
 }
 
-impl FollowUp<'_> {
+impl<'a> FollowUp<'a> {
+    /// Where nothing has changed but the news.
+    pub fn plain(offer: &'a Offer, news: &'a [Block<'a>]) -> Self {
+        let (system, told_system, told_tools) = ("", "", &offer.tools);
+        Self {
+            offer,
+            system,
+            told_tools,
+            told_system,
+            rewound: false,
+            had_format: false,
+            cut_at: None,
+            news,
+        }
+    }
+
     pub fn render(&self) -> String {
         let mut parts = Vec::new();
         if self.rewound {

@@ -33,7 +33,7 @@ const BASE: &str = "base.json";
 const PACKAGE_FILES: [&str; 3] = ["package.json", "pyproject.toml", "requirements.txt"];
 
 /// Paths, which cover all below them, or names. With none at all, a lane may write anywhere.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Claims {
     pub reads: Vec<String>,
     pub writes: Vec<String>,
@@ -196,22 +196,20 @@ impl Workspace {
         Ok(self.lane(id)?.info())
     }
 
-    /// For a caller that keeps its own lanes apart. Letting go also ends the lane's commands.
-    pub fn set_holding(&self, id: &str, holds: bool) -> Result<()> {
+    /// For a caller that keeps its own lanes apart, and whose claims may have been edited.
+    pub fn hold(&self, id: &str, claims: Claims) -> Result<()> {
         let lane = self.lane(id)?;
-        if !holds {
-            lane.stop_commands();
-        }
-        if lane.info().holds == holds {
-            Ok(())
-        } else {
-            lane.update(|record| record.info.holds = holds)
+        match lane.info() {
+            info if info.holds && info.claims == claims => Ok(()),
+            _ => lane.update(|record| (record.info.holds, record.info.claims) = (true, claims)),
         }
     }
 
-    /// The task's claims may have been edited since the lane began.
-    pub fn set_claims(&self, id: &str, claims: Claims) -> Result<()> {
-        self.lane(id)?.update(|record| record.info.claims = claims)
+    /// Ends its commands too.
+    pub fn let_go(&self, id: &str) -> Result<()> {
+        let lane = self.lane(id)?;
+        lane.stop_commands();
+        lane.update(|record| record.info.holds = false)
     }
 
     pub fn discard_lane(&self, id: &str) -> Result<LaneInfo> {

@@ -23,6 +23,33 @@ use crate::{Error, Permit, Result, Workspace, rules};
 const LARGEST_TEXT: usize = 16 << 20;
 const LARGEST_WRITE: usize = 1 << 20;
 
+/// An array of what that generic function gives for each tool.
+#[macro_export]
+macro_rules! each_tool {
+    ($make:ident) => {{
+        use $crate::tools::{browsing, editing, notes, patching, reading, running};
+        [
+            $make::<browsing::Summary>(),
+            $make::<browsing::Tree>(),
+            $make::<browsing::Search>(),
+            $make::<reading::Read>(),
+            $make::<reading::ViewImage>(),
+            $make::<editing::Write>(),
+            $make::<editing::Edit>(),
+            $make::<patching::ApplyPatch>(),
+            $make::<reading::ShowChanges>(),
+            $make::<reading::GitStatus>(),
+            $make::<reading::GitDiff>(),
+            $make::<running::Bash>(),
+            $make::<running::BackgroundStart>(),
+            $make::<running::BackgroundOutput>(),
+            $make::<running::BackgroundStop>(),
+            $make::<notes::WriteNote>(),
+            $make::<notes::ReadNote>(),
+        ]
+    }};
+}
+
 /// Its fields are its input, and its doc comments are what a model reads of it.
 pub trait Tool: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;

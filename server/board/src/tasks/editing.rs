@@ -29,6 +29,9 @@ pub struct Update {
     pub reads: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
     pub acceptance_criteria: Option<Vec<String>>,
+    /// Empty for none.
+    pub verify: Option<String>,
+    pub review: Option<bool>,
     pub max_attempts: Option<u32>,
 }
 
@@ -110,6 +113,8 @@ impl Action for Update {
             reads: self.reads.unwrap_or(spec.reads),
             writes: self.writes.unwrap_or(spec.writes),
             acceptance_criteria: self.acceptance_criteria.unwrap_or(spec.acceptance_criteria),
+            verify: self.verify.or(spec.verify).filter(|it| !it.trim().is_empty()),
+            review: self.review.unwrap_or(spec.review),
             max_attempts: self.max_attempts.unwrap_or(spec.max_attempts),
         };
         desk.describe(&id, spec)?;

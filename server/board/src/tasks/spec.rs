@@ -49,6 +49,11 @@ macro_rules! task_input {
                 /// What must be true for it to be done.
                 #[serde(default)]
                 pub acceptance_criteria: Vec<String>,
+                /// A command that must pass before the swarm publishes the work.
+                pub verify: Option<String>,
+                /// Whether the swarm has the work reviewed before it publishes it.
+                #[serde(default)]
+                pub review: bool,
                 /// 3 unless given.
                 pub max_attempts: Option<u32>,
                 $($field)*
@@ -69,6 +74,8 @@ macro_rules! task_input {
                     reads: take(&mut self.reads),
                     writes: take(&mut self.writes),
                     acceptance_criteria: take(&mut self.acceptance_criteria),
+                    verify: take(&mut self.verify).filter(|it| !it.trim().is_empty()),
+                    review: self.review,
                     max_attempts: self.max_attempts.unwrap_or($crate::tasks::spec::USUAL_ATTEMPTS),
                 }
             }
@@ -88,6 +95,8 @@ pub struct Spec {
     pub reads: Vec<String>,
     pub writes: Vec<String>,
     pub acceptance_criteria: Vec<String>,
+    pub verify: Option<String>,
+    pub review: bool,
     pub max_attempts: u32,
 }
 
@@ -108,6 +117,7 @@ impl Spec {
         limits::count("capabilities", self.capabilities.len(), MOST_CAPABILITIES)?;
         self.role.iter().try_for_each(|role| limits::name("The role", role))?;
         self.capabilities.iter().try_for_each(|name| limits::name("A capability", name))?;
+        limits::note("The verifying command", &self.verify)?;
         resources::check(&self.reads)?;
         resources::check(&self.writes)?;
         limits::value("The payload", &self.payload, MIB)?;

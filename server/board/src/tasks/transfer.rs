@@ -147,6 +147,8 @@ impl From<Task> for Portable {
             reads,
             writes,
             acceptance_criteria,
+            verify,
+            review,
             max_attempts,
         } = task.spec;
         Self {
@@ -160,6 +162,8 @@ impl From<Task> for Portable {
             reads,
             writes,
             acceptance_criteria,
+            verify,
+            review,
             max_attempts: Some(max_attempts),
             id: Some(task.id),
             status: Some(task.status).filter(|it| it.has_ended() || *it == Status::Blocked),

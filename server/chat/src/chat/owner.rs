@@ -143,6 +143,14 @@ impl Chat {
         })
     }
 
+    /// For a caller that has left the conversation for good.
+    pub fn abandon_unknown(&self, conversation: &ConversationId) -> Result<(), Error> {
+        let turns = self.turns(0)?.into_iter().filter(|turn| turn.conversation == conversation.0);
+        // One that is not unknown refuses.
+        turns.for_each(|turn| drop(self.abandon(turn.id)));
+        Ok(())
+    }
+
     /// Conversations that are past `retention` and have no unresolved turn.
     pub fn stale(
         &self,

@@ -11,10 +11,11 @@ use solweb_board::tasks::reading::{self, Counts};
 use solweb_board::tasks::{Status, Task};
 use solweb_gateway::{Code, Error};
 
+use super::Focus;
 use super::layout::MOST_NODES;
 use crate::operations::checks::{self, HostStatus, MessageCounts};
 use crate::operations::turns::{self, Turn};
-use crate::operations::{Host, Operation};
+use crate::operations::{Host, Operation, swarm};
 
 const CARDS: u32 = 30;
 const TURNS: u32 = 8;
@@ -29,6 +30,9 @@ pub struct Snapshot {
     pub graph: Option<ActiveGraph>,
     /// The task that is open, with its history.
     pub focus: Option<Result<(Task, Vec<Event>), Error>>,
+    pub swarm: solweb_swarm::Status,
+    /// Of the job or the task that is open.
+    pub transcript: Option<Result<solweb_swarm::Transcript, Error>>,
 }
 
 pub struct ActiveGraph {
@@ -39,7 +43,7 @@ pub struct ActiveGraph {
 }
 
 impl Snapshot {
-    pub async fn take(host: &Host, focus: Option<&str>) -> Result<Self, Error> {
+    pub async fn take(host: &Host, focus: &Focus) -> Result<Self, Error> {
         let cards = try_join_all(Status::ALL.map(async |status| {
             let foremost =
                 reading::Foremost { status: Some(status), limit: Some(CARDS), max_bytes: None };
@@ -63,7 +67,19 @@ impl Snapshot {
             cards: cards.into_iter().collect(),
             inbox,
             graph,
-            focus: match focus {
+            swarm: swarm::Status::default().run(host).await?,
+            transcript: match focus
+                .task
+                .as_ref()
+                .map(|id| format!("task/{id}"))
+                .or(focus.job.clone())
+            {
+                Some(job) => {
+                    Some(swarm::Transcript { job, after: None, limit: None }.run(host).await)
+                }
+                None => None,
+            },
+            focus: match &focus.task {
                 Some(id) => Some(task_with_history(host, id).await),
                 None => None,
             },

@@ -2,6 +2,7 @@
 
 mod board;
 mod host;
+mod swarm;
 
 use maud::{DOCTYPE, Markup, html};
 
@@ -37,6 +38,7 @@ pub fn live(snapshot: &Snapshot, picture: Markup) -> Markup {
             (host::notices(&snapshot.status))
             (host::summary(snapshot))
             (board::inbox(&snapshot.inbox))
+            (swarm::section(&snapshot.swarm))
             (board::columns(snapshot))
             (picture)
             (host::turns(&snapshot.turns))

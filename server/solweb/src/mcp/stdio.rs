@@ -1,4 +1,4 @@
-//! `solweb mcp`. It holds no state, so any number of them can run, and the host may restart.
+//! MCP on stdin and stdout, and passing calls on to the host.
 
 use std::sync::Arc;
 
@@ -9,22 +9,14 @@ use hyper_util::rt::TokioExecutor;
 use rmcp::ServiceExt;
 use serde_json::Value;
 
-use super::{Reach, Server, choose};
+use super::Server;
 use crate::client::Client;
-use crate::exit::Exit;
 use crate::home::Home;
 use crate::operations::Trouble;
 
-pub fn run(home: Home, tools: &str) -> Result<()> {
-    let tools = choose(tools).map_err(|error| Exit::BadArguments.because(error))?;
-    let server = Server { tools, host: Reach::ByHttp(Arc::new(home)) };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(async {
-        server.serve(rmcp::transport::stdio()).await?.waiting().await?;
-        Ok(())
-    });
-    runtime.shutdown_background();
-    served
+pub async fn serve(server: Server) -> Result<()> {
+    server.serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Ok(())
 }
 
 pub async fn forward(home: Arc<Home>, name: &str, input: String) -> Result<Value, Trouble> {

@@ -2,6 +2,7 @@
 
 use axum::body::Bytes;
 use futures_util::future::BoxFuture;
+#[cfg(test)]
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value, json};
 use solweb_board::tasks::{editing, leases, queue, reading, shards, transfer};
@@ -9,17 +10,25 @@ use solweb_board::{
     Effect, checkpoints, events, graphs, interrupts, resources, status, steps, supersteps,
 };
 use solweb_gateway::{Code, Error};
+use solweb_toolcall::Tool;
+use solweb_workspace::each_tool;
 
-use super::{Host, Operation, checks, parse, turns};
+use super::workspace::At;
+use super::{Host, Operation, checks, lanes, parse, swarm, turns};
 
 pub struct Entry {
     pub name: &'static str,
     pub effect: Effect,
+    pub tool: fn(&str) -> Tool,
+    #[cfg(test)]
     pub input: fn(SchemaGenerator) -> Schema,
     #[cfg(test)]
     pub output: fn(SchemaGenerator) -> Schema,
     pub run: fn(Host, Bytes) -> BoxFuture<'static, Result<Value, Error>>,
 }
+
+/// The set whose tools give text for a model to read.
+pub const WORKSPACE: &str = "workspace";
 
 pub static SETS: &[(&str, &[Entry])] = &[
     (
@@ -117,6 +126,29 @@ pub static SETS: &[(&str, &[Entry])] = &[
         &[entry::<transfer::Import>(), entry::<transfer::Export>(), entry::<editing::Prune>()],
     ),
     (
+        "swarm",
+        &[
+            entry::<swarm::Plan>(),
+            entry::<swarm::Start>(),
+            entry::<swarm::Scale>(),
+            entry::<swarm::Status>(),
+            entry::<swarm::Stop>(),
+            entry::<swarm::Transcript>(),
+        ],
+    ),
+    (WORKSPACE, &each_tool!(tool_entry)),
+    (
+        "lanes",
+        &[
+            entry::<lanes::Start>(),
+            entry::<lanes::Commit>(),
+            entry::<lanes::Fork>(),
+            entry::<lanes::Recover>(),
+            entry::<lanes::List>(),
+            entry::<lanes::Discard>(),
+        ],
+    ),
+    (
         "host",
         &[
             entry::<checks::Status>(),
@@ -150,10 +182,16 @@ pub fn find(name: &str) -> Result<&'static Entry, Error> {
     })
 }
 
+const fn tool_entry<T: solweb_workspace::tools::Tool>() -> Entry {
+    entry::<At<T>>()
+}
+
 const fn entry<O: Operation>() -> Entry {
     Entry {
         name: O::NAME,
         effect: O::EFFECT,
+        tool: Tool::of::<O>,
+        #[cfg(test)]
         input: SchemaGenerator::into_root_schema_for::<O>,
         #[cfg(test)]
         output: SchemaGenerator::into_root_schema_for::<O::Output>,

@@ -9,6 +9,7 @@ use crate::{Error, Result};
 const SHELL_SIGNS: [char; 10] = [';', '&', '|', '<', '>', '$', '`', '\n', '\r', '~'];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Permit {
     /// Each with any further arguments.
     pub commands: Vec<String>,
@@ -18,6 +19,16 @@ pub struct Permit {
 }
 
 impl Permit {
+    /// All that either allows.
+    pub fn and(mut self, other: Self) -> Self {
+        let more: Vec<_> =
+            other.commands.into_iter().filter(|it| !self.commands.contains(it)).collect();
+        self.commands.extend(more);
+        self.all_commands |= other.all_commands;
+        self.network |= other.network;
+        self
+    }
+
     pub fn allows_any(&self) -> bool {
         self.all_commands || !self.commands.is_empty()
     }

@@ -27,11 +27,17 @@ pub struct Fork {
 }
 
 impl Workspace {
-    /// Fails as a commit would, and changes nothing.
-    pub fn check_lane(&self, id: &str) -> Result<()> {
+    /// Ends its commands, and undoes and names what they wrote outside its claims. If it is `to_commit`,
+    /// this then fails as a commit would.
+    pub fn settle(&self, id: &str, to_commit: bool) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
-        let _busy = lane.busy.lock();
-        self.prepare(&mut *self.lock()?, &lane, None).map(drop)
+        lane.stop_commands();
+        let strays = self.undo_strays(id)?;
+        if to_commit {
+            let _busy = lane.busy.lock();
+            self.prepare(&mut *self.lock()?, &lane, None)?;
+        }
+        Ok(strays)
     }
 
     /// Safe to repeat. With a `revision`, the lane must still be at it.

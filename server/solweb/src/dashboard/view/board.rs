@@ -8,7 +8,7 @@ use solweb_board::interrupts::{Interrupts, Resume};
 use solweb_board::tasks::editing::{Cancel, Create, Resolve, Retry};
 use solweb_board::tasks::{Block, Status, Task};
 
-use super::{Snapshot, time};
+use super::{Snapshot, swarm, time};
 use crate::words::{self, short};
 
 const COLUMNS: [(&str, &[Status]); 6] = [
@@ -84,11 +84,16 @@ pub fn columns(Snapshot { cards, counts, .. }: &Snapshot) -> Markup {
 pub fn details(snapshot: &Snapshot) -> Markup {
     html! {
         dialog #details aria-labelledby="details-heading" closedby="any" {
-            @match &snapshot.focus {
-                Some(Ok((task, history))) => (whole_task(task, history)),
-                Some(Err(error)) => { (dialog_header("details-heading", "Task")) p { (error.message) } }
-                None => {}
+            @match (&snapshot.focus, &snapshot.transcript) {
+                (Some(Ok((task, history))), _) => (whole_task(task, history)),
+                (None, Some(Ok(transcript))) => (dialog_header("details-heading", &transcript.job)),
+                (Some(Err(error)), _) | (None, Some(Err(error))) => {
+                    (dialog_header("details-heading", "Not found"))
+                    p { (error.message) }
+                }
+                (None, None) => {}
             }
+            @if let Some(Ok(transcript)) = &snapshot.transcript { (swarm::transcript(transcript)) }
         }
     }
 }
@@ -107,6 +112,8 @@ pub fn new_task() -> Markup {
                 label { "Writes" input name="writes" data-split="," placeholder="src/parser, tests"; }
                 label { "Preferred role" input name="role"; }
                 label { "Required capabilities" input name="capabilities" data-split=","; }
+                label { "Verifying command" input name="verify" placeholder="npm test"; }
+                label.check { input name="review" type="checkbox"; "Have it reviewed" }
                 output.whole role="alert" {}
                 div.whole.row { button.primary { "Add task" } }
             }

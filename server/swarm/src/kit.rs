@@ -1,0 +1,168 @@
+//! The tools that a job's model is offered.
+
+use std::sync::LazyLock;
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use solweb_board::tasks::{editing, reading, shards};
+use solweb_board::{Action, Board, Effect, interrupts};
+use solweb_toolcall::Tool;
+use solweb_workspace::tools::{self, Access, Output, Place};
+use solweb_workspace::{Permit, each_tool};
+
+use crate::roles::{RUN, WRITE};
+use crate::{Error, Result, Role};
+
+#[derive(Clone)]
+pub struct Item {
+    pub tool: Tool,
+    pub act: Act,
+}
+
+#[derive(Clone, Copy)]
+pub enum Act {
+    InWorkspace(Access, fn(&Place, Value) -> Result<Output>),
+    OnBoard(Effect, fn(Board, Value) -> BoxFuture<'static, Result<Value>>),
+    Ends,
+}
+
+/// How a model hands over.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
+pub enum Ending {
+    Final(String),
+    ReportBlocker(ReportBlocker),
+    AskOwner(AskOwner),
+    Approve(Approve),
+    RequestChanges(RequestChanges),
+    Wait(Wait),
+}
+
+/// Stop, because something stands in the way that you cannot remove. Your changes are kept.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ReportBlocker {
+    /// What it is, and what you have tried.
+    pub reason: String,
+    /// True if only a person can remove it. Otherwise a debugger tries.
+    #[serde(default)]
+    pub needs_owner: bool,
+}
+
+/// Ask the owner what only they can decide. You go on when they have answered, which may take hours.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AskOwner {
+    pub question: String,
+    /// Answers to choose from.
+    #[serde(default)]
+    #[schemars(length(max = 10))]
+    pub options: Vec<String>,
+}
+
+/// Accept the change as it is. It is then published.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Approve {
+    #[serde(default)]
+    pub comment: String,
+}
+
+/// Send the change back to its author.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RequestChanges {
+    /// Each fault, where it is, and what would mend it.
+    pub comment: String,
+}
+
+/// Sleep while the workers work. Put it in the same block as your last calls, which saves a message.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {}
+
+static IN_WORKSPACE: LazyLock<Vec<Item>> = LazyLock::new(|| each_tool!(in_workspace).into());
+
+pub fn for_worker(role: &Role, permit: &Permit) -> Vec<Item> {
+    let endings = [ending::<ReportBlocker>("report_blocker"), ending::<AskOwner>("ask_owner")];
+    for_sidecar(role, permit).into_iter().chain(endings).collect()
+}
+
+pub fn for_sidecar(role: &Role, permit: &Permit) -> Vec<Item> {
+    with_access(|access| match access {
+        Access::Reads | Access::Notes => true,
+        Access::Writes => role.can(WRITE),
+        Access::Runs => role.can(RUN) && permit.allows_any(),
+    })
+}
+
+pub fn for_reviewer() -> Vec<Item> {
+    let mut kit = with_access(|access| access == Access::Reads);
+    kit.extend([ending::<Approve>("approve"), ending::<RequestChanges>("request_changes")]);
+    kit
+}
+
+pub fn for_orchestrator() -> Vec<Item> {
+    let mut kit = with_access(|access| matches!(access, Access::Reads | Access::Notes));
+    kit.extend([
+        on_board::<editing::Create>(),
+        on_board::<shards::Fanout>(),
+        on_board::<editing::Update>(),
+        on_board::<editing::Cancel>(),
+        on_board::<editing::Retry>(),
+        on_board::<editing::Resolve>(),
+        on_board::<reading::Get>(),
+        on_board::<interrupts::Create>(),
+        ending::<Wait>("wait"),
+        ending::<ReportBlocker>("report_blocker"),
+    ]);
+    kit
+}
+
+impl Act {
+    /// Running it twice does no harm.
+    pub fn is_repeatable(self) -> bool {
+        matches!(
+            self,
+            Self::InWorkspace(Access::Reads | Access::Notes, _)
+                | Self::OnBoard(Effect::Reads, _)
+                | Self::Ends
+        )
+    }
+}
+
+pub fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments)
+        .map_err(|error| Error::Invalid(format!("The arguments are wrong: {error}.")))
+}
+
+fn with_access(is_granted: impl Fn(Access) -> bool) -> Vec<Item> {
+    let is_offered = |item: &&Item| {
+        // Its output is in the first message.
+        item.tool.name != <tools::browsing::Summary as tools::Tool>::NAME
+            && matches!(item.act, Act::InWorkspace(access, _) if is_granted(access))
+    };
+    IN_WORKSPACE.iter().filter(is_offered).cloned().collect()
+}
+
+fn in_workspace<T: tools::Tool>() -> Item {
+    let run = |place: &Place, arguments| Ok(place.run(read::<T>(arguments)?)?);
+    Item { tool: Tool::of::<T>(T::NAME), act: Act::InWorkspace(T::ACCESS, run) }
+}
+
+fn on_board<A: Action>() -> Item {
+    let act = Act::OnBoard(A::EFFECT, |board, arguments| {
+        Box::pin(async move {
+            let mut output = json!(board.run(read::<A>(arguments)?).await?);
+            // The model has just written the rest itself.
+            if let Some(fields) = output.as_object_mut().filter(|_| A::EFFECT != Effect::Reads) {
+                fields
+                    .retain(|name, _| ["id", "status", "fanout_id", "task_ids"].contains(&&**name));
+            }
+            Ok(output)
+        })
+    });
+    Item { tool: Tool::of::<A>(A::NAME), act }
+}
+
+fn ending<T: JsonSchema>(name: &str) -> Item {
+    Item { tool: Tool::of::<T>(name), act: Act::Ends }
+}

@@ -1,0 +1,58 @@
+//! Several tabs finish the board's tasks in one workspace. The host claims, leases, isolates and
+//! publishes for them, so every message is spent on the work.
+//!
+//! `scheduler` decides and does no I/O. `runner` carries its moves out, as one `stint` for each job.
+
+mod briefs;
+mod job;
+mod kit;
+mod records;
+mod report;
+mod roles;
+mod run;
+mod runner;
+mod scheduler;
+mod stint;
+mod swarm;
+
+use std::collections::BTreeMap;
+
+use solweb_wire::{Effort, Millis};
+
+pub use self::records::{Entry, EntryKind};
+pub use self::report::{JobLine, Obstacle, Plan, Status, Transcript, Worker};
+pub use self::roles::{Role, RoleSettings, Roles};
+pub use self::run::{Run, RunState, Terms};
+pub use self::scheduler::episodes::{Score, benchmark};
+pub use self::swarm::Swarm;
+
+pub const SCHEMA: &str = include_str!("schema.sql");
+
+/// docs/configuration.md says what each of these does.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub roles: Roles,
+    pub parallel: usize,
+    pub task_messages: u32,
+    pub grace: Millis,
+    /// In tokens.
+    pub windows: BTreeMap<Effort, usize>,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Board(#[from] solweb_board::Error),
+    #[error(transparent)]
+    Workspace(#[from] solweb_workspace::Error),
+    #[error("The database failed: {0}.")]
+    Store(#[from] solweb_store::Error),
+}

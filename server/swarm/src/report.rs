@@ -1,0 +1,200 @@
+//! What the owner can see of a run, before it starts and while it goes.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::tasks::{self, Task};
+use solweb_workspace::Sandbox;
+use solweb_workspace::text::{OUTPUT_BYTES, clip};
+
+use crate::briefs::SIDECAR_MESSAGES;
+use crate::job::Stage;
+use crate::records::Selection;
+use crate::roles::{ORCHESTRATOR, REVIEWER, SIDECARS};
+use crate::runner::Survey;
+use crate::scheduler::Scheduler;
+use crate::stint::blocking;
+use crate::{Entry, Error, Result, Role, Run, Swarm, Terms};
+
+const LISTED: usize = 30;
+const ACTIVITY: u32 = 50;
+const LONGEST_ACTIVITY: usize = 400;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SwarmPlan")]
+pub struct Plan {
+    pub terms: Terms,
+    /// The unfinished run of the same work, which it would go on with.
+    pub resumes: Option<i64>,
+    /// That run is under way, on the terms shown.
+    pub is_running: bool,
+    pub roles: Vec<Role>,
+    /// By role, the workers that it would begin with.
+    pub workers: BTreeMap<String, usize>,
+    pub open_tasks: u32,
+    pub obstacles: Vec<Obstacle>,
+    /// How many of the workers' turns may be in flight at once.
+    pub parallel: usize,
+    /// The most that one task may spend.
+    pub task_messages: u32,
+    /// The most that one task's sidecars may spend together.
+    pub sidecar_messages: u32,
+    pub sandbox: Sandbox,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SwarmStatus")]
+pub struct Status {
+    /// The latest. Null if there has been none.
+    pub run: Option<Run>,
+    pub workers: Vec<Worker>,
+    /// Those of this run that were worked on last.
+    pub jobs: Vec<JobLine>,
+    /// The board's tasks, by status.
+    pub counts: BTreeMap<tasks::Status, u32>,
+    /// The tasks that the run cannot move by itself.
+    pub obstacles: Vec<Obstacle>,
+    /// The calls and notes of all jobs, shortened.
+    pub activity: Vec<Entry>,
+    /// Give this as `after` to read on.
+    pub cursor: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Worker {
+    pub name: String,
+    pub role: String,
+    /// Null while it is idle.
+    pub job: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobLine {
+    /// `task/<id>`, `sidecar/<role>/<id>` or `orchestrator/<run>`.
+    pub job: String,
+    /// work, check, review or rest.
+    pub stage: String,
+    pub messages: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Obstacle {
+    pub task_id: String,
+    pub title: String,
+    /// For an interrupt, the question.
+    pub why: String,
+    pub interrupt_id: Option<String>,
+    /// Answers to choose from.
+    pub options: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Transcript {
+    pub job: String,
+    /// What its lane has changed, or what was published.
+    pub diff: String,
+    pub entries: Vec<Entry>,
+}
+
+impl Obstacle {
+    pub(crate) fn new(task: &Task, why: String) -> Self {
+        let (task_id, title) = (task.id.clone(), task.spec.title.clone());
+        Self { task_id, title, why: clip(&why, 1000), interrupt_id: None, options: Vec::new() }
+    }
+}
+
+impl Swarm {
+    /// Changes nothing.
+    pub async fn plan(&self, terms: Terms) -> Result<Plan> {
+        let run = self.run_for(terms)?;
+        let mut survey = Survey::take(self, &run).await?;
+        let mut scheduler = Scheduler::new(self.settings.grace);
+        scheduler.decide(&survey.situation, 0);
+        let Run { id, terms, .. } = run;
+        let mut names: Vec<_> = terms
+            .goal
+            .iter()
+            .map(|_| ORCHESTRATOR)
+            .chain(terms.roles.iter().map(|it| &**it))
+            .collect();
+        names.extend((!names.contains(&REVIEWER)).then_some(REVIEWER));
+        let sidecars =
+            SIDECARS.iter().filter(|role| terms.sidecars && names.contains(role)).count();
+        survey.obstacles.truncate(LISTED);
+        Ok(Plan {
+            resumes: (id != 0).then_some(id),
+            is_running: self.records.last_run()?.is_some_and(|run| run.ended_at.is_none()),
+            roles: names
+                .iter()
+                .map(|name| self.settings.roles.get(name).cloned())
+                .collect::<Result<_>>()?,
+            workers: scheduler.crew.counts(),
+            open_tasks: survey.open(),
+            obstacles: survey.obstacles,
+            parallel: self.settings.parallel,
+            task_messages: self.settings.task_messages,
+            sidecar_messages: sidecars as u32 * SIDECAR_MESSAGES,
+            sandbox: blocking(Sandbox::found).await,
+            terms,
+        })
+    }
+
+    /// With the activity `after` that cursor, or else the latest.
+    pub async fn status(&self, after: Option<i64>) -> Result<Status> {
+        let Some(run) = self.records.last_run()? else { return Ok(Status::default()) };
+        let Survey { counts, mut obstacles, .. } = Survey::take(self, &run).await?;
+        obstacles.truncate(LISTED);
+        let mut activity = self.records.entries(Selection {
+            job: None,
+            after,
+            is_brief: true,
+            limit: ACTIVITY,
+        })?;
+        activity.iter_mut().for_each(|entry| entry.text = clip(&entry.text, LONGEST_ACTIVITY));
+        let jobs = self.records.latest_jobs(run.started_at, LISTED as u32)?.into_iter().map(
+            |(job, standing)| {
+                let stage = match standing.stage {
+                    Stage::Work => "work",
+                    Stage::Check => "check",
+                    Stage::Review(_) => "review",
+                    Stage::Rest => "rest",
+                };
+                JobLine { job, stage: stage.into(), messages: standing.spent }
+            },
+        );
+        Ok(Status {
+            workers: self.live.borrow().clone(),
+            jobs: jobs.collect(),
+            cursor: activity.last().map(|entry| entry.id).or(after).unwrap_or(0),
+            run: Some(run),
+            counts,
+            obstacles,
+            activity,
+        })
+    }
+
+    /// The entries `after` that id, or else the latest.
+    pub async fn transcript(
+        &self,
+        job: String,
+        after: Option<i64>,
+        limit: u32,
+    ) -> Result<Transcript> {
+        let unknown =
+            || Error::NotFound(format!("There is no job {job:?}. swarm_status lists the latest."));
+        let kept = self.records.job(&job)?.ok_or_else(unknown)?;
+        let entries =
+            self.records.entries(Selection { job: Some(&job), after, is_brief: false, limit })?;
+        let workspaces = self.workspaces.clone();
+        let diff = blocking(move || {
+            let changes =
+                |lane| workspaces.get(&kept.standing.workspace)?.changes(lane, OUTPUT_BYTES);
+            kept.lane
+                .as_deref()
+                .and_then(|lane| changes(lane).ok())
+                .map_or(kept.diff.clone(), |it| it.diff)
+        });
+        Ok(Transcript { diff: diff.await, job, entries })
+    }
+}

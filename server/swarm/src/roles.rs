@@ -1,0 +1,152 @@
+//! What each kind of worker can do, and which of them gets a task.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::tasks::Spec;
+use solweb_wire::Effort;
+
+use crate::{Error, Result};
+
+pub const ORCHESTRATOR: &str = "orchestrator";
+pub const REVIEWER: &str = "reviewer";
+pub const DEBUGGER: &str = "debugger";
+/// In the order in which they are added.
+pub const SIDECARS: [&str; 2] = ["researcher", "tester"];
+/// The two capabilities that give tools.
+pub const WRITE: &str = "write";
+pub const RUN: &str = "run";
+
+/// A task that prefers none goes to the first that is able.
+const BUILT_IN: [(&str, &[&str], &str); 6] = [
+    (
+        "implementer",
+        &["implement", WRITE, RUN],
+        "You implement. Make the smallest whole change that meets the criteria, in the project's own style.",
+    ),
+    (
+        "tester",
+        &["test", WRITE, RUN],
+        "You test. Write and run tests that would fail if the behaviour were wrong, and report what they show.",
+    ),
+    (
+        DEBUGGER,
+        &["debug", WRITE, RUN],
+        "You debug. Reproduce the trouble, find its cause and mend that, then finish the task.",
+    ),
+    (
+        "researcher",
+        &["research"],
+        "You research. Read the project, and report facts with their paths and line numbers.",
+    ),
+    (
+        REVIEWER,
+        &["review"],
+        "You review. Judge the work against its criteria, and look for faults and for what is missing. Taste alone is no fault.",
+    ),
+    (
+        ORCHESTRATOR,
+        &[],
+        "You plan. Split the goal into few tasks that can run side by side, each large enough to be worth a worker.",
+    ),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Role {
+    pub name: String,
+    /// `write` lets it change files, and `run` lets it run the allowed commands.
+    pub capabilities: Vec<String>,
+    pub effort: Effort,
+    pub prompt: String,
+}
+
+/// What the owner says of a role.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoleSettings {
+    capabilities: Option<Vec<String>>,
+    effort: Option<Effort>,
+    prompt: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Roles(Vec<Role>);
+
+impl Role {
+    pub fn can(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|it| it == capability)
+    }
+
+    fn is_fit_for(&self, spec: &Spec) -> bool {
+        needs(spec).all(|capability| self.can(capability))
+    }
+}
+
+impl Roles {
+    pub fn new(settings: &BTreeMap<String, RoleSettings>) -> Result<Self> {
+        let mut roles = Vec::from(BUILT_IN.map(|(name, capabilities, prompt)| Role {
+            name: name.into(),
+            capabilities: capabilities.iter().map(|it| it.to_string()).collect(),
+            effort: Effort::Medium,
+            prompt: prompt.into(),
+        }));
+        for (name, RoleSettings { capabilities, effort, prompt }) in settings.clone() {
+            if let Some(role) = roles.iter_mut().find(|role| role.name == name) {
+                role.capabilities = capabilities.unwrap_or(role.capabilities.clone());
+                role.effort = effort.unwrap_or(role.effort);
+                role.prompt = prompt.unwrap_or(role.prompt.clone());
+                continue;
+            }
+            let is_word = (1..=40).contains(&name.len())
+                && name.chars().all(|it| it.is_alphanumeric() || "-_".contains(it));
+            let Some((capabilities, prompt)) = capabilities.zip(prompt).filter(|_| is_word) else {
+                return Err(Error::Invalid(format!(
+                    "{name:?} is no built-in role. A new one needs a name of one word, `capabilities` and a `prompt`."
+                )));
+            };
+            roles.push(Role {
+                name,
+                capabilities,
+                effort: effort.unwrap_or(Effort::Medium),
+                prompt,
+            });
+        }
+        Ok(Self(roles))
+    }
+
+    /// Those that can take a task.
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().map(|role| role.name.clone()).filter(|name| name != ORCHESTRATOR).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Role> {
+        self.0.iter().find(|role| role.name == name).ok_or_else(|| {
+            Error::Invalid(format!(
+                "There is no role {name:?}. The roles are {}.",
+                self.names().join(", ")
+            ))
+        })
+    }
+
+    /// The first of `preferred` that is fit, or else any other, `among` those named.
+    pub(crate) fn cast(
+        &self,
+        spec: &Spec,
+        preferred: Option<&str>,
+        among: &[String],
+    ) -> std::result::Result<&Role, String> {
+        let fit = || self.0.iter().filter(|it| among.contains(&it.name) && it.is_fit_for(spec));
+        let named = |name: Option<&str>| fit().find(|role| Some(&*role.name) == name);
+        named(preferred).or(named(spec.role.as_deref())).or(fit().next()).ok_or_else(|| {
+            format!("No role of this run can {}.", needs(spec).collect::<Vec<_>>().join(" and "))
+        })
+    }
+}
+
+/// Its own capabilities, and `write` if it claims to write.
+fn needs(spec: &Spec) -> impl Iterator<Item = &str> {
+    let own = spec.capabilities.iter().map(String::as_str);
+    let writes = !spec.writes.is_empty() && !own.clone().any(|it| it == WRITE);
+    own.chain(writes.then_some(WRITE))
+}

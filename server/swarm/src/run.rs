@@ -1,0 +1,126 @@
+//! A run: what the owner has agreed to, and how far it has come.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::tasks::{Spec, Task};
+use solweb_workspace::Permit;
+
+use crate::roles::{ORCHESTRATOR, REVIEWER};
+use crate::{Error, Result, Role, Roles};
+
+const MOST_WORKERS: usize = 32;
+const LONGEST_GOAL: usize = 50_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Terms {
+    pub workspace: PathBuf,
+    pub goal: Option<String>,
+    /// Those that take tasks. A required review goes to a reviewer in any case.
+    pub roles: Vec<String>,
+    /// By role, the total of workers that it is to have.
+    pub instances: BTreeMap<String, usize>,
+    pub max_workers: usize,
+    pub max_messages: u32,
+    pub sidecars: bool,
+    /// Whether it stays open for an answer, or for a task that another agent holds.
+    pub waits: bool,
+    pub permit: Permit,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    pub id: i64,
+    pub terms: Terms,
+    pub state: RunState,
+    /// The orchestrator's last word, or why it ended.
+    pub conclusion: Option<String>,
+    /// Spent since it was last started.
+    pub messages: u32,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum RunState {
+    Running,
+    Done,
+    Stuck,
+    Spent,
+    Stopped,
+}
+
+impl Terms {
+    pub(crate) fn check(&self, roles: &Roles) -> Result<()> {
+        let refuse = |why: String| Err(Error::Invalid(why));
+        for name in self.roles.iter().chain(self.instances.keys()) {
+            if roles.get(name)?.name == ORCHESTRATOR {
+                return refuse(
+                    "A run with a goal has one orchestrator, which takes no task.".into(),
+                );
+            }
+        }
+        let is_absent = |name: &&String| *name != REVIEWER && !self.roles.contains(name);
+        if let Some(name) = self.instances.keys().find(is_absent) {
+            return refuse(format!(
+                "`instances` names {name}, which is not among the run's roles."
+            ));
+        }
+        if !(1..=MOST_WORKERS).contains(&self.max_workers) || self.max_messages == 0 {
+            return refuse(format!(
+                "A run needs between 1 and {MOST_WORKERS} workers, and at least one message."
+            ));
+        }
+        let total = self.instances.values().fold(0, |sum: usize, it| sum.saturating_add(*it));
+        if total > self.max_workers {
+            return refuse(format!(
+                "That is {total} workers, and the budget is {}. Raise `max_workers`.",
+                self.max_workers
+            ));
+        }
+        match self.goal.as_ref().map(String::len) {
+            Some(LONGEST_GOAL..) => refuse(format!(
+                "A goal must be under {LONGEST_GOAL} bytes. Put the rest in a file, and name that."
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_same_work(&self, other: &Self) -> bool {
+        (&self.workspace, &self.goal) == (&other.workspace, &other.goal)
+    }
+
+    /// Who can take the task, or why nobody can.
+    pub(crate) fn cast<'a>(
+        &self,
+        roles: &'a Roles,
+        spec: &Spec,
+        preferred: Option<&str>,
+    ) -> std::result::Result<&'a Role, String> {
+        self.check_verify(spec.verify.as_deref())?;
+        roles.cast(spec, preferred, &self.roles)
+    }
+
+    /// Whoever wrote the task may not run more than a worker may.
+    pub(crate) fn check_verify(&self, command: Option<&str>) -> std::result::Result<(), String> {
+        let Some(command) = command.filter(|it| !it.trim().is_empty()) else { return Ok(()) };
+        let allowed = self.permit.arguments(command).map(drop);
+        allowed.map_err(|error| format!("It is verified by `{command}`. {error}"))
+    }
+}
+
+impl Run {
+    /// A goal is not held to the failures of earlier work.
+    pub(crate) fn concerns(&self, task: &Task) -> bool {
+        self.terms.goal.is_none() || !task.status.has_ended() || task.updated_at >= self.started_at
+    }
+
+    pub(crate) fn may_spend(&self) -> bool {
+        self.messages < self.terms.max_messages
+    }
+}

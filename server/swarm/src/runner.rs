@@ -1,0 +1,178 @@
+//! Carries the scheduler's moves out, from a run's start to its end.
+
+mod leases;
+mod survey;
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use jiff::Timestamp;
+use solweb_board::tasks::Task;
+use solweb_chat::wall_clock;
+use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
+
+pub use self::survey::Survey;
+use crate::job::JobId;
+use crate::report::Worker;
+use crate::scheduler::{Move, Scheduler, Seat};
+use crate::stint::Stint;
+use crate::{Error, Result, Run, RunState, Swarm};
+
+/// Leases are renewed at each look.
+const LONGEST_SLEEP: u64 = 10 * 60_000;
+
+pub struct Runner {
+    swarm: Swarm,
+    scheduler: Scheduler,
+    stints: JoinSet<Result<()>>,
+    handles: BTreeMap<JobId, AbortHandle>,
+}
+
+impl Runner {
+    pub async fn run(swarm: Swarm) {
+        let scheduler = Scheduler::new(swarm.settings.grace);
+        let mut runner =
+            Self { swarm, scheduler, stints: JoinSet::new(), handles: BTreeMap::new() };
+        let outcome = AssertUnwindSafe(runner.work()).catch_unwind().await;
+        let verdict = match outcome {
+            Ok(Ok(verdict)) => verdict,
+            Ok(Err(error)) => Some((RunState::Stuck, Some(error.to_string()))),
+            Err(_) => Some((RunState::Stuck, Some(panicked().to_string()))),
+        };
+        if let Err(error) = runner.wind_up(verdict).await {
+            tracing::error!(%error, "the swarm could not be wound up");
+        }
+        runner.swarm.live.send_replace(Vec::new());
+    }
+
+    /// Gives how the run has ended, unless it was stopped.
+    async fn work(&mut self) -> Result<Option<(RunState, Option<String>)>> {
+        let mut changes = self.swarm.board.changes();
+        loop {
+            let run = self.swarm.records.run()?;
+            if run.state != RunState::Running {
+                return Ok(None);
+            }
+            changes.mark_unchanged();
+            let mut survey = Survey::take(&self.swarm, &run).await?;
+            if self.tend_leases(&run, &survey).await? {
+                continue;
+            }
+            // One that is ready again has lost its lease, and its stint with it.
+            let is_lost = |id: &str| {
+                self.scheduler.is_running(&JobId::Task(id.into()))
+                    && survey.tasks[id].lease().is_none()
+            };
+            survey.situation.demands.retain(|demand| !is_lost(&demand.task));
+
+            let now = wall_clock();
+            let moves = self.scheduler.decide(&survey.situation, now);
+            let is_settled = moves.iter().all(|it| matches!(it, Move::Retire(_)));
+            for step in moves {
+                match step {
+                    Move::Start(id, seat) => {
+                        let task = id.task().map(|id| survey.tasks[id].clone());
+                        self.start(&run, id, seat, task).await?;
+                    }
+                    Move::Recall(id) => {
+                        self.handles.get(&id).into_iter().for_each(AbortHandle::abort)
+                    }
+                    Move::Retire(worker) => self.swarm.vacate(&worker),
+                }
+            }
+            self.show(&run);
+            if is_settled
+                && self.scheduler.is_idle()
+                && let Some(verdict) =
+                    survey.verdict(&self.swarm, &run, self.scheduler.will_wake())?
+            {
+                return Ok(Some(verdict));
+            }
+            let sleep = self.scheduler.next_deadline(now).map_or(LONGEST_SLEEP, |at| at - now);
+            let swarm = self.swarm.clone();
+            tokio::select! {
+                Some(ended) = self.stints.join_next_with_id() => self.end(&run, ended)?,
+                Ok(()) = changes.changed() => {}
+                () = swarm.nudge.notified() => {}
+                () = tokio::time::sleep(Duration::from_millis(sleep.min(LONGEST_SLEEP))) => {}
+            }
+            while let Some(ended) = self.stints.try_join_next_with_id() {
+                self.end(&run, ended)?;
+            }
+        }
+    }
+
+    async fn start(
+        &mut self,
+        run: &Run,
+        id: JobId,
+        seat: Option<Seat>,
+        mut task: Option<Task>,
+    ) -> Result<()> {
+        let mut stint = Stint::open(&self.swarm, run, id.clone(), task.as_ref())?;
+        stint.seat = seat;
+        if let (JobId::Task(_), Some(ready)) =
+            (&id, task.as_ref().filter(|it| it.lease().is_none()))
+        {
+            task = leases::claim(&mut stint, ready).await?;
+            // Another has taken it, or what it needs. That was a change, so the board is looked at again.
+            if task.is_none() {
+                self.scheduler.ended(&id, wall_clock());
+                return Ok(());
+            }
+        }
+        self.handles.insert(id, self.stints.spawn(stint.serve(task)));
+        Ok(())
+    }
+
+    fn end(
+        &mut self,
+        run: &Run,
+        ended: std::result::Result<(Id, Result<()>), JoinError>,
+    ) -> Result<()> {
+        let handle = ended.as_ref().map_or_else(JoinError::id, |(handle, _)| *handle);
+        for (id, _) in self.handles.extract_if(.., |_, it| it.id() == handle) {
+            self.scheduler.ended(&id, wall_clock());
+            if ended.is_err() {
+                self.swarm.withdraw(&id.key(run.id))?;
+            }
+        }
+        match ended {
+            Ok((_, Err(Error::Board(solweb_board::Error::StaleLease(_))))) => Ok(()),
+            Ok((_, outcome)) => outcome,
+            Err(error) if error.is_panic() => Err(panicked()),
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn show(&self, run: &Run) {
+        let workers = self.scheduler.crew.members.iter().map(|member| Worker {
+            name: member.seat.name.clone(),
+            role: member.seat.role.clone(),
+            job: member.job.as_ref().map(|id| id.key(run.id)),
+        });
+        let workers: Vec<_> = workers.collect();
+        self.swarm.live.send_if_modified(|shown| std::mem::replace(shown, workers) != *shown);
+    }
+
+    async fn wind_up(&mut self, verdict: Option<(RunState, Option<String>)>) -> Result<()> {
+        let (run, swarm) = (self.swarm.records.run()?, self.swarm.clone());
+        self.stints.abort_all();
+        while let Some(ended) = self.stints.join_next_with_id().await {
+            drop(self.end(&run, ended));
+        }
+        self.scheduler.crew.members.iter().for_each(|member| swarm.vacate(&member.seat.name));
+        let handed_back = self.hand_back(&run).await;
+        swarm.records.update_run(|run| {
+            (run.state, run.conclusion) = verdict.unwrap_or((run.state, None));
+            run.ended_at = Some(Timestamp::now());
+        })?;
+        handed_back
+    }
+}
+
+fn panicked() -> Error {
+    Error::Conflict("solweb met a fault of its own. Its log has the details.".into())
+}

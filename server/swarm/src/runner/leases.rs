@@ -1,0 +1,154 @@
+//! What the host does on the board for its workers: claiming, renewing, and clearing up.
+
+use jiff::{SignedDuration, Timestamp};
+use solweb_board::tasks::editing::Resolve;
+use solweb_board::tasks::leases::{Claim, Heartbeat, Outcome, Release};
+use solweb_board::tasks::reading::{Foremost, Get};
+use solweb_board::tasks::{Status, Task};
+use solweb_workspace::Workspace;
+
+use super::{Runner, Survey};
+use crate::job::{JobId, Stage};
+use crate::roles::SIDECARS;
+use crate::stint::{Stint, blocking};
+use crate::{Error, Result, Run};
+
+const WORKER_PREFIX: &str = "swarm/";
+/// Long, so that a host which is down for a night costs no task an attempt.
+const LEASE: SignedDuration = SignedDuration::from_hours(24);
+const RENEW_EVERY: SignedDuration = SignedDuration::from_hours(1);
+
+pub fn is_ours(task: &Task) -> bool {
+    task.lease().is_some() && task.worker.as_ref().is_some_and(|it| it.starts_with(WORKER_PREFIX))
+}
+
+/// Gives the task under its lease.
+pub async fn claim(stint: &mut Stint, task: &Task) -> Result<Option<Task>> {
+    stint.job.holds = Some(task.id.clone());
+    stint.save()?;
+    let claim = Claim {
+        worker: format!("{WORKER_PREFIX}{}", stint.seat.as_ref().map_or("host", |seat| &seat.name)),
+        task_id: Some(task.id.clone()),
+        lease_seconds: Some(LEASE.as_secs_f64()),
+        capabilities: task.spec.capabilities.clone(),
+        ..Claim::default()
+    };
+    Ok(unless_overtaken(stint.swarm.board.run(claim).await)?.and_then(|claimed| claimed.task))
+}
+
+impl Runner {
+    /// True if the survey is out of date for it.
+    pub(super) async fn tend_leases(&mut self, run: &Run, survey: &Survey) -> Result<bool> {
+        let board = &self.swarm.board;
+        let is_due = |task: &&Task| {
+            task.lease_expires_at.is_some_and(|at| at < Timestamp::now() + LEASE - RENEW_EVERY)
+        };
+        for task in survey.tasks.values().filter(is_due) {
+            let (task_id, lease) = (task.id.clone(), task.lease().unwrap_or_default().into());
+            unless_overtaken(board.run(Heartbeat { task_id, lease, lease_seconds: None }).await)?;
+        }
+        for id in self.swarm.records.held_tasks()? {
+            let is_in_use = self.handles.keys().any(|job| job.task() == Some(&id));
+            if !is_in_use && !survey.tasks.get(&id).is_some_and(is_ours) {
+                self.settle(run, id).await?;
+            }
+        }
+        let mut has_changed = false;
+        for task in &survey.for_debugger {
+            let id = JobId::Task(task.id.clone());
+            if self.scheduler.is_running(&id) {
+                continue;
+            }
+            let note = "A debugger has taken the task over, to remove that and finish it.".into();
+            let mut stint = Stint::open(&self.swarm, run, id, Some(task))?;
+            stint.job.standing.has_debugger = true;
+            stint.job.reopen();
+            stint.note("A debugger takes over.");
+            unless_overtaken(board.run(Resolve { task_id: task.id.clone(), note }).await)?;
+            stint.save()?;
+            has_changed = true;
+        }
+        Ok(has_changed)
+    }
+
+    /// That costs them no attempt.
+    pub(super) async fn hand_back(&self, run: &Run) -> Result<()> {
+        let board = &self.swarm.board;
+        let claimed =
+            Foremost { status: Some(Status::Claimed), limit: Some(1000), max_bytes: None };
+        for task in board.run(claimed).await?.into_iter().filter(is_ours) {
+            let (lease, reason) =
+                (task.lease().unwrap_or_default().into(), Some("The run has ended.".into()));
+            let release = Release {
+                task_id: task.id,
+                lease,
+                status: Outcome::Ready,
+                reason,
+                ..Release::default()
+            };
+            unless_overtaken(board.run(release).await)?;
+        }
+        for id in self.swarm.records.held_tasks()? {
+            self.settle(run, id).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets go of a task that is ours no more. Its lane stays until it is done.
+    async fn settle(&self, run: &Run, task: String) -> Result<()> {
+        let swarm = &self.swarm;
+        let status = unless_overtaken(swarm.board.run(Get { task_id: task.clone() }).await)?
+            .map(|it| it.status);
+        let has_ended = status.is_none_or(Status::has_ended);
+        let helpers = SIDECARS.map(|role| JobId::Sidecar { task: task.clone(), role: role.into() });
+        for id in helpers.into_iter().chain([JobId::Task(task)]) {
+            let key = id.key(run.id);
+            let Some(mut job) = swarm.records.job(&key)? else { continue };
+            let is_finished = match id {
+                JobId::Task(_) => status.is_none_or(|it| it == Status::Done),
+                _ => has_ended,
+            };
+            if let Some(conversation) = job.talk.conversation.as_ref().filter(|_| has_ended) {
+                swarm.chat.withdraw(conversation, true);
+                job.talk.roll_over();
+            }
+            if let Some(lane) = job.lane.clone() {
+                let (workspaces, root) = (swarm.workspaces.clone(), job.standing.workspace.clone());
+                let cleared = blocking(move || {
+                    let workspace = workspaces.get(&root)?;
+                    if is_finished {
+                        discard_with_forebears(&workspace, lane)
+                    } else {
+                        workspace.let_go(&lane)
+                    }
+                });
+                // A lane that stays is removed for its age.
+                drop(cleared.await);
+            }
+            if is_finished {
+                (job.lane, job.talk, job.shelved) = Default::default();
+                job.standing.stage = Stage::Rest;
+            }
+            job.holds = None;
+            swarm.records.save((&key, &job), ("", &[]), false)?;
+        }
+        swarm.live.send_modify(|_| {});
+        Ok(())
+    }
+}
+
+fn discard_with_forebears(workspace: &Workspace, lane: String) -> solweb_workspace::Result<()> {
+    let mut next = Some(lane);
+    while let Some(lane) = next {
+        next = workspace.discard_lane(&lane)?.forked_from;
+    }
+    Ok(())
+}
+
+/// None where someone else has changed the task first.
+fn unless_overtaken<T>(outcome: solweb_board::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error @ solweb_board::Error::Storage(_)) => Err(Error::Board(error)),
+        outcome => Ok(outcome.ok()),
+    }
+}

@@ -1,0 +1,150 @@
+//! Decides who works on what, and when. It does no I/O and takes time as an argument.
+
+mod crew;
+pub mod episodes;
+mod wakes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use solweb_wire::Millis;
+
+pub use self::crew::{Crew, Seat};
+pub use self::wakes::Signals;
+use self::wakes::Wakes;
+use crate::job::JobId;
+use crate::roles::ORCHESTRATOR;
+
+/// A task that has spent fewer messages will probably end before any help could come.
+pub const LONG_TASK: u32 = 4;
+
+/// A task that is ours, or could be.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub task: String,
+    /// None while the host itself verifies or publishes it.
+    pub role: Option<String>,
+    pub spent: u32,
+    /// The roles that may still help it.
+    pub sidecars: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Situation {
+    /// The most urgent first.
+    pub demands: Vec<Demand>,
+    /// None where the run has no goal.
+    pub orchestrator: Option<Signals>,
+    pub max_workers: usize,
+    pub targets: BTreeMap<String, usize>,
+    pub is_spent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Move {
+    Start(JobId, Option<Seat>),
+    /// It is wanted no more. It counts as running until it is reported as ended.
+    Recall(JobId),
+    /// The worker of that name.
+    Retire(String),
+}
+
+pub struct Scheduler {
+    pub crew: Crew,
+    /// Each with whether it has been recalled.
+    running: BTreeMap<JobId, bool>,
+    wakes: Wakes,
+    next_wake: Option<Millis>,
+}
+
+impl Scheduler {
+    pub fn new(grace: Millis) -> Self {
+        Self {
+            crew: Crew::new(grace),
+            running: BTreeMap::new(),
+            wakes: Wakes::default(),
+            next_wake: None,
+        }
+    }
+
+    pub fn decide(&mut self, situation: &Situation, now: Millis) -> Vec<Move> {
+        let wanted = self.wanted(situation, now);
+        let ids: BTreeSet<_> = wanted.iter().map(|(job, _)| job).collect();
+        let mut moves = Vec::new();
+        for (job, is_recalled) in &mut self.running {
+            if !ids.contains(job) && !std::mem::replace(is_recalled, true) {
+                moves.push(Move::Recall(job.clone()));
+            }
+        }
+        self.crew.shed(situation, now, false, &mut moves);
+        let roles: BTreeSet<_> = wanted
+            .iter()
+            .filter(|(job, _)| !self.running.contains_key(job))
+            .filter_map(|(_, role)| role.as_deref())
+            .collect();
+        for (job, role) in &wanted {
+            let seat = match role {
+                _ if self.running.contains_key(job) => continue,
+                Some(_) if situation.is_spent => continue,
+                Some(role) => match self.crew.seat(job, role, situation, &roles, now, &mut moves) {
+                    None => continue,
+                    seat => seat,
+                },
+                None => None,
+            };
+            self.wakes.note_start(job, situation.orchestrator);
+            self.running.insert(job.clone(), false);
+            moves.push(Move::Start(job.clone(), seat));
+        }
+        self.crew.shed(situation, now, true, &mut moves);
+        self.crew.fill(situation, now);
+        moves
+    }
+
+    pub fn ended(&mut self, job: &JobId, now: Millis) {
+        self.running.remove(job);
+        self.crew.free(job, now);
+    }
+
+    pub fn is_running(&self, job: &JobId) -> bool {
+        self.running.contains_key(job)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn will_wake(&self) -> bool {
+        self.next_wake.is_some()
+    }
+
+    /// When `decide` next has something to do, if nothing happens before.
+    pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
+        self.crew.deadlines().chain(self.next_wake).filter(|deadline| *deadline > now).min()
+    }
+
+    /// What should be running, each with the role that it needs.
+    fn wanted(&mut self, situation: &Situation, now: Millis) -> Vec<(JobId, Option<String>)> {
+        let Situation { demands, orchestrator, .. } = situation;
+        let is_awake = self.is_running(&JobId::Orchestrator);
+        let is_quiet = self.is_idle() && demands.is_empty();
+        self.next_wake = orchestrator.and_then(|signals| self.wakes.due(signals, is_quiet, now));
+        let mut wanted = Vec::new();
+        if is_awake || self.next_wake.is_some_and(|due| due <= now) {
+            wanted.push((JobId::Orchestrator, Some(ORCHESTRATOR.into())));
+        }
+        // Nobody starts on half a plan.
+        if orchestrator.is_some_and(|signals| signals.is_planning) {
+            return wanted;
+        }
+        wanted.extend(demands.iter().map(|it| (JobId::Task(it.task.clone()), it.role.clone())));
+        if let [Demand { task, spent: LONG_TASK.., sidecars, role }] = &demands[..] {
+            let is_at_work = role.is_some() && self.is_running(&JobId::Task(task.clone()));
+            let room = situation.max_workers.saturating_sub(wanted.len());
+            let helpers = sidecars.iter().take(room).map(|role| {
+                (JobId::Sidecar { task: task.clone(), role: role.clone() }, Some(role.clone()))
+            });
+            wanted.extend(helpers.filter(|(job, _)| is_at_work || self.is_running(job)));
+        }
+        wanted
+    }
+}

@@ -1,0 +1,232 @@
+//! A board and workers that follow a script, and the invariants that the scheduler must keep in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use solweb_wire::Millis;
+
+use crate::job::JobId;
+use crate::roles::{REVIEWER, SIDECARS};
+use crate::scheduler::{Demand, Move, Scheduler, Seat, Situation};
+
+pub const REPLY: Millis = 4_000;
+pub const GRACE: Millis = 300_000;
+const SIDECAR_REPLIES: u32 = 3;
+const MOST_ROUNDS: usize = 100_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    pub role: &'static str,
+    pub messages: u32,
+    /// Places of earlier tasks.
+    pub needs: Vec<usize>,
+    pub arrives: Millis,
+    /// How long its check takes.
+    pub verify: Millis,
+    pub is_reviewed: bool,
+    /// Its worker is lost after this many messages.
+    pub dies_after: Option<u32>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Trace {
+    pub finished: Millis,
+    /// When the last worker went.
+    pub emptied: Millis,
+    pub messages: u32,
+    pub hired: usize,
+    pub most_workers: usize,
+    pub sidecars: usize,
+    pub deaths: usize,
+    pub broken: BTreeSet<&'static str>,
+}
+
+pub struct World {
+    pub situation: Situation,
+    scheduler: Scheduler,
+    tasks: Vec<Progress>,
+    /// Each with its worker, and the time at which its step ends.
+    running: BTreeMap<JobId, (Option<Seat>, Millis)>,
+    helped: BTreeMap<JobId, u32>,
+    /// By name, since when each worker that has had a job is without one.
+    idle: BTreeMap<String, Millis>,
+    now: Millis,
+    trace: Trace,
+}
+
+struct Progress {
+    script: Script,
+    spent: u32,
+    /// The role of each step that is left, last first. The host's own has none.
+    steps: Vec<Option<&'static str>>,
+}
+
+impl Script {
+    pub fn new(messages: u32) -> Self {
+        Self { role: "implementer", messages, ..Self::default() }
+    }
+}
+
+impl World {
+    pub fn new(scripts: Vec<Script>, max_workers: usize) -> Self {
+        let progress = |script: Script| {
+            let mut steps = vec![Some(script.role); script.messages as usize];
+            steps.push(None);
+            steps.extend(script.is_reviewed.then_some(Some(REVIEWER)));
+            steps.reverse();
+            Progress { script, spent: 0, steps }
+        };
+        Self {
+            situation: Situation { max_workers, ..Situation::default() },
+            scheduler: Scheduler::new(GRACE),
+            tasks: scripts.into_iter().map(progress).collect(),
+            running: BTreeMap::new(),
+            helped: BTreeMap::new(),
+            idle: BTreeMap::new(),
+            now: 0,
+            trace: Trace::default(),
+        }
+    }
+
+    pub fn play(mut self) -> Trace {
+        for _ in 0..MOST_ROUNDS {
+            self.situation.demands = self.demands();
+            let moves = self.scheduler.decide(&self.situation, self.now);
+            let has_recall = moves.iter().any(|it| matches!(it, Move::Recall(_)));
+            moves.into_iter().for_each(|it| self.carry_out(it));
+            if has_recall {
+                continue;
+            }
+            self.inspect();
+            let arrivals =
+                self.tasks.iter().map(|it| it.script.arrives).filter(|at| *at > self.now);
+            let ends = self.running.values().map(|(_, at)| *at);
+            let Some(next) =
+                ends.chain(arrivals).chain(self.scheduler.next_deadline(self.now)).min()
+            else {
+                break;
+            };
+            self.now = next;
+            let due = self.running.iter().filter(|(_, (_, at))| *at == next).map(|it| it.0.clone());
+            due.collect::<Vec<_>>().into_iter().for_each(|job| self.finish_step(job));
+        }
+        self.require(self.tasks.iter().all(|it| it.steps.is_empty()), "every task ends");
+        self.trace
+    }
+
+    fn demands(&self) -> Vec<Demand> {
+        let demand = |(place, it): (usize, &Progress)| {
+            let is_ready = it.script.arrives <= self.now
+                && it.script.needs.iter().all(|need| self.tasks[*need].steps.is_empty());
+            let task = place.to_string();
+            let may_help = |role: &String| {
+                let job = JobId::Sidecar { task: task.clone(), role: role.clone() };
+                self.helped.get(&job) != Some(&SIDECAR_REPLIES)
+            };
+            Some(Demand {
+                role: it.steps.last().filter(|_| is_ready)?.map(Into::into),
+                spent: it.spent,
+                sidecars: SIDECARS.map(String::from).into_iter().filter(may_help).collect(),
+                task,
+            })
+        };
+        self.tasks.iter().enumerate().filter_map(demand).collect()
+    }
+
+    fn carry_out(&mut self, step: Move) {
+        match step {
+            Move::Start(job, seat) => {
+                if let Some(seat) = &seat {
+                    self.require(!self.is_busy(&seat.name), "a worker has one job");
+                    self.trace.hired += usize::from(self.idle.remove(&seat.name).is_none());
+                }
+                if matches!(job, JobId::Sidecar { .. }) {
+                    self.require(
+                        self.situation.demands.len() == 1,
+                        "sidecars help only a lone task",
+                    );
+                    self.trace.sidecars += 1;
+                }
+                let time = if seat.is_some() { REPLY } else { self.task(&job).script.verify };
+                let doubled = self.running.insert(job, (seat, self.now + time));
+                self.require(doubled.is_none(), "a job has one worker");
+            }
+            Move::Recall(job) => {
+                self.require(matches!(job, JobId::Sidecar { .. }), "a live lease is never taken");
+                self.end(&job);
+            }
+            Move::Retire(name) => {
+                self.require(!self.is_busy(&name), "no worker goes under a live lease");
+                let is_early =
+                    self.idle.remove(&name).is_some_and(|since| self.now < since + GRACE);
+                let has_cause =
+                    !self.situation.demands.is_empty() || !self.situation.targets.is_empty();
+                self.require(!is_early || has_cause, "an idle worker has its grace");
+                self.trace.emptied = self.now;
+            }
+        }
+    }
+
+    fn inspect(&mut self) {
+        let Situation { demands, max_workers, targets, .. } = self.situation.clone();
+        let counts = self.scheduler.crew.counts();
+        let workers = counts.values().sum();
+        self.trace.most_workers = self.trace.most_workers.max(workers);
+        self.require(workers <= max_workers, "the worker budget holds");
+        let is_over =
+            |(role, count): (&String, &usize)| targets.get(role).is_some_and(|it| count > it);
+        self.require(!counts.iter().any(is_over), "a target holds");
+        let busy: Vec<_> = self.running.values().filter_map(|(seat, _)| seat.clone()).collect();
+        let is_held_back = |role: &String| {
+            let at_work = busy.iter().filter(|seat| seat.role == *role).count();
+            busy.len() == max_workers || targets.get(role) == Some(&at_work)
+        };
+        let is_served = |it: &Demand| {
+            self.running.contains_key(&JobId::Task(it.task.clone()))
+                || it.role.as_ref().is_some_and(is_held_back)
+        };
+        self.require(demands.iter().all(is_served), "no task waits while there is room");
+    }
+
+    fn finish_step(&mut self, job: JobId) {
+        let role = self.running[&job].0.as_ref().map(|seat| seat.role.clone());
+        self.trace.messages += u32::from(role.is_some());
+        let goes_on = if let JobId::Task(_) = job {
+            let task = self.task(&job);
+            task.steps.pop();
+            task.spent += u32::from(role.is_some());
+            let dies = task.script.dies_after.take_if(|after| *after == task.spent).is_some();
+            let (is_done, next) = (task.steps.is_empty(), task.steps.last().copied());
+            self.trace.deaths += usize::from(dies);
+            if is_done {
+                self.trace.finished = self.now;
+            }
+            !dies && next == Some(role.as_deref())
+        } else {
+            let replies = self.helped.entry(job.clone()).or_default();
+            *replies += 1;
+            *replies < SIDECAR_REPLIES
+        };
+        match self.running.get_mut(&job).filter(|_| goes_on) {
+            Some((_, at)) => *at += REPLY,
+            None => self.end(&job),
+        }
+    }
+
+    fn end(&mut self, job: &JobId) {
+        let seat = self.running.remove(job).and_then(|(seat, _)| seat);
+        self.idle.extend(seat.map(|seat| (seat.name, self.now)));
+        self.scheduler.ended(job, self.now);
+    }
+
+    fn task(&mut self, job: &JobId) -> &mut Progress {
+        &mut self.tasks[job.task().and_then(|id| id.parse::<usize>().ok()).unwrap_or_default()]
+    }
+
+    fn is_busy(&self, name: &str) -> bool {
+        self.running.values().any(|(seat, _)| seat.as_ref().is_some_and(|it| it.name == name))
+    }
+
+    fn require(&mut self, holds: bool, invariant: &'static str) {
+        self.trace.broken.extend((!holds).then_some(invariant));
+    }
+}

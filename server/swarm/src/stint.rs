@@ -1,0 +1,116 @@
+//! A stint: one job at work, until it ends or needs another kind of worker. It may be dropped at any
+//! `await`, and goes on from what was last saved.
+
+mod asking;
+mod calling;
+mod checking;
+mod helping;
+mod leading;
+mod talking;
+mod working;
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use solweb_board::tasks::Task;
+use solweb_workspace::Workspace;
+use solweb_workspace::tools::Place;
+
+use crate::job::{Job, JobId, Standing};
+use crate::scheduler::Seat;
+use crate::{EntryKind, Result, Run, Swarm};
+
+pub struct Stint {
+    pub swarm: Swarm,
+    pub run: Run,
+    pub workspace: Arc<Workspace>,
+    pub id: JobId,
+    pub job: Job,
+    /// None where the host does the work itself.
+    pub seat: Option<Seat>,
+    key: String,
+    /// Saved with the job, so that neither gets ahead of the other.
+    entries: Vec<(EntryKind, String)>,
+}
+
+impl Stint {
+    /// A job of another workspace, or of an earlier task with this id, starts afresh.
+    pub fn open(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<Self> {
+        let (key, root) = (id.key(run.id), &run.terms.workspace);
+        let job = match swarm.records.job(&key)? {
+            Some(job) if job.standing.is_of(root, task) => job,
+            _ => {
+                swarm.records.forget_transcript(&key)?;
+                Job { standing: Standing::new(root, task), ..Job::default() }
+            }
+        };
+        let workspace = swarm.workspaces.get(root)?;
+        Ok(Self {
+            swarm: swarm.clone(),
+            run: run.clone(),
+            workspace,
+            id,
+            job,
+            seat: None,
+            key,
+            entries: Vec::new(),
+        })
+    }
+
+    pub async fn serve(mut self, task: Option<Task>) -> Result<()> {
+        match (self.id.clone(), task) {
+            (JobId::Task(_), Some(task)) => self.work(&task).await,
+            (_, Some(task)) => self.help(&task).await,
+            (_, None) => self.lead().await,
+        }
+    }
+
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.entries.push((EntryKind::Note, text.into()));
+    }
+
+    pub fn save(&mut self) -> Result<()> {
+        self.store(false).map(drop)
+    }
+
+    fn store(&mut self, charges: bool) -> Result<bool> {
+        let worker = self.seat.as_ref().map_or("", |seat| &seat.name);
+        let entries = std::mem::take(&mut self.entries);
+        let is_saved =
+            self.swarm.records.save((&self.key, &self.job), (worker, &entries), charges)?;
+        self.swarm.live.send_modify(|_| {});
+        Ok(is_saved)
+    }
+
+    fn place(&self, is_onlooker: bool) -> Place {
+        Place {
+            workspace: self.workspace.clone(),
+            lane: self.job.lane.clone(),
+            permit: self.run.terms.permit.clone(),
+            is_onlooker,
+            note: self.key.clone(),
+        }
+    }
+
+    /// Does something with the job's lane.
+    async fn on_lane<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace, &str) -> solweb_workspace::Result<T> + Send + 'static,
+    ) -> solweb_workspace::Result<T> {
+        let (workspace, lane) = (self.workspace.clone(), self.job.lane.clone().unwrap_or_default());
+        blocking(move || work(&workspace, &lane)).await
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The host is stopping.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}

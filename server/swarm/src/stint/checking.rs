@@ -1,0 +1,153 @@
+//! From a worker's final answer to its publication. All evidence is of one revision of the lane.
+
+use serde_json::json;
+use solweb_board::resources::{self, Touch};
+use solweb_board::tasks::leases::{Heartbeat, Release};
+use solweb_board::tasks::{BlockKind, Task};
+use solweb_workspace::text::{OUTPUT_BYTES, clip, some_of};
+use solweb_workspace::tools::running::{Bash, MOST_SECONDS};
+use solweb_workspace::{Changes, LaneState};
+
+use super::{Stint, blocking};
+use crate::job::{Evidence, Exit, Stage};
+use crate::{Error, Result, briefs};
+
+const MOST_FAILED_CHECKS: u32 = 3;
+/// The first run may format files or write a lock file.
+const RUNS_TO_SETTLE: usize = 2;
+const NAMED_FILES: usize = 500;
+
+impl Stint {
+    pub(super) async fn check(&mut self, task: &Task) -> Result<Option<Exit>> {
+        match self.publish(task).await {
+            Err(Error::Workspace(solweb_workspace::Error::LaneConflict(_))) => self.fork().await?,
+            // It has changed since it was checked, so it is checked again.
+            Err(Error::Workspace(solweb_workspace::Error::Conflict(_))) => {}
+            outcome => return outcome,
+        }
+        Ok(None)
+    }
+
+    async fn publish(&mut self, task: &Task) -> Result<Option<Exit>> {
+        let (task_id, lease) = (task.id.clone(), task.lease().unwrap_or_default().to_owned());
+        let mut lane = self.on_lane(|workspace, lane| workspace.lane_info(lane)).await?;
+        if lane.state != LaneState::Committed {
+            let may_publish = self.job.may_publish;
+            let strays =
+                self.on_lane(move |workspace, lane| workspace.settle(lane, may_publish)).await?;
+            if !strays.is_empty() {
+                self.note(format!("Undid writes outside its claims: {}.", some_of(strays)));
+            }
+            if let Some(command) = &task.spec.verify
+                && let Some(failure) = self.verify(command).await?
+            {
+                return Ok(self.send_back(command, &failure));
+            }
+            let Changes { revision, diff, .. } = self.changes().await?;
+            let counts = |evidence: &Option<Evidence>| {
+                evidence.as_ref().is_some_and(|it| it.revision == revision)
+            };
+            if task.spec.verify.is_some() && !counts(&self.job.verified) {
+                return Ok(None);
+            }
+            if task.spec.review && !counts(&self.job.approved) {
+                self.job.shelved = Some(std::mem::take(&mut self.job.talk));
+                self.job.standing.stage = Stage::Review(revision);
+                return Ok(None);
+            }
+            self.job.diff = diff;
+            self.save()?;
+            // Nothing of a task that has just been cancelled may be published.
+            let heartbeat =
+                Heartbeat { task_id: task_id.clone(), lease: lease.clone(), lease_seconds: None };
+            self.swarm.board.run(heartbeat).await?;
+            if may_publish {
+                lane = self
+                    .on_lane(move |workspace, lane| workspace.commit(lane, Some(&revision)))
+                    .await?;
+            }
+        }
+        for names in lane.published.chunks(resources::MOST) {
+            self.swarm.board.run(Touch { resources: names.into() }).await?;
+        }
+        let evidence = |it: &Option<Evidence>, name: &str| {
+            it.as_ref().map(|it| json!({"revision": it.revision, name: clip(&it.text, 4000)}))
+        };
+        let mut result = json!({
+            "summary": clip(&self.job.summary, 60_000),
+            "files": &lane.published[..lane.published.len().min(NAMED_FILES)],
+        });
+        for (name, evidence) in [
+            ("verified", evidence(&self.job.verified, "command")),
+            ("approved", evidence(&self.job.approved, "comment")),
+        ] {
+            evidence.into_iter().for_each(|it| result[name] = it);
+        }
+        self.note(match lane.published.is_empty() {
+            true => "Done.".into(),
+            false => format!("Done. Published {}.", some_of(&lane.published)),
+        });
+        self.save()?;
+        self.swarm.board.run(Release { task_id, lease, result, ..Release::default() }).await?;
+        Ok(None)
+    }
+
+    /// Gives the transcript of a failure.
+    async fn verify(&mut self, command: &str) -> Result<Option<String>> {
+        let mut revision = self.changes().await?.revision;
+        if self.job.verified.as_ref().is_some_and(|it| it.revision == revision) {
+            return Ok(None);
+        }
+        let swarm = self.swarm.clone();
+        let _turn = swarm.verifying.acquire().await;
+        for _ in 0..RUNS_TO_SETTLE {
+            let (place, timeout_seconds) = (self.place(true), Some(MOST_SECONDS));
+            let bash = Bash { command: command.into(), timeout_seconds };
+            let output = blocking(move || place.run(bash)).await?;
+            if output.succeeded != Some(true) {
+                return Ok(Some(output.text));
+            }
+            if std::mem::replace(&mut revision, self.changes().await?.revision) == revision {
+                self.note(format!("`{command}` passed on revision {revision}."));
+                (self.job.verified, self.job.failed_checks) =
+                    (Some(Evidence { revision, text: command.into() }), 0);
+                return self.save().map(|()| None);
+            }
+        }
+        Ok(Some(
+            "It passes, but changes files each time that it runs. Name those in .gitignore.".into(),
+        ))
+    }
+
+    fn send_back(&mut self, command: &str, transcript: &str) -> Option<Exit> {
+        self.note(format!("`{command}` failed."));
+        self.job.reopen();
+        self.tell(format!(
+            "Nothing was published: the check failed. Mend the cause, then give your final answer again.\n{transcript}"
+        ));
+        self.job.failed_checks = (self.job.failed_checks + 1) % MOST_FAILED_CHECKS;
+        let reason = format!(
+            "`{command}` has failed {MOST_FAILED_CHECKS} times.\n{}",
+            clip(transcript, 2000)
+        );
+        (self.job.failed_checks == 0).then_some(Exit::Blocked(BlockKind::Verification, reason))
+    }
+
+    async fn fork(&mut self) -> Result<()> {
+        let fork = self
+            .on_lane(|workspace, lane| workspace.let_go(lane).and_then(|()| workspace.fork(lane)))
+            .await?;
+        self.note(format!(
+            "Conflict: others changed {}. It goes on in a fork.",
+            some_of(&fork.changed_by_others)
+        ));
+        self.job.reopen();
+        self.tell(briefs::conflict(&fork));
+        self.job.lane = Some(fork.lane.id);
+        Ok(())
+    }
+
+    async fn changes(&self) -> Result<Changes> {
+        Ok(self.on_lane(|workspace, lane| workspace.changes(lane, OUTPUT_BYTES)).await?)
+    }
+}

@@ -1,0 +1,63 @@
+//! A sidecar. Its lane is never published, and its finding goes into the task's history.
+
+use serde_json::json;
+use solweb_board::events::Append;
+use solweb_board::tasks::Task;
+use solweb_workspace::Claims;
+use solweb_workspace::text::clip;
+
+use super::Stint;
+use super::talking::{Halt, Part};
+use crate::job::Stage;
+use crate::kit::{self, Ending};
+use crate::{Result, briefs};
+
+/// Escaped as JSON, it still fits into an event.
+const LONGEST_FINDING: usize = 7_000;
+
+impl Stint {
+    pub(super) async fn help(&mut self, task: &Task) -> Result<()> {
+        if self.job.lane.as_ref().is_none_or(|id| self.workspace.lane_info(id).is_err()) {
+            self.job.lane = Some(
+                self.on_lane(|workspace, _| workspace.start_lane(Claims::default(), false))
+                    .await?
+                    .id,
+            );
+            self.note(format!("Helps with: {}", task.spec.title));
+            self.save()?;
+        }
+        let role = self.role()?;
+        let part = Part {
+            system: briefs::system(&role, briefs::SIDECAR, &self.run),
+            kit: kit::for_sidecar(&role, &self.run.terms.permit),
+            brief: briefs::task(task),
+            task: Some(task),
+            budget: briefs::SIDECAR_MESSAGES,
+            is_judge: false,
+            role,
+        };
+        let finding = match self.talk(&part).await? {
+            Halt::RunSpent => return Ok(()),
+            Halt::Ended(Ending::Final(text)) => Some(clip(
+                &text.replace(|it: char| it.is_control() && it != '\n', " "),
+                LONGEST_FINDING,
+            )),
+            _ => None,
+        };
+        self.note(
+            finding
+                .as_ref()
+                .map_or("It ended with no finding.".into(), |text| format!("Found: {text}")),
+        );
+        if let Some(text) = finding {
+            let data = json!({"role": part.role.name, "text": text});
+            self.swarm
+                .board
+                .run(Append { kind: briefs::FINDING.into(), task_id: Some(task.id.clone()), data })
+                .await?;
+        }
+        self.job.standing.stage = Stage::Rest;
+        self.save()?;
+        Ok(self.on_lane(|workspace, lane| workspace.discard_lane(lane)).await.map(drop)?)
+    }
+}

@@ -1,0 +1,200 @@
+//! A task's stages: its author's work, the review, and what the board is told.
+
+use solweb_board::interrupts;
+use solweb_board::tasks::leases::{Outcome, Release};
+use solweb_board::tasks::{BlockKind, Task};
+use solweb_workspace::text::clip;
+use solweb_workspace::{Claims, LaneState};
+
+use super::talking::{Halt, Part};
+use super::{Stint, digest};
+use crate::job::{Evidence, Exit, Stage};
+use crate::kit::{self, AskOwner, Ending, ReportBlocker};
+use crate::roles::REVIEWER;
+use crate::{Result, briefs};
+
+/// Escaped as JSON, it still fits into a note on the board.
+const LONGEST_REASON: usize = 2_500;
+const REVIEWED_DIFF: usize = 60_000;
+
+impl Stint {
+    pub(super) async fn work(&mut self, task: &Task) -> Result<()> {
+        let lease = task.lease().unwrap_or_default();
+        self.job.exit.take_if(|(under, _)| under != lease);
+        if self.job.exit.is_none() {
+            self.prepare(task).await?;
+            let role = self.seat.as_ref().map(|seat| &*seat.role);
+            let exit = match (self.job.standing.stage.clone(), role) {
+                (Stage::Check, None) => self.check(task).await?,
+                (Stage::Review(revision), Some(REVIEWER)) => self.review(task, revision).await?,
+                (Stage::Work, Some(_)) => self.author(task).await?,
+                // The stage has moved since this worker was chosen.
+                _ => None,
+            };
+            self.job.exit = exit.map(|exit| (lease.into(), exit));
+            self.save()?;
+        }
+        match self.job.exit.clone() {
+            Some((lease, exit)) => self.leave(task.id.clone(), lease, exit).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the job fit the task as it now stands, with a lane that holds its claims.
+    async fn prepare(&mut self, task: &Task) -> Result<()> {
+        let state = self
+            .job
+            .lane
+            .as_ref()
+            .and_then(|id| self.workspace.lane_info(id).ok())
+            .map(|it| it.state);
+        let told = digest(&briefs::task(task));
+        if state == Some(LaneState::Committed) {
+            self.job.standing.stage = Stage::Check;
+            return Ok(());
+        }
+        if state.is_none() || self.job.digest != told || self.job.standing.stage == Stage::Rest {
+            self.job.reopen();
+            self.job.talk.roll_over();
+            (self.job.verified, self.job.approved, self.job.digest) = (None, None, told);
+        }
+        let (reads, writes) = (task.spec.reads.clone(), task.spec.writes.clone());
+        let claims = Claims { reads, writes, scratch: Vec::new() };
+        if state.is_none() {
+            let claims = claims.clone();
+            self.job.lane =
+                Some(self.on_lane(|workspace, _| workspace.start_lane(claims, false)).await?.id);
+            self.note(format!("Started: {}", task.spec.title));
+        }
+        self.save()?;
+        Ok(self.on_lane(|workspace, lane| workspace.hold(lane, claims)).await?)
+    }
+
+    async fn author(&mut self, task: &Task) -> Result<Option<Exit>> {
+        let role = self.role()?;
+        let part = Part {
+            system: briefs::system(&role, briefs::WORKER, &self.run),
+            kit: kit::for_worker(&role, &self.run.terms.permit),
+            brief: briefs::task(task),
+            task: Some(task),
+            budget: self.swarm.settings.task_messages,
+            is_judge: false,
+            role,
+        };
+        Ok(match self.talk(&part).await? {
+            Halt::Ended(Ending::Final(summary)) => {
+                (self.job.summary, self.job.standing.stage) = (summary, Stage::Check);
+                self.job.may_publish = part.role.can(crate::roles::WRITE);
+                None
+            }
+            Halt::Ended(Ending::ReportBlocker(ReportBlocker { reason, needs_owner })) => {
+                Some(Exit::Blocked(
+                    if needs_owner { BlockKind::Human } else { BlockKind::Recoverable },
+                    reason,
+                ))
+            }
+            Halt::Ended(Ending::AskOwner(AskOwner { question, options })) => {
+                Some(Exit::Question(question, options))
+            }
+            halt => self.exit_for(halt),
+        })
+    }
+
+    async fn review(&mut self, task: &Task, revision: String) -> Result<Option<Exit>> {
+        let changes =
+            self.on_lane(|workspace, lane| workspace.changes(lane, REVIEWED_DIFF)).await?;
+        if changes.revision != revision {
+            self.job.reopen();
+            self.job.standing.stage = Stage::Check;
+            return Ok(None);
+        }
+        let role = self.role()?;
+        let part = Part {
+            system: briefs::system(&role, briefs::REVIEWER, &self.run),
+            kit: kit::for_reviewer(),
+            brief: format!("{}\n\n{}", briefs::task(task), briefs::change(&self.job, &changes)),
+            task: Some(task),
+            budget: self.swarm.settings.task_messages,
+            is_judge: true,
+            role,
+        };
+        match self.talk(&part).await? {
+            Halt::Ended(Ending::Approve(verdict)) => {
+                self.note(format!("Approved revision {revision}. {}", verdict.comment));
+                self.job.reopen();
+                self.job.approved = Some(Evidence { revision, text: verdict.comment });
+                self.job.standing.stage = Stage::Check;
+            }
+            Halt::Ended(Ending::RequestChanges(verdict)) => {
+                self.note(format!("Changes are requested: {}", verdict.comment));
+                self.job.reopen();
+                self.tell(format!(
+                    "Nothing was published: the reviewer asks for changes.\n{}",
+                    clip(&verdict.comment, 16_000)
+                ));
+            }
+            halt => return Ok(self.exit_for(halt)),
+        }
+        Ok(None)
+    }
+
+    fn exit_for(&mut self, halt: Halt) -> Option<Exit> {
+        match halt {
+            Halt::JobSpent => {
+                // A retry has a budget of its own.
+                let spent = std::mem::take(&mut self.job.standing.spent);
+                Some(Exit::Failed(format!("It has spent its budget of {spent} messages.")))
+            }
+            Halt::Fault(why) => {
+                Some(Exit::Blocked(BlockKind::Human, format!("No reply could be had. {why}")))
+            }
+            Halt::RunSpent | Halt::Ended(_) => None,
+        }
+    }
+
+    async fn leave(&mut self, task_id: String, lease: String, exit: Exit) -> Result<()> {
+        let board = &self.swarm.board;
+        let words = |text: &str| {
+            if text.trim().is_empty() {
+                "No words were given.".into()
+            } else {
+                clip(text, LONGEST_REASON)
+            }
+        };
+        let release =
+            Release { task_id: task_id.clone(), lease: lease.clone(), ..Release::default() };
+        let (said, release) = match exit {
+            Exit::Question(question, options) => {
+                let options = options.iter().map(|option| clip(option, 200)).collect();
+                let create = interrupts::Create {
+                    task_id,
+                    lease: Some(lease),
+                    question: words(&question),
+                    options,
+                };
+                return Ok(board.run(create).await.map(drop)?);
+            }
+            Exit::Blocked(kind, reason) => (
+                format!("Blocked ({kind}): {reason}"),
+                Release {
+                    status: Outcome::Blocked,
+                    kind: Some(kind),
+                    reason: Some(words(&reason)),
+                    ..release
+                },
+            ),
+            Exit::Failed(reason) => (
+                format!("Failed: {reason}"),
+                Release {
+                    status: Outcome::Failed,
+                    retryable: Some(false),
+                    reason: Some(words(&reason)),
+                    ..release
+                },
+            ),
+        };
+        self.note(said);
+        self.save()?;
+        Ok(self.swarm.board.run(release).await.map(drop)?)
+    }
+}

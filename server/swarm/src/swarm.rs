@@ -1,0 +1,199 @@
+//! The crate's face: starting, scaling and stopping the one run, and the workers' tabs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use solweb_board::Board;
+use solweb_chat::Chat;
+use solweb_store::Store;
+use solweb_wire::{ConversationId, Millis};
+use solweb_workspace::Workspaces;
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::task::JoinHandle;
+
+use crate::records::Records;
+use crate::runner::Runner;
+use crate::{Error, Result, Run, RunState, Settings, Terms, Worker};
+
+/// Verifying commands that run side by side.
+const VERIFYING: usize = 2;
+/// For the worker's next conversation, which comes at once.
+const SPARE_TAB: Millis = 30_000;
+
+#[derive(Clone)]
+pub struct Swarm(Arc<Shared>);
+
+pub struct Shared {
+    pub(crate) chat: Chat,
+    pub(crate) board: Board,
+    pub(crate) workspaces: Arc<Workspaces>,
+    pub(crate) records: Records,
+    pub(crate) settings: Settings,
+    /// Ticks at every change of a run or a job too.
+    pub(crate) live: watch::Sender<Vec<Worker>>,
+    /// Makes the runner look again.
+    pub(crate) nudge: Notify,
+    pub(crate) verifying: Semaphore,
+    runner: tokio::sync::Mutex<Option<JoinHandle<()>>>,
+    /// By worker, the conversation in its tab.
+    tabs: Mutex<BTreeMap<String, ConversationId>>,
+}
+
+impl std::ops::Deref for Swarm {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Swarm {
+    /// Takes up the run that an earlier host left under way.
+    pub async fn open(
+        chat: Chat,
+        board: Board,
+        workspaces: Arc<Workspaces>,
+        store: Store,
+        settings: Settings,
+    ) -> Result<Self> {
+        let swarm = Self(Arc::new(Shared {
+            chat,
+            board,
+            workspaces,
+            records: Records(store),
+            settings,
+            live: watch::Sender::default(),
+            nudge: Notify::new(),
+            verifying: Semaphore::new(VERIFYING),
+            runner: tokio::sync::Mutex::default(),
+            tabs: Mutex::default(),
+        }));
+        if swarm.records.last_run()?.is_some_and(|run| run.ended_at.is_none()) {
+            *swarm.runner.lock().await = Some(tokio::spawn(Runner::run(swarm.clone())));
+        }
+        Ok(swarm)
+    }
+
+    /// The same work again goes on where it was, with a new budget. Under way, it stays as it is.
+    pub async fn start(&self, terms: Terms) -> Result<Run> {
+        let mut runner = self.runner.lock().await;
+        let run = self.run_for(terms)?;
+        if runner.as_ref().is_some_and(|it| !it.is_finished())
+            && self.records.run()?.ended_at.is_none()
+        {
+            return Ok(run);
+        }
+        if let Some(ended) = runner.as_mut() {
+            drop(ended.await);
+        }
+        *runner = None;
+        let run = self.records.put_run(run)?;
+        *runner = Some(tokio::spawn(Runner::run(self.clone())));
+        self.live.send_modify(|_| {});
+        Ok(run)
+    }
+
+    /// A target of `None` leaves that role to the scheduler again.
+    pub fn scale(
+        &self,
+        instances: BTreeMap<String, Option<usize>>,
+        max_workers: Option<usize>,
+    ) -> Result<Run> {
+        let Run { mut terms, state: RunState::Running, .. } = self.records.run()? else {
+            return Err(Error::Conflict("No swarm is running.".into()));
+        };
+        terms.max_workers = max_workers.unwrap_or(terms.max_workers);
+        for (role, target) in instances {
+            self.settings.roles.get(&role)?;
+            terms.instances.remove(&role);
+            terms.instances.extend(target.map(|target| (role, target)));
+        }
+        terms.check(&self.settings.roles)?;
+        self.records.update_run(|run| run.terms = terms)?;
+        self.nudge.notify_one();
+        self.records.run()
+    }
+
+    /// Returns when every task has been handed back. A reply that is being written is kept for later.
+    pub async fn stop(&self) -> Result<()> {
+        let mut runner = self.runner.lock().await;
+        if self.records.last_run()?.is_some_and(|run| run.state == RunState::Running) {
+            self.records.update_run(|run| run.state = RunState::Stopped)?;
+            self.nudge.notify_one();
+        }
+        if let Some(stopping) = runner.as_mut() {
+            drop(stopping.await);
+        }
+        *runner = None;
+        Ok(())
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Vec<Worker>> {
+        self.live.subscribe()
+    }
+
+    /// Removes the jobs and the transcripts that are older.
+    pub fn prune(&self, age: std::time::Duration) -> Result<()> {
+        self.records.prune(age)
+    }
+
+    /// The run that these terms would start, resume or join. A new one has the id 0.
+    pub(crate) fn run_for(&self, mut terms: Terms) -> Result<Run> {
+        terms.goal = terms.goal.map(|goal| goal.trim().to_owned()).filter(|goal| !goal.is_empty());
+        terms.check(&self.settings.roles)?;
+        let workspace = self.workspaces.get(&terms.workspace)?;
+        workspace.check_open()?;
+        terms.workspace = workspace.root.clone();
+        let (id, started_at) = match self.records.last_run()? {
+            Some(last) if last.ended_at.is_none() => {
+                let why = format!(
+                    "A swarm is at other work in {}. Wait for it, or stop it with `solweb swarm stop`.",
+                    last.terms.workspace.display()
+                );
+                return if last.terms.is_same_work(&terms) {
+                    Ok(last)
+                } else {
+                    Err(Error::Conflict(why))
+                };
+            }
+            Some(last) if last.state != RunState::Done && last.terms.is_same_work(&terms) => {
+                (last.id, last.started_at)
+            }
+            _ => (0, Timestamp::now()),
+        };
+        Ok(Run {
+            id,
+            terms,
+            state: RunState::Running,
+            conclusion: None,
+            messages: 0,
+            started_at,
+            ended_at: None,
+        })
+    }
+
+    /// A worker has one tab, so its last conversation gives way.
+    pub(crate) fn occupy(&self, worker: &str, conversation: &ConversationId) {
+        let mut tabs = self.tabs.lock();
+        tabs.retain(|_, held| held != conversation);
+        if let Some(last) = tabs.insert(worker.into(), conversation.clone()) {
+            self.chat.leave(&last, SPARE_TAB);
+        }
+    }
+
+    pub(crate) fn vacate(&self, worker: &str) {
+        if let Some(conversation) = self.tabs.lock().remove(worker) {
+            self.chat.leave(&conversation, 0);
+        }
+    }
+
+    /// A job that was dropped sends nothing more.
+    pub(crate) fn withdraw(&self, key: &str) -> Result<()> {
+        if let Some(conversation) = self.records.job(key)?.and_then(|job| job.talk.conversation) {
+            self.chat.withdraw(&conversation, false);
+        }
+        Ok(())
+    }
+}
