@@ -15,6 +15,7 @@ use crate::dom::{self, ElementExt};
 use crate::follow::{Follower, Subject};
 use crate::page::Page;
 use crate::prepare::{Preparation, Prepared};
+use crate::wake::Wake;
 use crate::{composer, sides, stop, survey};
 
 #[wasm_bindgen]
@@ -37,6 +38,7 @@ struct Session {
     own_drafts: Vec<Fingerprint>,
     /// Files of ours may be in the composer, or on their way there.
     has_unsent_files: bool,
+    awaits_stops_end: bool,
 }
 
 struct Turn {
@@ -154,15 +156,20 @@ impl Session {
         if let Some(page) = page.filter(|page| composer::text(*page).is_some_and(is_ours)) {
             composer::clear(page);
         }
-        self.say(&FromPage::Vacancy(
-            if dom::window().navigator().user_activation().has_been_active() {
-                Vacancy::InUse
-            } else if page.is_some_and(|page| page.shows_stop()) {
-                Vacancy::Generating
-            } else {
-                Vacancy::Vacant
-            },
-        ));
+        let vacancy = if dom::window().navigator().user_activation().has_been_active() {
+            Vacancy::InUse
+        } else if page.is_some_and(|page| page.shows_stop()) {
+            Vacancy::Generating
+        } else {
+            Vacancy::Vacant
+        };
+        if let Some(profile) =
+            profile.filter(|_| vacancy == Vacancy::Generating && !self.awaits_stops_end)
+        {
+            wasm_bindgen_futures::spawn_local(vacate_after_stop(profile.clone()));
+            self.awaits_stops_end = true;
+        }
+        self.say(&FromPage::Vacancy(vacancy));
     }
 
     fn start(&mut self, ticket: Ticket, stage: Stage, work: impl Future<Output = ()> + 'static) {
@@ -187,6 +194,20 @@ impl Drop for Turn {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+/// Stop outlasts a reply by a moment, and a busy swarm would pile tabs up until the next sweep.
+async fn vacate_after_stop(profile: Rc<Profile>) {
+    let wake = Wake::new();
+    while matches!(Page::detect(&profile), Ok(Some(page)) if page.shows_stop()) {
+        wake.changed(None).await;
+    }
+    SESSION.with_borrow_mut(|session| {
+        session.awaits_stops_end = false;
+        if session.turn.is_none() {
+            session.vacate();
+        }
+    });
 }
 
 async fn prepare(ticket: Ticket, profile: Rc<Profile>, preparation: Preparation) {

@@ -20,7 +20,7 @@ use crate::{Error, Result, Run, RunState, Settings, Terms, Worker};
 /// Verifying commands that run side by side.
 const VERIFYING: usize = 2;
 /// For the worker's next conversation, which comes at once.
-const SPARE_TAB: Millis = 30_000;
+const SPARE_TAB: Millis = 5_000;
 
 #[derive(Clone)]
 pub struct Swarm(Arc<Shared>);

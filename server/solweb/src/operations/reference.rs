@@ -12,8 +12,9 @@ const INTRODUCTION: &str = "\
 # Operations
 
 Each operation is `POST /api/<name>` with the bearer token, `solweb call <name> '<json>'`, and an [MCP](mcp.md) tool.
-All take and give JSON. Required fields are **bold**. [Errors](errors.md) lists the codes, and [Board](board.md) and
-[Turns](turns.md) explain the rules. A test generates this page from the operations' definitions.
+All take and give JSON. Required fields are **bold**. [Errors](errors.md) lists the codes. [Board](board.md),
+[Swarm](swarm.md), [Workspace](workspace.md) and [Turns](turns.md) explain the rules. A test generates this page from the
+operations' definitions.
 ";
 
 #[test]
