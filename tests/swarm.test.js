@@ -179,6 +179,64 @@ describe("one swarm after another", () => {
     assert.deepEqual([project.has("a.txt"), project.has("b.txt")], [true, false]);
   });
 
+  test("workers that only list do not conflict, and those that search broadly retry one at a time", async () => {
+    for (const [look, messages] of [
+      [["tree"], 8],
+      [["search", { pattern: "one" }], 11],
+    ]) {
+      const [ids, all] = [[..."abcd"].map((name) => look[0] + name), gate()];
+      await addTasks(rig.host, ...ids.map((id) => ({ id })));
+      const together = () => {
+        if (rig.replica.prompts.length === 8) all.open();
+        return holding(all, final('{"route": "fast", "approved": true}'));
+      };
+      cast(rig.replica, (actor) => [calls(look, write(`${actor}.txt`, "")), together, final("Still right.")]);
+      await finish(work());
+      assert.equal(rig.replica.prompts.length, messages);
+    }
+    const { route, approved } = (await taskOf(rig.host, "treea")).result;
+    assert.deepEqual([route, approved], ["fast", undefined]);
+  });
+
+  test("half-done work is left alone by another workspace, and by roles that cannot publish it", async () => {
+    const { host, replica } = rig;
+    await addTasks(host, { id: "a" });
+    cast(replica, { "implementer a": twoSteps("a") });
+    await finish(work("--max-messages", "1"), 1);
+    const other = new Project(host, {}, "another project");
+    assert.match(await finish(swarm(host, other, "run")), /Left alone +a: It belongs to/);
+    assert.match(await finish(work("--roles", "researcher"), 1), /No role of this run can write/);
+    await finish(work());
+    assert.deepEqual([project.read("a.txt"), other.has("a.txt"), replica.prompts.length], ["a", false, 2]);
+  });
+
+  test("the orchestrator asks the owner, leaves the owner's checks on, and cannot end well with nothing done", async () => {
+    const { host, replica } = rig;
+    await addTasks(host, { id: "old", review: true });
+    await host.api("swarm_interrupt_create", { task_id: "old", question: "An old question?" });
+    const told = cast(replica, {
+      orchestrator: [
+        calls(["ask_owner", { question: "Which format?" }]),
+        calls(["swarm_task_update", { task_id: "old", review: false }]),
+        calls(["wait"]),
+        final("I would rather not."),
+        calls(["swarm_task_create", { id: "a", title: "A" }], ["wait"]),
+        final("Done."),
+      ],
+      "implementer a": twoSteps("a"),
+    });
+    const question = (await finish(work("Export"), 1)).match(/Task (\S+) .* asks: Which format/)[1];
+    await host.cli("task", "resolve", question, "CSV");
+    assert.match(await finish(work("Export"), 1), /No task was done. The orchestrator says: I would rather not/);
+    await finish(work("Export"));
+    for (const [place, words] of [
+      [1, "owner's answer. CSV"],
+      [2, "is not yours"],
+      [3, "nothing would wake you"],
+    ])
+      assert.ok(told.orchestrator[place].includes(words), words);
+  });
+
   test("the orchestrator is woken by a fault that three chats could not mend, and its own slips are told", async () => {
     const { host, replica } = rig;
     const told = cast(replica, {

@@ -203,3 +203,59 @@ test("--http serves its chosen tools alone, in one folder, with bounded results"
   assert.equal((await client.listTools()).tools.length, 18);
   await client.close();
 });
+
+test("patches apply as models and git write them, or not at all", async (t) => {
+  const source = "def get_all():\n    return 0\n\ndef get():\n    return 0\n";
+  const { project, use, refused } = await ownWorkspace(t, { "a.py": source, "b.txt": "b\n", "logo.bin": "\0" });
+  const second = source.replace(/0\n$/, "1\n");
+  for (const patch of [
+    "*** Begin Patch\n*** Update File: a.py\n@@ def get\n-    return 0\n+    return 1\n\n*** Update File: b.txt\n b\n*** End Patch",
+    "```diff\n--- a/a.py\n+++ b/a.py\n@@ -1,1 +1,1 @@ def get():\n-    return 0\n+    return 1\n```",
+  ]) {
+    project.write("a.py", source);
+    await use("apply_patch", { patch });
+    assert.equal(project.read("a.py"), second);
+  }
+  for (const [why, patch] of [
+    [/in the way/, "*** Delete File: b.txt\n*** Add File: u\n+1\n*** Add File: u/v\n+2"],
+    [/does not match/, "--- a/b.txt\n+++ /dev/null\n@@ -1 +0,0 @@\n-other"],
+    [/no quotes/, '--- /dev/null\n+++ "b/\\303\\274.txt"\n@@ -0,0 +1 @@\n+1'],
+    [/to set a mode/, "diff --git a/x b/x\nnew file mode 100755\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+1"],
+  ])
+    await refused(why, "apply_patch", { patch });
+  assert.deepEqual([project.read("b.txt"), project.has("u")], ["b\n", false]);
+  const adding = (name) => `diff --git a/${name} b/${name}\nnew file mode 100644\nindex 0000000..e69de29\n`;
+  await use("apply_patch", {
+    patch: `${adding("__init__.py")}${adding("c")}--- /dev/null\n+++ b/c\n@@ -0,0 +1 @@\n+c`,
+  });
+  await use("apply_patch", { patch: "*** Delete File: logo.bin" });
+  assert.deepEqual([project.read("__init__.py"), project.read("c"), project.has("logo.bin")], ["", "c\n", false]);
+});
+
+test("a command loses no file silently, and a monorepo's packages are the lane's", async (t) => {
+  const files = {
+    ".gitignore": "archive/\nnode_modules/\n",
+    "archive/old.txt": "needle",
+    "notes.md": "notes",
+    "src/build/plan.js": "needle",
+    "package.json": "{}",
+    "packages/u/index.js": "console.log('workspace')",
+    "node_modules/.keep": "",
+    HEAD: "ref: refs/heads/main\n",
+  };
+  const { project, use, refused } = await ownWorkspace(t, files, { "workspace.all_commands": true });
+  symlinkSync("../packages/u", join(project.path, "node_modules/u"));
+  const bash = async (command, more) => (await use("bash", { command, ...more })).text;
+  assert.match(await bash("mkdir archive; mv notes.md archive/"), /undone: notes.md[^]*Not kept.*archive\/notes.md/);
+  assert.match(await bash("sleep 9 > notes.md", { timeout_seconds: 1 }), /not published/);
+  assert.equal(project.read("notes.md"), "notes");
+  assert.match(await bash("mv src lib"), /Changed: lib\/build\/plan.js, src\/build\/plan.js/);
+  assert.equal((await use("search", { pattern: "needle" })).text, "lib/build/plan.js:1: needle\n");
+  assert.match((await use("search", { pattern: "needle", path: "archive" })).text, /archive\/old.txt/);
+  await refused(/git is not asked/, "git_status");
+
+  const { id: lane } = await use("swarm_lane_start", { writes: [join(project.path, "packages/*/*.js")] });
+  await refused(/outside the lane's claims/, "write", { lane, path: "packages/u/README.md", content: "" });
+  await use("write", { lane, path: "packages/u/index.js", content: "console.log('lane')" });
+  assert.match(await bash(`node -e 'require("u")'`, { lane }), /^lane$/m);
+});

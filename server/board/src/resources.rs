@@ -11,8 +11,7 @@ use solweb_store::Json;
 use crate::tasks::{Reason, ReasonCode};
 use crate::{Action, Desk, Effect, Result, limits};
 
-/// In one task or one call.
-pub const MOST: usize = 1000;
+const MOST: usize = 1000;
 const LONGEST: usize = 1024;
 const DEEPEST: usize = 64;
 
@@ -40,6 +39,18 @@ pub struct Touch {
 pub struct Touched {
     /// The version that they now have.
     pub version: i64,
+}
+
+impl Touch {
+    /// As many as it takes. A path that is past the limits stands as a folder above it.
+    pub fn all(paths: &[String]) -> impl Iterator<Item = Self> {
+        let fitted = |path: &String| {
+            let mut above =
+                std::path::Path::new(path).ancestors().map(|it| it.to_string_lossy().into_owned());
+            above.find(|it| check(std::slice::from_ref(it)).is_ok()).unwrap_or_else(|| ".".into())
+        };
+        paths.chunks(MOST).map(move |paths| Self { resources: paths.iter().map(fitted).collect() })
+    }
 }
 
 impl Action for Touch {

@@ -68,7 +68,7 @@ pub enum Verb {
     },
     /// Print what a job was told and has answered, and its diff
     Transcript {
-        /// A task's id, or a job as status names it
+        /// A task's id, `orchestrator`, or a job as status names it
         job: String,
         /// Print JSON
         #[arg(long)]
@@ -165,7 +165,11 @@ pub fn run(home: &Home, verb: Verb) -> Result<()> {
         Verb::Transcript { job, json } => {
             let is_whole =
                 ["task/", "sidecar/", "orchestrator/"].iter().any(|it| job.starts_with(it));
-            let job = if is_whole { job } else { format!("task/{job}") };
+            let job = match client()?.run(&Status::default())?.run {
+                Some(run) if job == "orchestrator" => format!("{job}/{}", run.id),
+                _ if is_whole => job,
+                _ => format!("task/{job}"),
+            };
             client()?
                 .print(
                     &Transcript { job, after: None, limit: Some(u32::MAX) },

@@ -14,11 +14,12 @@ pub const FINDING: &str = "finding";
 pub const SIDECAR_MESSAGES: u32 = 6;
 
 const THRIFT: &str = "Every reply of yours costs the owner a message, so put all the calls that you can \
-    into one block; they run in order. Paths are relative to the project's root.";
+    into one block; they run in order. Only a final answer must stand alone. Paths are relative to the project's root.";
 
 pub const WORKER: &str = "You are one of several workers on a project, and have one task. You work in a \
     private copy. When you give your final answer, which says what you did and what later tasks need \
-    to know, your changes are checked and published. Claims, leases and commits are done for you. \
+    to know, your changes are checked and published, and the task counts as done: if it is \
+    not, use report_blocker. Claims, leases and commits are done for you. \
     Stay within your task, and read no more than it needs: a change by others to what you have read \
     sends the task back to you.";
 
@@ -32,7 +33,9 @@ pub const SIDECAR: &str = "Another worker is doing the task below. Do not do it 
 
 pub const NEARLY_FULL: &str = "This conversation is nearly full, and you will go on in a new one. Add a \
     handoff_write to your next block.";
-pub const LAST_MESSAGE: &str = "This is your last message. Give your final answer now.";
+pub const LAST_MESSAGE: &str =
+    "This is your last message. End the work with it, and call no tool that gives a result.";
+pub const NOTHING_TO_WAIT_FOR: &str = "No task is open, so nothing would wake you. Create tasks or, if the goal is met, give your final answer.";
 pub const GO_ON: &str = "Go on.";
 pub const UNCERTAIN: &str =
     "The host stopped during this call, so it may or may not have taken effect. Check.";
@@ -49,9 +52,9 @@ pub fn orchestrator(run: &Run, roles: &[&Role]) -> String {
          describe each fully. Give each task an `id` that begins with \"r{}-\", so that others in the \
          same block can depend on it. Name in `writes` the paths that it may change: tasks that overlap \
          take turns. Set `verify` to an allowed command that proves it, and `review` where a mistake \
-         would be costly. To ask the owner something, pause a task with swarm_interrupt_create.\n\n\
+         would be costly.\n\n\
          When the board is ready, call wait. You are woken when a task fails or is blocked, and when all \
-         have ended. To drop a failed task, retry it and cancel it. Once the goal is met, give a final \
+         have ended. Retry a failed task, or cancel it. Only when the goal is met, give a final \
          answer that tells the owner what was done.\n\nThe roles, with their capabilities: {}.",
         run.terms.max_workers,
         run.id,
@@ -60,14 +63,19 @@ pub fn orchestrator(run: &Run, roles: &[&Role]) -> String {
 }
 
 pub fn task(Task { id, spec, .. }: &Task) -> String {
-    let Spec { title, description, payload, acceptance_criteria, writes, verify, .. } = spec;
+    let Spec { title, description, payload, acceptance_criteria, reads, writes, verify, .. } = spec;
     let criteria: Vec<_> = acceptance_criteria.iter().map(|it| format!("- {it}")).collect();
+    let writable = if writes.is_empty() && !reads.is_empty() {
+        ".scratch, which is not kept".into()
+    } else {
+        writes.join(", ")
+    };
     let parts = [
         (format!("Task {id}: "), title.clone()),
         (String::new(), clip(description, 40_000)),
         ("Its payload: ".into(), clip(&text(payload), 16_000)),
         ("It is done when:\n".into(), clip(&criteria.join("\n"), 16_000)),
-        ("It may change only: ".into(), clip(&writes.join(", "), 4_000)),
+        ("It may change only: ".into(), clip(&writable, 4_000)),
         (
             "After the final answer, this command must pass: ".into(),
             verify.clone().unwrap_or_default(),
@@ -189,7 +197,11 @@ pub fn board(tasks: &[Task]) -> String {
             .or(task.waiting.as_ref().map(|it| &it.message));
         let why =
             why.or(task.error.as_ref()).map(|it| format!(" {}", clip(it, 500))).unwrap_or_default();
-        format!("\n- {} ({}): {}.{why}", task.id, task.status, clip(&task.spec.title, 200))
+        let status = match task.blocked.as_ref().and_then(|it| it.interrupt_id.as_ref()) {
+            Some(_) => "waits for the owner's answer".into(),
+            None => task.status.to_string(),
+        };
+        format!("\n- {} ({status}): {}.{why}", task.id, clip(&task.spec.title, 200))
     };
     match tasks {
         [] => "No task is open.".into(),

@@ -30,8 +30,6 @@ pub struct Job {
     pub digest: String,
     pub failed_checks: u32,
     pub summary: String,
-    /// Its author had the right to change files.
-    pub may_publish: bool,
     pub verified: Option<Evidence>,
     pub approved: Option<Evidence>,
     /// What the board is to be told under that lease.
@@ -53,6 +51,12 @@ pub struct Standing {
     /// The board's events up to here have been told.
     pub cursor: i64,
     pub has_debugger: bool,
+    /// An author of it has had the right to change files, so each later one needs that too.
+    pub has_writer: bool,
+    /// It is in a fork, under the lease that it holds now.
+    pub is_retrying: bool,
+    /// The orchestrator made its task.
+    pub is_planned: bool,
     /// For the orchestrator: it has made its first plan.
     pub has_rested: bool,
 }
@@ -63,6 +67,8 @@ pub enum Stage {
     #[default]
     Work,
     Check,
+    /// It waits for its turn to fork.
+    Conflict,
     /// Of that revision.
     Review(String),
     Rest,

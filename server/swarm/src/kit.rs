@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use solweb_board::tasks::{editing, reading, shards};
-use solweb_board::{Action, Board, Effect, interrupts};
+use solweb_board::{Action, Board, Effect};
 use solweb_toolcall::Tool;
 use solweb_workspace::tools::{self, Access, Output, Place};
 use solweb_workspace::{Permit, each_tool};
@@ -110,8 +110,8 @@ pub fn for_orchestrator() -> Vec<Item> {
         on_board::<editing::Retry>(),
         on_board::<editing::Resolve>(),
         on_board::<reading::Get>(),
-        on_board::<interrupts::Create>(),
         ending::<Wait>("wait"),
+        ending::<AskOwner>("ask_owner"),
         ending::<ReportBlocker>("report_blocker"),
     ]);
     kit

@@ -56,3 +56,15 @@ pub enum Error {
     #[error("The database failed: {0}.")]
     Store(#[from] solweb_store::Error),
 }
+
+impl Error {
+    /// The run can go on with the other tasks.
+    fn is_of_one_task(&self) -> bool {
+        use solweb_board::Error::{StaleLease, Storage};
+        use solweb_workspace::Error::Closed;
+        !matches!(
+            self,
+            Self::Store(_) | Self::Board(Storage(_) | StaleLease(_)) | Self::Workspace(Closed(_))
+        )
+    }
+}

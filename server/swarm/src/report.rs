@@ -18,6 +18,7 @@ use crate::stint::blocking;
 use crate::{Entry, Error, Result, Role, Run, Swarm, Terms};
 
 const LISTED: usize = 30;
+const FIRST_TASKS: usize = 6;
 const ACTIVITY: u32 = 50;
 const LONGEST_ACTIVITY: usize = 400;
 
@@ -33,7 +34,11 @@ pub struct Plan {
     /// By role, the workers that it would begin with.
     pub workers: BTreeMap<String, usize>,
     pub open_tasks: u32,
+    /// The ids and titles of the first tasks that it would take from the board.
+    pub first_tasks: Vec<String>,
     pub obstacles: Vec<Obstacle>,
+    /// Open tasks that are none of its business.
+    pub left_alone: Vec<Obstacle>,
     /// How many of the workers' turns may be in flight at once.
     pub parallel: usize,
     /// The most that one task may spend.
@@ -73,7 +78,7 @@ pub struct Worker {
 pub struct JobLine {
     /// `task/<id>`, `sidecar/<role>/<id>` or `orchestrator/<run>`.
     pub job: String,
-    /// work, check, review or rest.
+    /// work, check, conflict, review or rest.
     pub stage: String,
     pub messages: u32,
 }
@@ -122,7 +127,16 @@ impl Swarm {
         let sidecars =
             SIDECARS.iter().filter(|role| terms.sidecars && names.contains(role)).count();
         survey.obstacles.truncate(LISTED);
+        let title = |id: &String| format!("{id}: {}", survey.tasks[id].spec.title);
         Ok(Plan {
+            first_tasks: survey
+                .situation
+                .demands
+                .iter()
+                .take(FIRST_TASKS)
+                .map(|it| title(&it.task))
+                .collect(),
+            left_alone: survey.left_alone.iter().take(LISTED).cloned().collect(),
             resumes: (id != 0).then_some(id),
             is_running: self.records.last_run()?.is_some_and(|run| run.ended_at.is_none()),
             roles: names
@@ -157,6 +171,7 @@ impl Swarm {
                 let stage = match standing.stage {
                     Stage::Work => "work",
                     Stage::Check => "check",
+                    Stage::Conflict => "conflict",
                     Stage::Review(_) => "review",
                     Stage::Rest => "rest",
                 };
@@ -181,8 +196,11 @@ impl Swarm {
         after: Option<i64>,
         limit: u32,
     ) -> Result<Transcript> {
-        let unknown =
-            || Error::NotFound(format!("There is no job {job:?}. swarm_status lists the latest."));
+        let unknown = || {
+            Error::NotFound(format!(
+                "There is no job {job:?}. The swarm's status lists the latest."
+            ))
+        };
         let kept = self.records.job(&job)?.ok_or_else(unknown)?;
         let entries =
             self.records.entries(Selection { job: Some(&job), after, is_brief: false, limit })?;

@@ -77,10 +77,6 @@ impl Role {
     pub fn can(&self, capability: &str) -> bool {
         self.capabilities.iter().any(|it| it == capability)
     }
-
-    fn is_fit_for(&self, spec: &Spec) -> bool {
-        needs(spec).all(|capability| self.can(capability))
-    }
 }
 
 impl Roles {
@@ -129,24 +125,24 @@ impl Roles {
         })
     }
 
-    /// The first of `preferred` that is fit, or else any other, `among` those named.
+    /// The `preferred` one if it is fit, or else the task's own, or else any other, `among` those named.
     pub(crate) fn cast(
         &self,
         spec: &Spec,
-        preferred: Option<&str>,
+        (preferred, must_write): (Option<&str>, bool),
         among: &[String],
     ) -> std::result::Result<&Role, String> {
-        let fit = || self.0.iter().filter(|it| among.contains(&it.name) && it.is_fit_for(spec));
+        let mut needs: Vec<_> = spec.capabilities.iter().map(String::as_str).collect();
+        needs.extend(
+            ((must_write || !spec.writes.is_empty()) && !needs.contains(&WRITE)).then_some(WRITE),
+        );
+        let fit = || {
+            self.0
+                .iter()
+                .filter(|it| among.contains(&it.name) && needs.iter().all(|need| it.can(need)))
+        };
         let named = |name: Option<&str>| fit().find(|role| Some(&*role.name) == name);
-        named(preferred).or(named(spec.role.as_deref())).or(fit().next()).ok_or_else(|| {
-            format!("No role of this run can {}.", needs(spec).collect::<Vec<_>>().join(" and "))
-        })
+        let role = named(preferred).or(named(spec.role.as_deref())).or(fit().next());
+        role.ok_or_else(|| format!("No role of this run can {}.", needs.join(" and ")))
     }
-}
-
-/// Its own capabilities, and `write` if it claims to write.
-fn needs(spec: &Spec) -> impl Iterator<Item = &str> {
-    let own = spec.capabilities.iter().map(String::as_str);
-    let writes = !spec.writes.is_empty() && !own.clone().any(|it| it == WRITE);
-    own.chain(writes.then_some(WRITE))
 }

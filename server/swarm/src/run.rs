@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use solweb_board::tasks::{Spec, Task};
+use solweb_board::tasks::Task;
 use solweb_workspace::Permit;
 
-use crate::roles::{ORCHESTRATOR, REVIEWER};
+use crate::job::Standing;
+use crate::roles::{DEBUGGER, ORCHESTRATOR, REVIEWER};
 use crate::{Error, Result, Role, Roles};
 
 const MOST_WORKERS: usize = 32;
@@ -99,11 +100,20 @@ impl Terms {
     pub(crate) fn cast<'a>(
         &self,
         roles: &'a Roles,
-        spec: &Spec,
-        preferred: Option<&str>,
+        task: &Task,
+        standing: &Standing,
     ) -> std::result::Result<&'a Role, String> {
-        self.check_verify(spec.verify.as_deref())?;
-        roles.cast(spec, preferred, &self.roles)
+        if let Some(superstep) = &task.superstep_id {
+            return Err(format!(
+                "It belongs to superstep {superstep}, and the swarm stages nothing."
+            ));
+        }
+        self.check_verify(task.spec.verify.as_deref())?;
+        roles.cast(
+            &task.spec,
+            (standing.has_debugger.then_some(DEBUGGER), standing.has_writer),
+            &self.roles,
+        )
     }
 
     /// Whoever wrote the task may not run more than a worker may.
@@ -115,9 +125,9 @@ impl Terms {
 }
 
 impl Run {
-    /// A goal is not held to the failures of earlier work.
+    /// A goal is not held to what earlier work has left stuck.
     pub(crate) fn concerns(&self, task: &Task) -> bool {
-        self.terms.goal.is_none() || !task.status.has_ended() || task.updated_at >= self.started_at
+        self.terms.goal.is_none() || task.updated_at >= self.started_at
     }
 
     pub(crate) fn may_spend(&self) -> bool {

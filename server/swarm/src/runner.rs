@@ -13,6 +13,7 @@ use solweb_board::tasks::Task;
 use solweb_chat::wall_clock;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
+pub use self::leases::WORKER_PREFIX;
 pub use self::survey::Survey;
 use crate::job::JobId;
 use crate::report::Worker;

@@ -15,7 +15,7 @@ use process_wrap::std::CommandWrap;
 pub use self::permit::Permit;
 pub use self::sandbox::Sandbox;
 use crate::lanes::Lane;
-use crate::text::OUTPUT_BYTES;
+use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result, Workspace};
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -101,7 +101,8 @@ impl Running {
             count => bytes.extend(format!("\n[{count} bytes left out]\n").bytes()),
         }
         bytes.extend(tail);
-        let output = String::from_utf8_lossy(&bytes);
+        // A byte that is no UTF-8 grows to three.
+        let output = text::clip(&String::from_utf8_lossy(&bytes), OUTPUT_BYTES);
         let (end, is_success) = state.end.clone().unwrap_or(("It is still running.".into(), false));
         let parts = [&format!("$ {}", self.line), output.trim_end(), &format!("[{end}]")];
         (parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n"), is_success)

@@ -159,6 +159,24 @@ impl Folder {
     /// Files and links at or below `under`, in order, but for those that `.gitignore` files name
     /// and those with a bar above `worst`.
     pub fn walk(&self, under: &str, worst: Option<Bar>) -> impl Iterator<Item = String> + use<> {
+        self.walk_with(under, worst, true)
+    }
+
+    /// With those that `.gitignore` files name.
+    pub fn walk_all(
+        &self,
+        under: &str,
+        worst: Option<Bar>,
+    ) -> impl Iterator<Item = String> + use<> {
+        self.walk_with(under, worst, false)
+    }
+
+    fn walk_with(
+        &self,
+        under: &str,
+        worst: Option<Bar>,
+        ignores: bool,
+    ) -> impl Iterator<Item = String> + use<> {
         let (root, rules, target) = (self.path.clone(), self.rules.clone(), self.path.join(under));
         let relative = move |path: &Path| {
             Some(path.strip_prefix(&root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
@@ -166,7 +184,7 @@ impl Folder {
         let name_of = relative.clone();
         ignore::WalkBuilder::new(&self.path)
             .standard_filters(false)
-            .git_ignore(true)
+            .git_ignore(ignores)
             .require_git(false)
             .sort_by_file_name(Ord::cmp)
             .filter_entry(move |entry| {

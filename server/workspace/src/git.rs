@@ -9,6 +9,12 @@ use crate::{Error, Result};
 const MOST_BYTES: u64 = 16 << 20;
 
 pub fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
+    // git would take the folder itself for a repository, and obey a `config` that a model has written.
+    require!(
+        root.join(".git").exists() || !root.join("HEAD").exists(),
+        Invalid,
+        "The workspace has a file named HEAD and no .git, so git is not asked."
+    );
     let failed = |error| Error::Io(format!("git could not be run: {error}."));
     let mut git = Command::new("git")
         .args([
@@ -20,6 +26,9 @@ pub fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
             "core.quotePath=false",
         ])
         .args(arguments)
+        .env_remove("GIT_DIR")
+        .env_remove("GIT_WORK_TREE")
+        .env_remove("GIT_INDEX_FILE")
         .current_dir(root)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

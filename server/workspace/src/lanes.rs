@@ -97,13 +97,24 @@ pub struct Lane {
 
 impl Claims {
     pub(crate) fn allow_writing(&self, name: &str) -> bool {
-        let is_unbounded =
-            self.reads.is_empty() && self.writes.is_empty() && self.scratch.is_empty();
-        is_unbounded || covers(&self.writes, name) || self.is_scratch(name)
+        self.is_empty() || names_it(&self.writes, name) || self.is_scratch(name)
     }
 
     pub(crate) fn is_scratch(&self, name: &str) -> bool {
-        covers(&self.scratch, name) || covers(&[SCRATCH], name)
+        names_it(&self.scratch, name) || covers(&[SCRATCH], name)
+    }
+
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn relative_to(mut self, root: &Path) -> Self {
+        for claim in [&mut self.reads, &mut self.writes, &mut self.scratch].into_iter().flatten() {
+            if let Ok(inside) = Path::new(claim).strip_prefix(root) {
+                *claim = Path::new(".").join(inside).to_string_lossy().into();
+            }
+        }
+        self
     }
 
     /// One of its claims that cannot stand beside the other's.
@@ -183,6 +194,7 @@ impl Workspace {
     pub fn start_lane(&self, claims: Claims, holds: bool) -> Result<LaneInfo> {
         let count = claims.reads.len() + claims.writes.len() + claims.scratch.len();
         require!(count <= MOST_CLAIMS, Invalid, "A lane may have {MOST_CLAIMS} claims at most.");
+        let claims = claims.relative_to(&self.root);
         let record =
             Record { info: LaneInfo { claims, holds, ..LaneInfo::default() }, ..Record::default() };
         Ok(self.copy(&mut *self.lock()?, record, &[], |_, _| Ok(()))?.info())
@@ -198,7 +210,7 @@ impl Workspace {
 
     /// For a caller that keeps its own lanes apart, and whose claims may have been edited.
     pub fn hold(&self, id: &str, claims: Claims) -> Result<()> {
-        let lane = self.lane(id)?;
+        let (lane, claims) = (self.lane(id)?, claims.relative_to(&self.root));
         match lane.info() {
             info if info.holds && info.claims == claims => Ok(()),
             _ => lane.update(|record| (record.info.holds, record.info.claims) = (true, claims)),
@@ -261,18 +273,18 @@ impl Workspace {
     pub(crate) fn remove_unused_lanes(&self, age: Duration) -> Result<()> {
         let lanes: Vec<_> = self.lanes.lock().values().cloned().collect();
         for lane in lanes {
-            let LaneInfo { id, holds, state, .. } = lane.info();
+            let LaneInfo { id, holds, state, claims, .. } = lane.info();
             let is_old = fs::metadata(lane.home.join(RECORD))
                 .and_then(|it| it.modified())
                 .is_ok_and(|at| is_older(at, age));
-            if is_old && !(holds && state == LaneState::Open) {
+            if is_old && !(holds && state == LaneState::Open && !claims.is_empty()) {
                 self.discard_lane(&id)?;
             }
         }
         Ok(())
     }
 
-    /// The workspace's folders of dependencies that a lane with this base links to.
+    /// The workspace's folders of dependencies that a lane with this base shares.
     pub(crate) fn dependency_folders(&self, base: &Base) -> BTreeSet<PathBuf> {
         let packages = base
             .keys()
@@ -280,7 +292,12 @@ impl Workspace {
             .filter(|path| PACKAGE_FILES.iter().any(|it| path.ends_with(it)));
         let parents = packages.filter_map(Path::parent).chain([Path::new("")]);
         let folders = parents.flat_map(|parent| DEPENDENCIES.map(|name| parent.join(name)));
+        let is_copied = |folder: &PathBuf| {
+            let inside = format!("{}/", folder.to_string_lossy().replace('\\', "/"));
+            base.range(inside.clone()..).next().is_some_and(|(name, _)| name.starts_with(&inside))
+        };
         folders
+            .filter(|folder| !is_copied(folder))
             .filter(|folder| self.root.join(folder).symlink_metadata().is_ok_and(|it| it.is_dir()))
             .collect()
     }
@@ -330,12 +347,14 @@ impl Workspace {
                 ))
             });
             let base: Base = copies.collect::<Result<_>>()?;
+            // bubblewrap mounts them for each command.
             #[cfg(unix)]
-            for shared in self.dependency_folders(&base) {
-                drop(std::os::unix::fs::symlink(
-                    self.root.join(&shared),
-                    folder.path.join(&shared),
-                ));
+            for shared in self
+                .dependency_folders(&base)
+                .iter()
+                .filter(|_| crate::Sandbox::found() != crate::Sandbox::Bubblewrap)
+            {
+                drop(std::os::unix::fs::symlink(self.root.join(shared), folder.path.join(shared)));
             }
             objects::save(&lane.home.join(BASE), &base)?;
             prepare(&folder, &base)?;
@@ -350,4 +369,20 @@ impl Workspace {
 fn covers<T: AsRef<str>>(claims: &[T], name: &str) -> bool {
     let name = Key::new(name);
     claims.iter().any(|claim| Key::new(claim.as_ref()).contains(&name))
+}
+
+/// As [`covers`], but a wildcard stands for what it matches and not for its whole folder.
+fn names_it(claims: &[String], name: &str) -> bool {
+    claims.iter().filter(|claim| covers(&[claim], name)).any(|claim| {
+        let pattern = claim.trim().replace('\\', "/");
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        let glob = || {
+            globset::GlobBuilder::new(pattern)
+                .case_insensitive(true)
+                .build()
+                .map(|it| it.compile_matcher())
+        };
+        !claim.contains(['*', '?', '{'])
+            || glob().is_ok_and(|glob| parents(name).chain([name]).any(|it| glob.is_match(it)))
+    })
 }

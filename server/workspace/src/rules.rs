@@ -23,9 +23,12 @@ const SECRET_NAMES: [&str; 13] = [
     "credentials.toml",
 ];
 const SECRET_STARTS: [&str; 5] = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const SECRET_ENDS: [&str; 6] = [".pem", ".key", ".p12", ".pfx", ".jks", ".tfstate"];
+const SECRET_ENDS: [&str; 8] =
+    [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".tfstate", ".tfstate.backup"];
 const SAMPLE_ENDS: [&str; 3] = [".example", ".sample", ".template"];
-const GENERATED: [&str; 6] = ["dist", "build", ".next", "coverage", ".cache", "__pycache__"];
+const GENERATED: [&str; 3] = [".next", ".cache", "__pycache__"];
+/// Further down, folders of these names often hold source.
+const GENERATED_AT_ROOT: [&str; 3] = ["dist", "build", "coverage"];
 /// Too large to copy, so a lane links to the workspace's.
 pub const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 
@@ -65,7 +68,14 @@ impl Rules {
 
     /// Of a name relative to the root.
     pub fn bar(&self, name: &str) -> Option<Bar> {
-        let bar = name.split('/').filter_map(bar_of_part).max()?;
+        let is_output = name
+            .split_once('/')
+            .is_some_and(|(top, _)| GENERATED_AT_ROOT.contains(&&*top.to_lowercase()));
+        let bar = name
+            .split('/')
+            .filter_map(bar_of_part)
+            .chain(is_output.then_some(Bar::Generated))
+            .max()?;
         (bar == Bar::Git || !self.0.is_match(name)).then_some(bar)
     }
 

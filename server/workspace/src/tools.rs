@@ -183,39 +183,53 @@ impl Site<'_> {
         self.folder.metadata(name).map(|_| self.folder.text(name, LARGEST_TEXT)).transpose()
     }
 
-    /// Checks them all before it makes any. `mode_of` names the file whose mode a new one takes.
+    /// Makes all or none. `mode_of` names the file whose mode a new one takes.
     fn apply(
         &self,
         edits: Edits,
         text: String,
         mode_of: impl Fn(&str) -> Option<String>,
     ) -> Result<Output> {
-        let mut kinds = Vec::new();
+        let kind_of =
+            |name: &str| Kind::File(self.folder.metadata(name).map(|it| folder::mode(&it)));
+        let old = |name: &str| {
+            self.folder.metadata(name).map(|_| self.folder.bytes(name, LARGEST_TEXT)).transpose()
+        };
+        let mut steps = Vec::new();
         for (name, new) in &edits {
             let source = mode_of(name).unwrap_or_else(|| name.clone());
-            let (old, new) =
-                (self.old_text(&source)?.unwrap_or_default(), new.as_deref().unwrap_or_default());
-            require!(
-                new.len() <= old.len() + LARGEST_WRITE,
-                Refused,
-                "One call may add {LARGEST_WRITE} bytes to {name} at most."
-            );
-            require!(
-                self.folder.false_parent(name).is_none(),
-                Invalid,
-                "A file is in the way of {name}."
-            );
-            rules::refuse_new_secrets(name, &old, new)?;
-            kinds.push(Kind::File(self.folder.metadata(&source).map(|it| folder::mode(&it))));
+            if let Some(new) = new {
+                let old = self.old_text(&source)?.unwrap_or_default();
+                require!(
+                    new.len() <= old.len() + LARGEST_WRITE,
+                    Refused,
+                    "One call may add {LARGEST_WRITE} bytes to {name} at most."
+                );
+                rules::refuse_new_secrets(name, &old, new)?;
+            }
+            steps.push((
+                name,
+                (kind_of(name), old(name)?),
+                (kind_of(&source), new.as_ref().map(String::as_bytes)),
+            ));
         }
         let names: Vec<_> = edits.iter().map(|(name, _)| name.clone()).collect();
         if let Some(lane) = self.lane {
             lane.update(|record| record.written.extend(names.clone()))?;
         }
-        for ((name, new), kind) in edits.iter().zip(kinds) {
-            match new {
-                Some(new) => self.folder.replace(name, kind, new.as_bytes())?,
-                None => self.folder.remove(name)?,
+        let put = |name: &str, (kind, content): (Kind, Option<&[u8]>)| match content {
+            Some(_) if self.folder.false_parent(name).is_some() => {
+                Err(Error::Invalid(format!("A file is in the way of {name}.")))
+            }
+            Some(content) => self.folder.replace(name, kind, content),
+            None => self.folder.remove(name),
+        };
+        for (done, (name, _, new)) in steps.iter().enumerate() {
+            if let Err(error) = put(name, *new) {
+                let mut undoing = steps[..done].iter().rev();
+                return undoing
+                    .try_for_each(|(name, (kind, old), _)| put(name, (*kind, old.as_deref())))
+                    .and(Err(error));
             }
         }
         Ok(Output {

@@ -29,13 +29,13 @@ pub struct Update {
     pub reads: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
     pub acceptance_criteria: Option<Vec<String>>,
-    /// Empty for none.
+    /// Blank, such as a space, for none.
     pub verify: Option<String>,
     pub review: Option<bool>,
     pub max_attempts: Option<u32>,
 }
 
-/// Cancel a task. Its lease goes stale, and what depends on it keeps waiting.
+/// Cancel a task, or give up one that has failed. Its lease goes stale, and what depends on it keeps waiting.
 #[apply(input)]
 pub struct Cancel {
     pub task_id: String,
@@ -137,7 +137,7 @@ impl Action for Cancel {
         limits::note("The reason", &reason)?;
         let task = desk.stored_task(&id)?;
         if task.status != Status::Cancelled {
-            require!(!task.status.has_ended(), Conflict, "Task {id} is {} already.", task.status);
+            require!(task.status != Status::Done, Conflict, "Task {id} is done already.");
             let data = json!({"reason": reason});
             desk.advance(
                 Task { error: reason, ..task },

@@ -299,7 +299,7 @@ impl Pair {
             Step::Wait(seconds) => self.bench.now += seconds * SECOND,
             Step::Cancel(task) => {
                 let task = task % count;
-                let may = !matches!(self.state.tasks[task].state, "done" | "failed");
+                let may = self.state.tasks[task].state != "done";
                 self.expect::<editing::Cancel>(may, json!({"task_id": id(task)}))?;
                 (self.state.tasks[task].state, self.state.tasks[task].lease) = ("cancelled", None);
                 self.state.is_member(task).then(|| self.state.call_off());

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use solweb_board::Effect;
-use solweb_board::resources::{self, Touch};
+use solweb_board::resources::Touch;
 use solweb_gateway::{Code, Error};
 use solweb_workspace::Workspace;
 use solweb_workspace::tools::{Access, Output, Place, Tool};
@@ -68,9 +68,8 @@ pub async fn within<T: Send + Sync + 'static>(
     let (workspaces, board) = (host.workspaces.clone(), host.board.clone());
     let whole = tokio::task::spawn_blocking(move || {
         let output = workspaces.get(&path).and_then(work).map_err(Coded::coded)?;
-        for names in changed(&output).chunks(resources::MOST) {
-            let touch = board.run(Touch { resources: names.into() });
-            tokio::runtime::Handle::current().block_on(touch).map_err(Coded::coded)?;
+        for touch in Touch::all(changed(&output)) {
+            tokio::runtime::Handle::current().block_on(board.run(touch)).map_err(Coded::coded)?;
         }
         Ok(output)
     });

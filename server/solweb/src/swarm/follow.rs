@@ -70,6 +70,9 @@ pub fn to_the_end(home: &Home, (run, cursor): (Run, i64), as_json: bool) -> Resu
         _ if is_interrupted.load(Ordering::Relaxed) => {
             Err(Exit::Killed.because("stopped; the same command resumes"))
         }
+        Some(RunState::Stuck) => {
+            bail!("the work is stuck; deal with the cause (see `solweb task`), then run this again")
+        }
         _ => bail!("the work is not finished; the same command resumes"),
     }
 }
@@ -93,10 +96,17 @@ impl Follower {
             return Ok(status.activity.is_empty().then_some(status));
         }
         self.answer(client)?;
-        self.asked = status.obstacles.iter().find(|it| it.interrupt_id.is_some()).cloned();
+        // An answer that is being typed must stay with its question.
+        let questions = || status.obstacles.iter().filter(|it| it.interrupt_id.is_some());
+        self.asked =
+            questions().find(|it| self.asked.as_ref() == Some(it)).or(questions().next()).cloned();
         let host = client.run(&checks::Status {})?;
         let is_idle = status.workers.iter().all(|worker| worker.job.is_none());
-        let obstacles = status.obstacles.iter().filter(|it| is_idle || it.interrupt_id.is_some());
+        let is_shown = |it: &&Obstacle| match it.interrupt_id {
+            Some(_) => self.typed.is_none() || self.asked.as_ref() == Some(it),
+            None => is_idle,
+        };
+        let obstacles = status.obstacles.iter().filter(is_shown);
         let holds: Vec<_> =
             (concerns(&host).into_iter().map(|(name, text)| format!("{name}: {text}")))
                 .chain(
@@ -104,9 +114,7 @@ impl Follower {
                         .filter(|_| host.no_browser_for_s > 5.0)
                         .map(|it| format!("Paused: {}", it.message)),
                 )
-                .chain(obstacles.map(|it| {
-                    show::obstacle(it, self.typed.is_some() && self.asked.as_ref() == Some(it))
-                }))
+                .chain(obstacles.map(|it| show::obstacle(it, self.typed.is_some())))
                 .collect();
         holds.iter().filter(|text| !self.said.contains(*text)).for_each(|text| self.say(text));
         self.said = holds.into_iter().collect();

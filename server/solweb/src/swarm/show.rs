@@ -15,6 +15,7 @@ pub fn plan(plan: &Plan) -> String {
         false => ("Run", format!("It goes on with run {id}.")),
     }));
     rows.push(("Tasks", format!("{open_tasks} open on the board.")));
+    rows.extend(plan.first_tasks.iter().map(|task| ("", short(task, 100))));
     let first: Vec<_> =
         plan.workers.iter().map(|(role, count)| format!("{count} {role}")).collect();
     let first = if first.is_empty() { "none".into() } else { first.join(", ") };
@@ -55,11 +56,12 @@ pub fn plan(plan: &Plan) -> String {
         0 => "Off.".into(),
         most => format!("A lone long task may get helpers, for up to {most} of those messages. Off with --no-sidecars."),
     }));
-    rows.extend(
-        plan.obstacles
-            .iter()
-            .map(|it| ("Held up", format!("{}: {}", it.task_id, short(&it.why, 200)))),
-    );
+    for (name, tasks) in [("Held up", &plan.obstacles), ("Left alone", &plan.left_alone)] {
+        rows.extend(
+            tasks.iter().map(|it| (name, format!("{}: {}", it.task_id, short(&it.why, 200)))),
+        );
+    }
+
     rows.iter().map(|(name, text)| plain(&format!("{name:<10} {text}\n"))).collect()
 }
 

@@ -13,7 +13,7 @@ use crate::roles::SIDECARS;
 use crate::stint::{Stint, blocking};
 use crate::{Error, Result, Run};
 
-const WORKER_PREFIX: &str = "swarm/";
+pub const WORKER_PREFIX: &str = "swarm/";
 /// Long, so that a host which is down for a night costs no task an attempt.
 const LEASE: SignedDuration = SignedDuration::from_hours(24);
 const RENEW_EVERY: SignedDuration = SignedDuration::from_hours(1);
@@ -129,7 +129,7 @@ impl Runner {
                 (job.lane, job.talk, job.shelved) = Default::default();
                 job.standing.stage = Stage::Rest;
             }
-            job.holds = None;
+            (job.holds, job.standing.is_retrying) = (None, false);
             swarm.records.save((&key, &job), ("", &[]), false)?;
         }
         swarm.live.send_modify(|_| {});

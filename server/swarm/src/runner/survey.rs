@@ -1,15 +1,15 @@
 //! The board and the jobs as the scheduler sees them, and what they say of the run's end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use solweb_board::events;
 use solweb_board::tasks::reading::{Count, Foremost};
-use solweb_board::tasks::{BlockKind, Status, Task};
+use solweb_board::tasks::{Block, BlockKind, ReasonCode, Status, Task};
 
 use super::leases::is_ours;
 use crate::job::{JobId, Stage, Standing};
 use crate::report::Obstacle;
-use crate::roles::{DEBUGGER, REVIEWER, SIDECARS};
+use crate::roles::{DEBUGGER, ORCHESTRATOR, REVIEWER, SIDECARS};
 use crate::scheduler::{Demand, LONG_TASK, Signals, Situation};
 use crate::{Result, Run, RunState, Swarm};
 
@@ -19,14 +19,21 @@ const LOOKED_AT: u32 = 200;
 #[derive(Default)]
 pub struct Survey {
     pub situation: Situation,
-    /// Those of the demands.
+    /// Those that are ours, or could be.
     pub tasks: BTreeMap<String, Task>,
     pub for_debugger: Vec<Task>,
+    /// The orchestrator's questions that have their answer.
+    pub answered: Vec<Task>,
     pub counts: BTreeMap<Status, u32>,
     /// The tasks that the run cannot move by itself.
     pub obstacles: Vec<Obstacle>,
+    /// Open tasks that are none of its business.
+    pub left_alone: Vec<Obstacle>,
     /// Another agent holds a task.
     has_company: bool,
+    /// A task is going on after a conflict, and these wait for their turn.
+    is_retrying: bool,
+    in_conflict: Vec<String>,
 }
 
 impl Survey {
@@ -54,43 +61,26 @@ impl Survey {
             is_spent: !run.may_spend(),
             ..Situation::default()
         };
-        for task in claimed.into_iter().chain(ready) {
+        // One that moved between two of the lists is in both.
+        let mut seen = BTreeSet::new();
+        for task in [claimed, ready, blocked, failed]
+            .into_iter()
+            .flatten()
+            .filter(|it| seen.insert(it.id.clone()))
+        {
             survey.take_in(swarm, run, task)?;
         }
-        for task in blocked {
-            let Some(block) = task.blocked.clone() else { continue };
-            let has_debugger = terms
-                .cast(&swarm.settings.roles, &task.spec, Some(DEBUGGER))
-                .is_ok_and(|it| it.name == DEBUGGER);
-            let is_recoverable =
-                block.kind == BlockKind::Recoverable && block.interrupt_id.is_none();
-            if is_recoverable
-                && has_debugger
-                && !standing(swarm, run, JobId::Task(task.id.clone()), Some(&task))?.has_debugger
+        if survey.tasks.is_empty() {
+            for task in
+                list(Status::Waiting).await?.into_iter().filter(|it| seen.insert(it.id.clone()))
             {
-                survey.for_debugger.push(task);
-            } else {
-                let obstacle =
-                    Obstacle::new(&task, format!("Blocked ({}): {}", block.kind, block.reason));
-                survey.obstacles.push(match block.interrupt_id {
-                    Some(id) => Obstacle {
-                        why: block.reason,
-                        interrupt_id: Some(id),
-                        options: block.options,
-                        ..obstacle
-                    },
-                    None => obstacle,
-                });
+                survey.take_in(swarm, run, task)?;
             }
         }
-        let failure = |task: &Task| {
-            Obstacle::new(task, format!("Failed: {}", task.error.as_deref().unwrap_or_default()))
-        };
-        survey.obstacles.extend(failed.iter().filter(|task| run.concerns(task)).map(failure));
-        if survey.tasks.is_empty() {
-            let wait = |task: Task| Some(Obstacle::new(&task, task.waiting.clone()?.message));
-            survey.obstacles.extend(list(Status::Waiting).await?.into_iter().filter_map(wait));
-        }
+        // Forks that went on side by side would mostly conflict again, at a message each time.
+        let held_back =
+            &survey.in_conflict[survey.in_conflict.len().min(usize::from(!survey.is_retrying))..];
+        survey.situation.demands.retain(|demand| !held_back.contains(&demand.task));
         if terms.goal.is_some() {
             survey.situation.orchestrator = Some(survey.signals(swarm, run).await?);
         }
@@ -125,59 +115,125 @@ impl Survey {
     }
 
     pub fn open(&self) -> u32 {
-        self.counts.iter().filter(|(status, _)| !status.has_ended()).map(|(_, count)| count).sum()
+        let open =
+            self.counts.iter().filter(|(status, _)| !status.has_ended()).map(|(_, count)| count);
+        open.sum::<u32>().saturating_sub(self.left_alone.len() as u32)
     }
 
     fn take_in(&mut self, swarm: &Swarm, run: &Run, task: Task) -> Result<()> {
-        if self.tasks.contains_key(&task.id) {
+        let (terms, roles) = (&run.terms, &swarm.settings.roles);
+        let stored = swarm.records.standing(&JobId::Task(task.id.clone()).key(run.id))?;
+        let stored = stored.filter(|it| it.born == Some(task.created_at));
+        if let Some(elsewhere) =
+            stored.as_ref().filter(|it| it.workspace != terms.workspace && it.stage != Stage::Rest)
+        {
+            let why = format!("It belongs to {}.", elsewhere.workspace.display());
+            self.left_alone.extend((!task.status.has_ended()).then(|| Obstacle::new(&task, why)));
             return Ok(());
         }
-        if task.lease().is_some() && !is_ours(&task) {
-            self.has_company = true;
-            let why = format!("It is claimed by {}.", task.worker.as_deref().unwrap_or_default());
-            self.obstacles.push(Obstacle::new(&task, why));
+        let standing = stored.filter(|it| it.workspace == terms.workspace).unwrap_or_default();
+        let debugged = Standing { has_debugger: true, ..standing.clone() };
+        let is_for_debugger = |block: &Block| {
+            (block.kind, &block.interrupt_id, standing.has_debugger)
+                == (BlockKind::Recoverable, &None, false)
+                && terms.cast(roles, &task, &debugged).is_ok_and(|role| role.name == DEBUGGER)
+        };
+        let obstacle = |why: String| Obstacle::new(&task, why);
+        let stuck = match (&task.blocked, &task.waiting) {
+            (Some(block), _) if is_for_debugger(block) => {
+                self.for_debugger.push(task);
+                return Ok(());
+            }
+            (Some(Block { interrupt_id: Some(id), reason, options, .. }), _) => Obstacle {
+                interrupt_id: Some(id.clone()),
+                options: options.clone(),
+                ..obstacle(reason.clone())
+            },
+            (Some(Block { kind, reason, .. }), _) => {
+                obstacle(format!("Blocked ({kind}): {reason}"))
+            }
+            (_, Some(reason)) => obstacle(reason.message.clone()),
+            _ if task.status == Status::Failed => {
+                obstacle(format!("Failed: {}", task.error.as_deref().unwrap_or_default()))
+            }
+            _ => return self.take_in_runnable(swarm, run, task, standing),
+        };
+        let is_unselected =
+            task.waiting.as_ref().is_some_and(|it| it.code == ReasonCode::GraphUnselected);
+        if run.concerns(&task) && !is_unselected {
+            self.obstacles.push(stuck);
+        } else if !task.status.has_ended() {
+            self.left_alone.push(stuck);
+        }
+        Ok(())
+    }
+
+    fn take_in_runnable(
+        &mut self,
+        swarm: &Swarm,
+        run: &Run,
+        task: Task,
+        standing: Standing,
+    ) -> Result<()> {
+        let terms = &run.terms;
+        let is_anothers = task.lease().is_some() && !is_ours(&task);
+        if task.spec.capabilities == [ORCHESTRATOR] && terms.goal.is_some() && !is_anothers {
+            self.answered.push(task);
             return Ok(());
         }
-        let Standing { stage, spent, has_debugger, .. } =
-            standing(swarm, run, JobId::Task(task.id.clone()), Some(&task))?;
-        let role = match (
-            run.terms.cast(&swarm.settings.roles, &task.spec, has_debugger.then_some(DEBUGGER)),
-            stage,
-        ) {
+        self.has_company |= is_anothers;
+        let cast = match is_anothers {
+            true => {
+                Err(format!("It is claimed by {}.", task.worker.as_deref().unwrap_or_default()))
+            }
+            false => terms.cast(&swarm.settings.roles, &task, &standing),
+        };
+        let role = match (cast, &standing.stage) {
             (Err(why), _) => {
                 self.obstacles.push(Obstacle::new(&task, why));
                 return Ok(());
             }
-            (_, Stage::Check) => None,
+            (_, Stage::Check | Stage::Conflict) => None,
             (_, Stage::Review(_)) => Some(REVIEWER.to_owned()),
             (Ok(role), _) => Some(role.name.clone()),
         };
-        if let Some(role) = role.as_ref().filter(|role| run.terms.instances.get(*role) == Some(&0))
-        {
+        if let Some(role) = role.as_ref().filter(|role| terms.instances.get(*role) == Some(&0)) {
             self.obstacles
                 .push(Obstacle::new(&task, format!("The target for the role {role} is 0.")));
         }
+        if standing.stage == Stage::Conflict && is_ours(&task) {
+            self.in_conflict.push(task.id.clone());
+        } else {
+            self.is_retrying |= standing.is_retrying;
+        }
+        let may_be_helped = terms.sidecars
+            && standing.stage == Stage::Work
+            && standing.spent >= LONG_TASK
+            && !standing.is_retrying;
         let mut sidecars = Vec::new();
         for role in SIDECARS
             .map(String::from)
             .into_iter()
-            .filter(|_| run.terms.sidecars && spent >= LONG_TASK)
+            .filter(|role| may_be_helped && terms.roles.contains(role))
         {
             let id = JobId::Sidecar { task: task.id.clone(), role: role.clone() };
-            if run.terms.roles.contains(&role)
-                && standing(swarm, run, id, Some(&task))?.stage != Stage::Rest
-            {
+            if standing_of(swarm, run, id, Some(&task))?.stage != Stage::Rest {
                 sidecars.push(role);
             }
         }
-        self.situation.demands.push(Demand { task: task.id.clone(), role, spent, sidecars });
+        self.situation.demands.push(Demand {
+            task: task.id.clone(),
+            role,
+            spent: standing.spent,
+            sidecars,
+        });
         self.tasks.insert(task.id.clone(), task);
         Ok(())
     }
 
     async fn signals(&self, swarm: &Swarm, run: &Run) -> Result<Signals> {
         let Standing { stage, cursor, has_rested, .. } =
-            standing(swarm, run, JobId::Orchestrator, None)?;
+            standing_of(swarm, run, JobId::Orchestrator, None)?;
         let mut signals = Signals {
             is_planning: !has_rested,
             is_awake: stage != Stage::Rest,
@@ -199,8 +255,8 @@ impl Survey {
             let stands = |id: &String| {
                 self.obstacles.iter().any(|it| it.task_id == *id && it.interrupt_id.is_none())
             };
-            signals.has_decisions =
-                failed.iter().chain(&blocked).filter_map(|it| it.task_id.as_ref()).any(stands);
+            signals.has_decisions = !self.answered.is_empty()
+                || failed.iter().chain(&blocked).filter_map(|it| it.task_id.as_ref()).any(stands);
             signals.is_drained = self.open() == 0
                 && !(unheard("task.done").await?.is_empty()
                     && unheard("task.cancelled").await?.is_empty());
@@ -209,7 +265,7 @@ impl Survey {
     }
 }
 
-fn standing(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<Standing> {
+fn standing_of(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<Standing> {
     let stored = swarm.records.standing(&id.key(run.id))?;
     Ok(stored.filter(|it| it.is_of(&run.terms.workspace, task)).unwrap_or_default())
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use solweb_wire::File;
-use solweb_workspace::tools::{Image, Output};
+use solweb_workspace::tools::browsing::Tree;
+use solweb_workspace::tools::{Image, Output, Tool};
 
 use super::talking::{Halt, Part};
 use super::{Stint, blocking};
@@ -76,7 +77,8 @@ impl Stint {
     ) -> Result<String> {
         match act {
             Act::InWorkspace(_, run) => {
-                let place = self.place(part.is_judge);
+                // Every worker lists the project, and would conflict with each that adds a file.
+                let place = self.place(part.is_judge || name == Tree::NAME);
                 let Output { text, image, .. } = blocking(move || run(&place, arguments)).await?;
                 let files = &mut self.job.talk.files;
                 if image.is_some() && files.len() == MOST_IMAGES {
@@ -90,11 +92,15 @@ impl Stint {
                 Ok(text)
             }
             Act::OnBoard(_, run) => {
-                self.run
-                    .terms
-                    .check_verify(arguments["verify"].as_str())
-                    .map_err(Error::Invalid)?;
-                Ok(run(self.swarm.board.clone(), arguments).await?.to_string())
+                self.admit_board_call(&arguments)?;
+                let is_creation = arguments.get("task_id").is_none();
+                let output = run(self.swarm.board.clone(), arguments).await?;
+                if is_creation {
+                    let ids =
+                        output["task_ids"].as_array().into_iter().flatten().chain([&output["id"]]);
+                    self.adopt(ids.filter_map(Value::as_str).map(Into::into).collect()).await?;
+                }
+                Ok(output.to_string())
             }
             Act::Ends => {
                 let ending = kit::read(json!({"tool": name, "arguments": arguments}))?;

@@ -1,7 +1,7 @@
 //! From a worker's final answer to its publication. All evidence is of one revision of the lane.
 
-use serde_json::json;
-use solweb_board::resources::{self, Touch};
+use serde_json::{Map, Value, json};
+use solweb_board::resources::Touch;
 use solweb_board::tasks::leases::{Heartbeat, Release};
 use solweb_board::tasks::{BlockKind, Task};
 use solweb_workspace::text::{OUTPUT_BYTES, clip, some_of};
@@ -20,7 +20,9 @@ const NAMED_FILES: usize = 500;
 impl Stint {
     pub(super) async fn check(&mut self, task: &Task) -> Result<Option<Exit>> {
         match self.publish(task).await {
-            Err(Error::Workspace(solweb_workspace::Error::LaneConflict(_))) => self.fork().await?,
+            Err(Error::Workspace(solweb_workspace::Error::LaneConflict(_))) => {
+                self.job.standing.stage = Stage::Conflict
+            }
             // It has changed since it was checked, so it is checked again.
             Err(Error::Workspace(solweb_workspace::Error::Conflict(_))) => {}
             outcome => return outcome,
@@ -32,7 +34,7 @@ impl Stint {
         let (task_id, lease) = (task.id.clone(), task.lease().unwrap_or_default().to_owned());
         let mut lane = self.on_lane(|workspace, lane| workspace.lane_info(lane)).await?;
         if lane.state != LaneState::Committed {
-            let may_publish = self.job.may_publish;
+            let may_publish = self.job.standing.has_writer;
             let strays =
                 self.on_lane(move |workspace, lane| workspace.settle(lane, may_publish)).await?;
             if !strays.is_empty() {
@@ -67,22 +69,10 @@ impl Stint {
                     .await?;
             }
         }
-        for names in lane.published.chunks(resources::MOST) {
-            self.swarm.board.run(Touch { resources: names.into() }).await?;
+        for touch in Touch::all(&lane.published).collect::<Vec<_>>() {
+            self.swarm.board.run(touch).await?;
         }
-        let evidence = |it: &Option<Evidence>, name: &str| {
-            it.as_ref().map(|it| json!({"revision": it.revision, name: clip(&it.text, 4000)}))
-        };
-        let mut result = json!({
-            "summary": clip(&self.job.summary, 60_000),
-            "files": &lane.published[..lane.published.len().min(NAMED_FILES)],
-        });
-        for (name, evidence) in [
-            ("verified", evidence(&self.job.verified, "command")),
-            ("approved", evidence(&self.job.approved, "comment")),
-        ] {
-            evidence.into_iter().for_each(|it| result[name] = it);
-        }
+        let result = self.result(&lane.published);
         self.note(match lane.published.is_empty() {
             true => "Done.".into(),
             false => format!("Done. Published {}.", some_of(&lane.published)),
@@ -90,6 +80,27 @@ impl Stint {
         self.save()?;
         self.swarm.board.run(Release { task_id, lease, result, ..Release::default() }).await?;
         Ok(None)
+    }
+
+    /// An answer that is a JSON object lends its fields, which a graph's conditions can read.
+    fn result(&self, files: &[String]) -> Value {
+        let summary = clip(&self.job.summary, 60_000);
+        // A remark may come before it.
+        let answer = summary.find("\n\n{").map_or(&*summary, |start| &summary[start..]);
+        let mut result: Map<_, _> = serde_json::from_str(answer).unwrap_or_default();
+        result.insert("summary".into(), summary.into());
+        result.insert("files".into(), files[..files.len().min(NAMED_FILES)].into());
+        for (name, field, evidence) in [
+            ("verified", "command", &self.job.verified),
+            ("approved", "comment", &self.job.approved),
+        ] {
+            result.remove(name);
+            let entry = |it: &Evidence| {
+                (name.into(), json!({"revision": it.revision, field: clip(&it.text, 4000)}))
+            };
+            result.extend(evidence.as_ref().map(entry));
+        }
+        result.into()
     }
 
     /// Gives the transcript of a failure.
@@ -133,7 +144,7 @@ impl Stint {
         (self.job.failed_checks == 0).then_some(Exit::Blocked(BlockKind::Verification, reason))
     }
 
-    async fn fork(&mut self) -> Result<()> {
+    pub(super) async fn fork(&mut self) -> Result<()> {
         let fork = self
             .on_lane(|workspace, lane| workspace.let_go(lane).and_then(|()| workspace.fork(lane)))
             .await?;
@@ -143,7 +154,7 @@ impl Stint {
         ));
         self.job.reopen();
         self.tell(briefs::conflict(&fork));
-        self.job.lane = Some(fork.lane.id);
+        (self.job.lane, self.job.standing.is_retrying) = (Some(fork.lane.id), true);
         Ok(())
     }
 

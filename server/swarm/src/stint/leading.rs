@@ -1,13 +1,16 @@
 //! The orchestrator, from one waking to its next sleep.
 
 use futures_util::future::try_join_all;
+use serde_json::Value;
 use solweb_board::events;
-use solweb_board::tasks::{Status, reading};
+use solweb_board::tasks::{Status, Task, editing, leases, reading};
 
 use super::Stint;
 use super::talking::{Halt, Part};
-use crate::job::Stage;
-use crate::kit::{self, Ending};
+use crate::job::{JobId, Stage};
+use crate::kit::{self, AskOwner, Ending};
+use crate::roles::ORCHESTRATOR;
+use crate::runner::{Survey, WORKER_PREFIX};
 use crate::{Error, Result, briefs};
 
 const LISTED_TASKS: u32 = 15;
@@ -36,22 +39,112 @@ impl Stint {
             is_judge: false,
             role,
         };
-        let trouble = match self.talk(&part).await? {
-            Halt::RunSpent | Halt::JobSpent => return Ok(()),
-            Halt::Fault(why) => format!("The orchestrator could get no reply. {why}"),
-            Halt::Ended(Ending::ReportBlocker(blocker)) => {
-                format!("The orchestrator is blocked: {}", blocker.reason)
-            }
-            Halt::Ended(ending) => {
-                self.job.summary =
-                    if let Ending::Final(text) = ending { text } else { String::new() };
-                (self.job.standing.stage, self.job.standing.has_rested) = (Stage::Rest, true);
-                return self.save();
-            }
+        self.close_questions().await?;
+        let mut may_be_reminded = true;
+        let trouble = loop {
+            let ending = match self.talk(&part).await? {
+                Halt::RunSpent | Halt::JobSpent => return Ok(()),
+                Halt::Fault(why) => break format!("The orchestrator could get no reply. {why}"),
+                Halt::Ended(ending) => ending,
+            };
+            let has_open_tasks = Survey::take(&self.swarm, &self.run).await?.open() > 0;
+            self.job.summary = match ending {
+                Ending::ReportBlocker(blocker) => {
+                    break format!("The orchestrator is blocked: {}", blocker.reason);
+                }
+                Ending::AskOwner(asked) => {
+                    self.put_question(asked).await.map(|()| String::new())?
+                }
+                Ending::Final(text) if has_open_tasks || self.has_done_a_task().await? => text,
+                Ending::Final(text) => {
+                    break format!("No task was done. The orchestrator says: {text}");
+                }
+                _ if has_open_tasks => String::new(),
+                _ if std::mem::take(&mut may_be_reminded) => {
+                    self.tell(briefs::NOTHING_TO_WAIT_FOR.into());
+                    continue;
+                }
+                _ => break "The orchestrator waits, though no task is open.".into(),
+            };
+            (self.job.standing.stage, self.job.standing.has_rested) = (Stage::Rest, true);
+            return self.save();
         };
         self.tell("The run stopped here, and the owner has started it again.".into());
         self.job.is_due_an_overview = true;
         self.save().and(Err(Error::Conflict(trouble)))
+    }
+
+    /// It may run no more than a worker may, and take no check off a task of the owner's.
+    pub(super) fn admit_board_call(&self, arguments: &Value) -> Result<()> {
+        self.run.terms.check_verify(arguments["verify"].as_str()).map_err(Error::Invalid)?;
+        let weakens = arguments["verify"].is_string() || arguments["review"] == false;
+        let Some(id) = arguments["task_id"].as_str().filter(|_| weakens) else { return Ok(()) };
+        let standing = self.swarm.records.standing(&JobId::Task(id.into()).key(self.run.id))?;
+        let refusal = || {
+            Error::Invalid(format!(
+                "Task {id} is not yours, so its `verify` and `review` stay. Ask the owner."
+            ))
+        };
+        standing.filter(|it| it.is_planned).map(drop).ok_or_else(refusal)
+    }
+
+    /// Ties its new tasks to this workspace, so that a run elsewhere leaves them alone.
+    pub(super) async fn adopt(&self, ids: Vec<String>) -> Result<()> {
+        let get = |task_id| self.swarm.board.run(reading::Get { task_id });
+        for task in try_join_all(ids.into_iter().map(get)).await? {
+            let mut stint =
+                Stint::open(&self.swarm, &self.run, JobId::Task(task.id.clone()), Some(&task))?;
+            stint.job.standing.is_planned = true;
+            stint.save()?;
+        }
+        Ok(())
+    }
+
+    /// An interrupt needs a task, and this one suits no worker. After a crash both may be there already.
+    async fn put_question(&self, AskOwner { question, options }: AskOwner) -> Result<()> {
+        let (board, task_id) =
+            (&self.swarm.board, format!("r{}-question-{}", self.run.id, self.job.standing.spent));
+        let create = editing::Create {
+            id: Some(task_id.clone()),
+            title: "A question from the orchestrator".into(),
+            capabilities: vec![ORCHESTRATOR.into()],
+            ..Default::default()
+        };
+        drop(board.run(create).await);
+        self.adopt(vec![task_id.clone()]).await?;
+        match board.run(super::working::interrupt(task_id, None, &question, &options)).await {
+            Err(solweb_board::Error::Conflict(_)) => Ok(()),
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    async fn close_questions(&self) -> Result<()> {
+        let board = &self.swarm.board;
+        for task in Survey::take(&self.swarm, &self.run).await?.answered {
+            let claim = leases::Claim {
+                worker: format!("{WORKER_PREFIX}{ORCHESTRATOR}"),
+                task_id: Some(task.id.clone()),
+                capabilities: task.spec.capabilities.clone(),
+                ..Default::default()
+            };
+            if let Some(lease) = board.run(claim).await?.lease.or(task.lease().map(Into::into)) {
+                board
+                    .run(leases::Release { task_id: task.id, lease, ..Default::default() })
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn has_done_a_task(&self) -> Result<bool> {
+        let latest = reading::Foremost {
+            status: Some(Status::Done),
+            limit: Some(LISTED_TASKS),
+            max_bytes: None,
+        };
+        let is_work =
+            |task: &Task| self.run.concerns(task) && task.spec.capabilities != [ORCHESTRATOR];
+        Ok(self.swarm.board.run(latest).await?.iter().any(is_work))
     }
 
     pub(super) async fn gather_board_news(&mut self, is_opening: bool) -> Result<()> {
@@ -80,7 +173,11 @@ impl Stint {
                 })
             };
             let mut tasks = try_join_all(statuses.map(list)).await?.concat();
-            tasks.retain(|task| self.run.concerns(task));
+            let left_alone = Survey::take(&self.swarm, &self.run).await?.left_alone;
+            tasks.retain(|task| match task.status {
+                Status::Failed => self.run.concerns(task),
+                _ => left_alone.iter().all(|it| it.task_id != task.id),
+            });
             news.push(briefs::board(&tasks));
         }
         if !news.is_empty() {

@@ -107,7 +107,7 @@ impl Stint {
         let brief = if is_opening { Some(self.opening(part).await?) } else { None };
         self.save()?;
 
-        let is_last = self.job.standing.spent + 1 == part.budget && !part.is_judge;
+        let is_last = self.job.standing.spent + 1 == part.budget;
         let talk = &mut self.job.talk;
         let results: Vec<_> = (1..)
             .zip(&talk.results)

@@ -8,13 +8,14 @@ use solweb_workspace::{Claims, LaneState};
 
 use super::talking::{Halt, Part};
 use super::{Stint, digest};
-use crate::job::{Evidence, Exit, Stage};
+use crate::job::{Evidence, Exit, Job, Stage, Standing};
 use crate::kit::{self, AskOwner, Ending, ReportBlocker};
-use crate::roles::REVIEWER;
+use crate::roles::{REVIEWER, WRITE};
 use crate::{Result, briefs};
 
 /// Escaped as JSON, it still fits into a note on the board.
 const LONGEST_REASON: usize = 2_500;
+const KEPT_FOR_REVIEW: u32 = 3;
 const REVIEWED_DIFF: usize = 60_000;
 
 impl Stint {
@@ -25,11 +26,18 @@ impl Stint {
             self.prepare(task).await?;
             let role = self.seat.as_ref().map(|seat| &*seat.role);
             let exit = match (self.job.standing.stage.clone(), role) {
-                (Stage::Check, None) => self.check(task).await?,
-                (Stage::Review(revision), Some(REVIEWER)) => self.review(task, revision).await?,
-                (Stage::Work, Some(_)) => self.author(task).await?,
+                (Stage::Check, None) => self.check(task).await,
+                (Stage::Conflict, None) => self.fork().await.map(|()| None),
+                (Stage::Review(revision), Some(REVIEWER)) => self.review(task, revision).await,
+                (Stage::Work, Some(_)) => self.author(task).await,
                 // The stage has moved since this worker was chosen.
-                _ => None,
+                _ => Ok(None),
+            };
+            let exit = match exit {
+                Err(error) if error.is_of_one_task() => {
+                    Some(Exit::Blocked(BlockKind::Human, error.to_string()))
+                }
+                exit => exit?,
             };
             self.job.exit = exit.map(|exit| (lease.into(), exit));
             self.save()?;
@@ -53,7 +61,12 @@ impl Stint {
             self.job.standing.stage = Stage::Check;
             return Ok(());
         }
-        if state.is_none() || self.job.digest != told || self.job.standing.stage == Stage::Rest {
+        if self.job.standing.stage == Stage::Rest {
+            // It was done, and a checkpoint has been restored.
+            let standing = Standing::new(&self.workspace.root, Some(task));
+            self.job = Job { standing, holds: Some(task.id.clone()), ..Job::default() };
+        }
+        if state.is_none() || self.job.digest != told {
             self.job.reopen();
             self.job.talk.roll_over();
             (self.job.verified, self.job.approved, self.job.digest) = (None, None, told);
@@ -71,20 +84,20 @@ impl Stint {
     }
 
     async fn author(&mut self, task: &Task) -> Result<Option<Exit>> {
-        let role = self.role()?;
+        let (role, budget) = (self.role()?, self.swarm.settings.task_messages);
+        self.job.standing.has_writer |= role.can(WRITE);
         let part = Part {
             system: briefs::system(&role, briefs::WORKER, &self.run),
             kit: kit::for_worker(&role, &self.run.terms.permit),
             brief: briefs::task(task),
             task: Some(task),
-            budget: self.swarm.settings.task_messages,
+            budget: budget - if task.spec.review { KEPT_FOR_REVIEW.min(budget / 2) } else { 0 },
             is_judge: false,
             role,
         };
         Ok(match self.talk(&part).await? {
             Halt::Ended(Ending::Final(summary)) => {
                 (self.job.summary, self.job.standing.stage) = (summary, Stage::Check);
-                self.job.may_publish = part.role.can(crate::roles::WRITE);
                 None
             }
             Halt::Ended(Ending::ReportBlocker(ReportBlocker { reason, needs_owner })) => {
@@ -154,25 +167,14 @@ impl Stint {
 
     async fn leave(&mut self, task_id: String, lease: String, exit: Exit) -> Result<()> {
         let board = &self.swarm.board;
-        let words = |text: &str| {
-            if text.trim().is_empty() {
-                "No words were given.".into()
-            } else {
-                clip(text, LONGEST_REASON)
-            }
-        };
         let release =
             Release { task_id: task_id.clone(), lease: lease.clone(), ..Release::default() };
         let (said, release) = match exit {
             Exit::Question(question, options) => {
-                let options = options.iter().map(|option| clip(option, 200)).collect();
-                let create = interrupts::Create {
-                    task_id,
-                    lease: Some(lease),
-                    question: words(&question),
-                    options,
-                };
-                return Ok(board.run(create).await.map(drop)?);
+                return Ok(board
+                    .run(interrupt(task_id, Some(lease), &question, &options))
+                    .await
+                    .map(drop)?);
             }
             Exit::Blocked(kind, reason) => (
                 format!("Blocked ({kind}): {reason}"),
@@ -197,4 +199,19 @@ impl Stint {
         self.save()?;
         Ok(self.swarm.board.run(release).await.map(drop)?)
     }
+}
+
+pub(super) fn interrupt(
+    task_id: String,
+    lease: Option<String>,
+    question: &str,
+    options: &[String],
+) -> interrupts::Create {
+    let options = options.iter().map(|option| clip(option, 200)).collect();
+    interrupts::Create { task_id, lease, question: words(question), options }
+}
+
+/// As the board takes them.
+fn words(text: &str) -> String {
+    if text.trim().is_empty() { "No words were given.".into() } else { clip(text, LONGEST_REASON) }
 }

@@ -1,7 +1,7 @@
 //! Confining a command to its lane, where the system can.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -63,7 +63,11 @@ pub enum Sandbox {
 struct Walls {
     hidden: Vec<PathBuf>,
     readable: Vec<PathBuf>,
+    /// The lane's tree, and its home.
     writable: [PathBuf; 2],
+    root: PathBuf,
+    /// The workspace's folders of dependencies.
+    shared: Vec<PathBuf>,
     network: bool,
 }
 
@@ -71,21 +75,10 @@ impl Sandbox {
     /// The one that works on this system. An installed bubblewrap may be forbidden its namespaces.
     pub fn found() -> Self {
         static FOUND: LazyLock<Sandbox> = LazyLock::new(|| {
-            let works = |program: &str, arguments: &[&str]| {
-                let mut trial = Command::new(program);
-                trial
-                    .args(arguments)
-                    .arg("true")
-                    .stdin(Stdio::null())
-                    .output()
-                    .is_ok_and(|it| it.status.success())
-            };
-            if works(
-                "bwrap",
-                &[&ISOLATION[..], &["--ro-bind", "/", "/", "--proc", "/proc"]].concat(),
-            ) {
+            if bubblewrap_works(&[]) {
                 Sandbox::Bubblewrap
-            } else if works("sandbox-exec", &["-p", "(version 1)(allow default)"]) {
+            } else if works(Command::new("sandbox-exec").args(["-p", "(version 1)(allow default)"]))
+            {
                 Sandbox::SandboxExec
             } else {
                 Sandbox::None
@@ -93,6 +86,19 @@ impl Sandbox {
         });
         *FOUND
     }
+}
+
+fn bubblewrap_works(options: &[&OsStr]) -> bool {
+    works(
+        Command::new("bwrap")
+            .args(ISOLATION)
+            .args(["--ro-bind", "/", "/", "--proc", "/proc"])
+            .args(options),
+    )
+}
+
+fn works(sandbox: &mut Command) -> bool {
+    sandbox.arg("true").stdin(Stdio::null()).output().is_ok_and(|it| it.status.success())
 }
 
 pub fn command(
@@ -119,14 +125,19 @@ pub fn command(
         .filter(|folder| {
             folder.canonicalize().is_ok_and(|real| !hidden.iter().any(|it| it.starts_with(&real)))
         })
-        .chain(
-            workspace
-                .dependency_folders(&lane.base()?)
-                .into_iter()
-                .map(|it| workspace.root.join(it)),
-        )
         .collect();
-    let walls = Walls { hidden, readable, writable: [tree.clone(), own_home.clone()], network };
+    // Nothing may be mounted through a link that an earlier command has made.
+    let is_plain = |folder: &PathBuf| folder.ancestors().all(|it| !tree.join(it).is_symlink());
+    let mut shared = workspace.dependency_folders(&lane.base()?);
+    shared.retain(|folder| Sandbox::found() != Sandbox::Bubblewrap || is_plain(folder));
+    let walls = Walls {
+        hidden,
+        readable,
+        writable: [tree.clone(), own_home.clone()],
+        root: workspace.root.clone(),
+        shared: shared.iter().map(|folder| workspace.root.join(folder)).collect(),
+        network,
+    };
 
     let mut line = match Sandbox::found() {
         Sandbox::Bubblewrap => walls.for_bubblewrap(),
@@ -177,9 +188,21 @@ impl Walls {
             add("--ro-bind-try", &[resolver, resolver]);
         }
         self.readable.iter().for_each(|it| add("--ro-bind-try", &[it, it]));
-        self.writable.iter().for_each(|it| add("--bind", &[it, it]));
+        let [tree, home] = &self.writable;
+        add("--bind", &[home, home]);
+        // In the workspace's own place, what its dependencies say of the project means the lane.
+        add("--bind", &[tree, &self.root]);
+        for folder in &self.shared {
+            // Tools keep caches there, and an overlay takes those and forgets them.
+            let overlay = [Path::new("--overlay-src"), folder, Path::new("--tmp-overlay"), folder];
+            if bubblewrap_works(&overlay.map(Path::as_os_str)) {
+                add("--overlay-src", &overlay[1..]);
+            } else {
+                add("--ro-bind", &[folder, folder]);
+            }
+        }
         add("--remount-ro", &[Path::new("/")]);
-        add("--chdir", &[&self.writable[0]]);
+        add("--chdir", &[&self.root]);
         add("--", &[]);
         line
     }
@@ -198,6 +221,7 @@ impl Walls {
         let rules = [
             ("deny file-read-data", &self.hidden[..]),
             ("allow file-read-data", &self.readable),
+            ("allow file-read-data", &self.shared),
             ("allow file-read-data file-write*", &self.writable),
         ];
         for (index, (rule, path)) in rules

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Base, Lane};
 use crate::objects::{self, Change, ChangeSet, Stamp, Version};
+use crate::rules::Bar;
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Result, Workspace};
 
@@ -44,22 +45,87 @@ impl Workspace {
     pub fn undo_strays(&self, id: &str) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
         let _busy = lane.busy.lock();
-        let strays = self.strays(&lane, self.change_set(&lane, &lane.base()?)?);
+        let base = lane.base()?;
+        let changes = self.change_set(&lane, &base)?;
+        let strays = self.strays(&lane, &base, changes.clone())?;
         self.undo(&lane, &strays)?;
+        // On record, these cannot be taken for the work of a power cut.
+        let is_emptied = |(name, change): &(String, Change)| {
+            change.after.as_ref().is_none_or(|it| it.size == 0) && !strays.contains_key(name)
+        };
+        let emptied: Vec<_> =
+            changes.into_iter().filter(is_emptied).map(|(name, _)| name).collect();
+        if !emptied.is_empty() {
+            lane.update(|record| record.written.extend(emptied))?;
+        }
         Ok(strays.into_keys().collect())
     }
 
-    pub(super) fn strays(&self, lane: &Lane, mut changes: ChangeSet) -> ChangeSet {
-        let claims = lane.info().claims;
+    /// New files that a commit would leave behind, being ignored or blocked.
+    pub(crate) fn unpublished(&self, id: &str) -> Result<Vec<String>> {
+        let lane = self.lane(id)?;
+        let base = lane.base()?;
+        self.left_behind(&lane, &base, &self.change_set(&lane, &base)?)
+    }
+
+    fn left_behind(&self, lane: &Lane, base: &Base, changes: &ChangeSet) -> Result<Vec<String>> {
+        let (claims, folder) = (lane.info().claims, self.lane_folder(lane)?);
+        let mut names: Vec<_> = folder.walk_all("", Some(Bar::Credential)).collect();
+        names.retain(|name| {
+            !base.contains_key(name)
+                && !changes.contains_key(name)
+                && !claims.is_scratch(name)
+                && folder.metadata(name).is_some_and(|it| it.is_file())
+        });
+        Ok(names)
+    }
+
+    /// Files that a command has moved to such a place. To publish that would only delete them.
+    fn moved_out(&self, lane: &Lane, base: &Base, changes: &ChangeSet) -> Result<BTreeSet<String>> {
+        let written = lane.record.lock().written.clone();
+        let kept: BTreeSet<_> =
+            changes.values().filter_map(|it| Some(&it.after.as_ref()?.hash)).collect();
+        let gone: Vec<_> = changes
+            .iter()
+            .filter(|(name, change)| change.after.is_none() && !written.contains(*name))
+            .filter_map(|(name, change)| Some((name, change.before.as_ref()?)))
+            .filter(|(_, version)| version.size > 0 && !kept.contains(&version.hash))
+            .collect();
+        if gone.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let (folder, sizes) =
+            (self.lane_folder(lane)?, BTreeSet::from_iter(gone.iter().map(|it| it.1.size)));
+        let mut suspects = self.left_behind(lane, base, changes)?;
+        suspects.retain(|name| folder.metadata(name).is_some_and(|it| sizes.contains(&it.len())));
+        let found: BTreeSet<_> = suspects
+            .iter()
+            .filter_map(|name| Some(self.objects.capture(&folder, name).ok()??.hash))
+            .collect();
+        Ok(gone
+            .into_iter()
+            .filter(|(_, version)| found.contains(&version.hash))
+            .map(|it| it.0.clone())
+            .collect())
+    }
+
+    pub(super) fn strays(
+        &self,
+        lane: &Lane,
+        base: &Base,
+        mut changes: ChangeSet,
+    ) -> Result<ChangeSet> {
+        let (claims, moved_out) = (lane.info().claims, self.moved_out(lane, base, &changes)?);
         let links_out = |name: &str, version: &Version| {
             version.mode.is_none()
                 && self.objects.text(version).is_none_or(|target| leads_out(name, &target))
         };
         changes.retain(|name, change| {
             !claims.allow_writing(name)
+                || moved_out.contains(name)
                 || change.after.as_ref().is_some_and(|it| links_out(name, it))
         });
-        changes
+        Ok(changes)
     }
 
     /// Without scratch and what is generated.
@@ -67,6 +133,8 @@ impl Workspace {
         let (folder, record) = (self.lane_folder(lane)?, lane.record.lock().clone());
         let mut names: BTreeSet<_> = folder.walk("", None).collect();
         names.extend(base.keys().chain(&record.written).cloned());
+        let shared = self.dependency_folders(base);
+        names.retain(|name| !shared.iter().any(|folder| Path::new(name).starts_with(folder)));
         // A change within the clock's tick of the last copy would leave that stamp as it was.
         let last_tick = base.values().filter_map(|(_, stamp)| Some((*stamp)?.changed)).max();
         let changes = names.into_par_iter().filter_map(|name| {

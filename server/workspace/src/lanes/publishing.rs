@@ -118,11 +118,11 @@ impl Workspace {
             Conflict,
             "Lane {id} has changed since that revision."
         );
-        let strays = self.strays(lane, changes.clone());
+        let strays = self.strays(lane, &base, changes.clone())?;
         require!(
             strays.is_empty(),
             Refused,
-            "Lane {id} has changes outside its claims, or links that lead out: {}. Undo them.",
+            "Lane {id} has changes outside its claims, links that lead out, or files moved to where nothing is published: {}. Undo them.",
             some_of(strays.keys())
         );
         if !changes.is_empty() {

@@ -7,13 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reading::GitStatus;
-use super::{Access, Output, Place, Tool, notes};
+use super::{Access, LARGEST_TEXT, Output, Place, Site, Tool, notes};
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result};
 
 const MOST_ENTRIES: usize = 400;
 const MOST_HITS: usize = 200;
-const LARGEST_SEARCHED: usize = 4 << 20;
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"];
 
 /// List files and folders, without those that .gitignore names.
@@ -58,12 +57,8 @@ impl Tool for Tree {
             let under = site.folder.readable(site.relative(&self.path))?;
             site.note(|seen| _ = seen.listings.insert((under.clone(), depth)))?;
             require!(site.folder.metadata(&under).is_some(), NotFound, "There is no {under}.");
-            Ok(listing(
-                &site.folder.walk(&under, None).collect::<Vec<_>>(),
-                under.split_terminator('/').count(),
-                depth,
-            )
-            .into())
+            Ok(listing(&files_under(site, &under), under.split_terminator('/').count(), depth)
+                .into())
         })
     }
 }
@@ -84,14 +79,17 @@ impl Tool for Search {
         place.open(|site| {
             let under = site.to_read(&self.path)?;
             require!(site.folder.metadata(&under).is_some(), NotFound, "There is no {under}.");
-            let (mut found, mut hits) = (String::new(), 0);
-            for name in site.folder.walk(&under, None).filter(|name| glob.is_match(name)) {
+            let (mut found, mut hits, mut skipped) = (String::new(), 0, Vec::new());
+            for name in files_under(site, &under).into_iter().filter(|name| glob.is_match(name)) {
                 // A link may lead to what is blocked.
-                let is_file = site.folder.metadata(&name).is_some_and(|it| it.is_file());
-                let Some(Ok(whole)) = is_file.then(|| site.folder.text(&name, LARGEST_SEARCHED))
-                else {
+                if !site.folder.metadata(&name).is_some_and(|it| it.is_file()) {
+                    continue;
+                }
+                let Ok(bytes) = site.folder.bytes(&name, LARGEST_TEXT) else {
+                    skipped.push(name);
                     continue;
                 };
+                let whole = String::from_utf8_lossy(if bytes.contains(&0) { &[] } else { &bytes });
                 for (number, line) in
                     (1..).zip(whole.lines()).filter(|(_, line)| pattern.is_match(line))
                 {
@@ -103,7 +101,14 @@ impl Tool for Search {
                     hits += 1;
                 }
             }
-            Ok(if hits == 0 { "Nothing matches.".into() } else { found }.into())
+            if hits == 0 {
+                found += "Nothing matches.";
+            }
+            if !skipped.is_empty() {
+                found +=
+                    &format!("[Too large to search, or unreadable: {}.]", text::some_of(skipped));
+            }
+            Ok(found.into())
         })
     }
 }
@@ -126,7 +131,7 @@ impl Tool for Summary {
         );
         let instructions = place.open(|site| {
             let read = |name| {
-                Some((name, site.folder.text(&site.to_read(name).ok()?, LARGEST_SEARCHED).ok()?))
+                Some((name, site.folder.text(&site.to_read(name).ok()?, LARGEST_TEXT).ok()?))
             };
             Ok(INSTRUCTION_FILES.into_iter().find_map(read))
         })?;
@@ -138,6 +143,16 @@ impl Tool for Summary {
             (!notes.is_empty()).then(|| format!("Hand-off notes: {}.", text::some_of(notes))),
         );
         Ok(parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n").into())
+    }
+}
+
+/// An ignored file or folder shows when it is asked for by name.
+fn files_under(site: &Site, under: &str) -> Vec<String> {
+    let names: Vec<_> = site.folder.walk(under, None).collect();
+    if names.is_empty() && !under.is_empty() {
+        site.folder.walk_all(under, None).collect()
+    } else {
+        names
     }
 }
 

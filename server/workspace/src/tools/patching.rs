@@ -31,6 +31,8 @@ struct Hunk<'a> {
     place: Option<usize>,
     /// A line that it comes after.
     anchor: &'a str,
+    /// Like `anchor`, but a mere hint: git cuts it short, and it may stand before the last hunk.
+    heading: &'a str,
     at_end: bool,
     /// Whether the file ends in a line end, where the patch says.
     ends_line: Option<bool>,
@@ -55,6 +57,14 @@ impl Tool for ApplyPatch {
                     edits.get(name).cloned().map_or_else(|| site.old_text(name), Ok)
                 };
                 let old = match &from {
+                    // It may be binary.
+                    Some(name)
+                        if to.is_none()
+                            && hunks.is_empty()
+                            && site.folder.metadata(name).is_some() =>
+                    {
+                        String::new()
+                    }
                     Some(name) => {
                         now(name)?.ok_or_else(|| Error::NotFound(format!("There is no {name}.")))?
                     }
@@ -64,13 +74,12 @@ impl Tool for ApplyPatch {
                     require!(now(name)?.is_none(), Conflict, "{name} is there already.");
                     moved.extend(from.clone().map(|from| (name.clone(), from)));
                 }
+                let new = patched(&old, hunks).map_err(|why| {
+                    let name = from.as_ref().or(to.as_ref()).map_or("", String::as_str);
+                    Error::Invalid(format!("Nothing was changed. In {name}, {why}"))
+                })?;
                 edits.extend(from.map(|name| (name, None)));
-                if let Some(name) = to {
-                    let new = patched(&old, hunks).map_err(|why| {
-                        Error::Invalid(format!("Nothing was changed. In {name}, {why}"))
-                    })?;
-                    edits.insert(name, Some(new));
-                }
+                edits.extend(to.map(|name| (name, Some(new))));
             }
             edits.retain(|name, new| new.is_some() || site.folder.metadata(name).is_some());
             let said = format!("Patched {}.", text::some_of(edits.keys()));
@@ -80,20 +89,29 @@ impl Tool for ApplyPatch {
 }
 
 fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
-    let (mut files, mut lines) =
-        (Vec::<FilePatch>::new(), patch.trim_end_matches(['\r', '\n']).lines().peekable());
+    let mut patch = patch.trim_end_matches(['\r', '\n']);
+    if patch.trim_start().starts_with("```") {
+        patch = patch.trim_end().trim_end_matches('`');
+    }
+    let (mut files, mut lines) = (Vec::<FilePatch>::new(), patch.lines().peekable());
     let is_unified = !patch.lines().any(|line| line.starts_with("*** "));
-    let mut is_in_header = true;
+    let (mut is_in_header, mut git_name) = (true, None);
     while let Some(line) = lines.next() {
         let after = |start: &str| line.strip_prefix(start).map(str::trim);
         let new_name =
             lines.peek().and_then(|next| next.strip_prefix("+++ ")).filter(|_| is_unified);
         if let Some((old, new)) = line.strip_prefix("--- ").zip(new_name) {
-            files.push(FilePatch {
-                from: unified_name(old, "a/"),
-                to: unified_name(new, "b/"),
-                hunks: Vec::new(),
+            require!(
+                !old.starts_with('"') && !new.starts_with('"'),
+                Invalid,
+                "Write the names in {line:?} as they are, with no quotes or escapes."
+            );
+            let (from, to) = (unified_name(old, "a/"), unified_name(new, "b/"));
+            // git's own header has named this file already.
+            files.pop_if(|file| {
+                is_in_header && file.hunks.is_empty() && (file.from, file.to) == (from, to)
             });
+            files.push(FilePatch { from, to, hunks: Vec::new() });
             lines.next();
             is_in_header = false;
         } else if let Some(path) =
@@ -107,18 +125,31 @@ fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
             });
             is_in_header = false;
         } else if line.starts_with("diff ") || line.trim() == "*** End Patch" {
-            is_in_header = true;
+            (is_in_header, git_name) = (true, line.rsplit_once(" b/").map(|(_, name)| name));
+        } else if is_in_header
+            && (line == "new file mode 100644" || line.starts_with("deleted file mode"))
+        {
+            // An empty file has nothing more.
+            let name =
+                git_name.ok_or_else(|| Error::Invalid(format!("{line:?} is of no file.")))?;
+            let (from, to) =
+                if line.starts_with("new") { (None, Some(name)) } else { (Some(name), None) };
+            files.push(FilePatch { from, to, hunks: Vec::new() });
         } else if let Some(file) = files.last_mut().filter(|_| !is_in_header) {
             file.take_in(line, is_unified)?;
         } else {
             require!(
-                !["rename ", "copy ", "new mode", "GIT binary", "Binary files"]
+                !["rename ", "copy ", "new mode", "new file mode", "GIT binary", "Binary files"]
                     .iter()
                     .any(|start| line.starts_with(start)),
                 Invalid,
-                "A patch cannot hold {line:?}. To move a file, use the `*** Move to:` form."
+                "A patch cannot hold {line:?}. To move a file, use the `*** Move to:` form; to set a mode, a command."
             );
         }
+    }
+    // Blank lines between two files are no part of either.
+    for hunk in files.iter_mut().filter_map(|file| file.hunks.last_mut()) {
+        while hunk.lines.pop_if(|line| *line == (' ', "")).is_some() {}
     }
     require!(
         !files.is_empty(),
@@ -149,6 +180,7 @@ impl<'a> FilePatch<'a> {
             '@' if is_unified || line.starts_with("@@ -") => {
                 let range = line.split(' ').nth(1).unwrap_or_default().trim_start_matches('-');
                 let start = range.split(',').next().and_then(|start| start.parse::<usize>().ok());
+                hunk.heading = line.splitn(3, "@@").nth(2).unwrap_or_default().trim();
                 hunk.place =
                     start.map(|start| start.saturating_sub(usize::from(!range.ends_with(",0"))));
             }
@@ -196,10 +228,7 @@ fn patched(old: &str, hunks: &[Hunk]) -> std::result::Result<String, String> {
 
 fn find(lines: &[&str], mut from: usize, hunk: &Hunk) -> std::result::Result<usize, &'static str> {
     if !hunk.anchor.is_empty() {
-        from += lines[from..]
-            .iter()
-            .position(|line| line.contains(hunk.anchor))
-            .ok_or("has an @@ line that is not there")?;
+        from += line_of(&lines[from..], hunk.anchor).ok_or("has an @@ line that is not there")?;
     }
     let sought: Vec<_> = hunk
         .lines
@@ -220,7 +249,10 @@ fn find(lines: &[&str], mut from: usize, hunk: &Hunk) -> std::result::Result<usi
         .map(|(at, _)| at);
     let found = match hunk.place {
         _ if hunk.at_end => places.last(),
-        Some(place) => places.min_by_key(|at| at.abs_diff(place)),
+        Some(place) => {
+            let section = line_of(lines, hunk.heading).filter(|_| !hunk.heading.is_empty());
+            places.min_by_key(|at| (section.is_some_and(|start| *at < start), at.abs_diff(place)))
+        }
         None => {
             let first = places.next();
             if hunk.anchor.is_empty() && from == 0 && places.next().is_some() {
@@ -230,4 +262,17 @@ fn find(lines: &[&str], mut from: usize, hunk: &Hunk) -> std::result::Result<usi
         }
     };
     found.ok_or("does not match")
+}
+
+/// The first line that is that text, or else has it as whole words, or else has it at all.
+fn line_of(lines: &[&str], text: &str) -> Option<usize> {
+    let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let has_words = |line: &&str| {
+        line.match_indices(text).any(|(at, _)| {
+            !line[..at].ends_with(is_word) && !line[at + text.len()..].starts_with(is_word)
+        })
+    };
+    (lines.iter().position(|line| line.trim() == text))
+        .or_else(|| lines.iter().position(has_words))
+        .or_else(|| lines.iter().position(|line| line.contains(text)))
 }

@@ -63,7 +63,7 @@ impl Tool for Bash {
         let strays = workspace.undo_strays(id)?;
         if !strays.is_empty() {
             text += &format!(
-                "\n[Its writes outside the lane's claims, and links that lead out, were undone: {}.]",
+                "\n[Its writes outside the lane's claims, links that lead out, and moves to where nothing is published were undone: {}.]",
                 some_of(strays)
             );
         }
@@ -116,13 +116,25 @@ impl Bash {
         let id = workspace.start_lane(Claims::default(), false)?.id;
         let ran = self.run(&Place { lane: Some(id.clone()), ..place.clone() });
         let mut output = ran.inspect_err(|_| drop(workspace.discard_lane(&id)))?;
-        let files = workspace.changes(&id, 0)?.files;
+        let (files, dropped) = (workspace.changes(&id, 0)?.files, workspace.unpublished(&id)?);
         let is_free = files.iter().try_for_each(|name| workspace.refuse_if_protected(name));
-        match is_free.and_then(|()| workspace.commit(&id, None)) {
+        // One that failed or was stopped may have left a file half written.
+        let is_whole = match output.succeeded == Some(true) || files.is_empty() {
+            true => Ok(()),
+            false => Err(Error::Refused("It did not end well.".into())),
+        };
+        match is_whole.and(is_free).and_then(|()| workspace.commit(&id, None)) {
             Ok(_) => output.published = workspace.discard_lane(&id)?.published,
             Err(error) => {
                 output.text +=
                     &format!("\n[Its changes are kept in {id}, and not published. {error}]")
+            }
+        }
+        for (lead, names) in
+            [("Changed", &output.published), ("Not kept, being ignored or blocked", &dropped)]
+        {
+            if !names.is_empty() {
+                output.text += &format!("\n[{lead}: {}.]", some_of(names));
             }
         }
         Ok(output)
