@@ -19,6 +19,7 @@ const KEPT_RUNS: i64 = 100;
 pub struct Records(pub Store);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "TranscriptEntry")]
 pub struct Entry {
     pub id: i64,
     pub job: String,
