@@ -1,33 +1,36 @@
 // What the board costs. Each figure stands beside a baseline from the same run.
 import { closeSync, fsyncSync, openSync, writeSync } from "node:fs";
-import { once } from "node:events";
-import { Agent, request } from "node:http";
+import { createConnection } from "node:net";
 import { join } from "node:path";
-import { json } from "node:stream/consumers";
 import { Host } from "./rig/host.js";
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const hosts = [];
 
-/** Gives a function that runs an operation. `fetch` would cost the client more than the host spends. */
+/** A kept-alive connection, by hand: Node's own HTTP clients would take as much of the two cores as the host. */
+function connect({ port, token }) {
+  const socket = createConnection({ port, host: "127.0.0.1", noDelay: true }).unref().setEncoding("latin1");
+  let [received, answer] = ["", undefined];
+  socket.on("data", (data) => {
+    received += data;
+    const body = received.indexOf("\r\n\r\n") + 4;
+    if (body < 4 || received.length < body + Number(received.match(/content-length: (\d+)/)[1])) return;
+    answer(JSON.parse(received.slice(body)));
+    received = "";
+  });
+  return async (name, input) => {
+    const body = JSON.stringify(input);
+    const headers = `host: 127.0.0.1\r\nauthorization: Bearer ${token}\r\ncontent-length: ${body.length}`;
+    socket.write(`POST /api/swarm_task_${name} HTTP/1.1\r\n${headers}\r\n\r\n${body}`);
+    const output = await new Promise((resolve) => (answer = resolve));
+    if (output.error) throw new Error(output.error.message);
+    return output;
+  };
+}
+
 async function boardOf(count) {
   const host = new Host();
   hosts.push(await host.serve());
-  const options = {
-    method: "POST",
-    agent: new Agent({ keepAlive: true }),
-    headers: { authorization: `Bearer ${host.token}` },
-  };
-  const { url } = host;
-  const api = async (name, input) => {
-    const [response] = await once(
-      request(`${url}/api/swarm_task_${name}`, options).end(JSON.stringify(input)),
-      "response",
-    );
-    const output = await json(response);
-    if (response.statusCode !== 200) throw new Error(output.error.message);
-    return output;
-  };
   const task = (_, n) => ({
     id: `n${n}`,
     title: `Task ${n}`,
@@ -37,8 +40,8 @@ async function boardOf(count) {
     depends_on: n % 4 === 3 ? [`n${n - 1}`] : [],
     writes: [`src/${n}.rs`],
   });
-  await api("import", { tasks: Array.from({ length: count }, task) });
-  return api;
+  await connect(host)("import", { tasks: Array.from({ length: count }, task) });
+  return host;
 }
 
 /** Gives the time that the claim took. */
@@ -50,9 +53,10 @@ async function pair(api, worker) {
   return time;
 }
 
-async function pairsPerSecond(api, clients, pairs) {
+async function pairsPerSecond(host, clients, pairs) {
   const start = performance.now();
   const work = async (_, client) => {
+    const api = connect(host);
     for (let done = 0; done < pairs / clients; done++) await pair(api, `w${client}`);
   };
   await Promise.all(Array.from({ length: clients }, work));
@@ -72,9 +76,9 @@ const row = (name, figure, value, baseline) =>
 try {
   console.log("\n| Board | Figure | Ratio |\n|---|---|---|");
   const [small, large] = [await boardOf(1000), await boardOf(100_000)];
-  const times = [[], []];
+  const [times, apis] = [[[], []], [small, large].map(connect)];
   for (let round = 0; round < 500; round++)
-    for (const [index, api] of [small, large].entries()) times[index].push(await pair(api, "w"));
+    for (const [index, api] of apis.entries()) times[index].push(await pair(api, "w"));
   const [few, many] = times.map(median);
   row("A claim among 1,000 tasks (baseline)", `${few.toFixed(2)} ms`, few, few);
   row("A claim among 100,000 tasks", `${many.toFixed(2)} ms`, many, few);

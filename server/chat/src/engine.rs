@@ -55,6 +55,8 @@ pub struct Engine {
     pauses: Pauses,
     browser: Browser,
     next_send: Millis,
+    /// The turn that was last given a new tab.
+    loading: Option<TurnId>,
     own_drafts: VecDeque<Fingerprint>,
     effects: Vec<Effect>,
 }
@@ -79,6 +81,7 @@ impl Engine {
             pauses: Pauses::new(pauses),
             browser: Browser::Away { since: now, why: no_browser() },
             next_send: 0,
+            loading: None,
             own_drafts: own_drafts.into(),
             effects: Vec::new(),
         }

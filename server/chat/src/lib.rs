@@ -29,6 +29,8 @@ pub struct Settings {
     pub max_queue: usize,
     pub max_tabs: usize,
     pub send_gap: Millis,
+    /// The longest that a new tab waits for the one that is loading before it.
+    pub load_gap: Millis,
     pub tab_idle: Millis,
     pub tab_timeout: Millis,
     pub stall: Millis,

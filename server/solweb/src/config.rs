@@ -24,6 +24,7 @@ const PAGE: &str = "page.toml";
 
 const INSTANT_WINDOW: usize = 41_000;
 const THINKING_WINDOW: usize = 90_000;
+const LOAD_GAP: Millis = 1_000;
 const LEAST_MESSAGE_CHARS: usize = 1_000;
 
 /// docs/configuration.md says what each key does.
@@ -156,6 +157,7 @@ impl Config {
             max_queue: self.max_queue.get(),
             max_tabs: self.max_tabs.get(),
             send_gap: self.send_gap_ms.into(),
+            load_gap: LOAD_GAP,
             tab_idle: millis(self.tab_idle_s),
             tab_timeout: millis(self.tab_timeout_s),
             stall: millis(self.stall_s),

@@ -99,7 +99,7 @@ impl Folder {
         name: &str,
         kind: Kind,
         mut content: impl Read,
-    ) -> io::Result<Option<File>> {
+    ) -> io::Result<Option<(std::fs::File, Metadata)>> {
         let Kind::File(mode) = kind else {
             let target = io::read_to_string(content)?;
             #[cfg(unix)]
@@ -111,13 +111,15 @@ impl Folder {
         let mut file =
             self.dir.open_with(name, OpenOptions::new().write(true).create_new(true))?.into_std();
         io::copy(&mut content, &mut file)?;
-        #[cfg(unix)]
-        if let Some(mode) = mode {
-            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+        let metadata = file.metadata()?;
+        match mode.filter(|wanted| *wanted != self::mode(&metadata)) {
+            #[cfg(unix)]
+            Some(mode) => {
+                file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+                file.metadata().map(|metadata| Some((file, metadata)))
+            }
+            _ => Ok(Some((file, metadata))),
         }
-        #[cfg(not(unix))]
-        let _ = mode;
-        Ok(Some(File::from_std(file)))
     }
 
     pub fn make_parent(&self, name: &str) -> Result<()> {
@@ -130,7 +132,7 @@ impl Folder {
         self.remove_draft(name);
         let draft = draft_of(name);
         let written = self.create(&draft, kind, content).and_then(|file| {
-            file.map_or(Ok(()), |file| file.sync_all())?;
+            file.map_or(Ok(()), |(file, _)| file.sync_all())?;
             // An emptied folder may be in the way.
             drop(self.dir.remove_dir(name));
             self.dir.rename(&draft, &self.dir, name)

@@ -340,11 +340,8 @@ impl Workspace {
                 versions.keys().map(|name| (parents(name).last(), name)).collect();
             by_parent.values().try_for_each(|name| folder.make_parent(name))?;
             let copies = Vec::from_iter(&versions).into_par_iter().map(|(name, version)| {
-                folder.create(name, version.into(), self.objects.reader(version)?).about(name)?;
-                Ok((
-                    name.clone(),
-                    (version.clone(), folder.metadata(name).and_then(|it| Stamp::of(&it))),
-                ))
+                let stamp = self.objects.copy_into(&folder, name, version).about(name)?;
+                Ok((name.clone(), (version.clone(), stamp)))
             });
             let base: Base = copies.collect::<Result<_>>()?;
             // bubblewrap mounts them for each command.

@@ -15,6 +15,8 @@ use crate::{About, Error, Result};
 
 /// Diffs and merges leave larger files alone.
 const LARGEST_TEXT: u64 = 2 << 20;
+/// A larger file is copied by the system, which may then share its blocks.
+const LARGEST_BUFFERED: u64 = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Version {
@@ -101,6 +103,28 @@ impl Objects {
     pub fn reader(&self, version: &Version) -> Result<File> {
         require!(self.has(version), Io, "A kept copy is missing from {}.", self.0.display());
         File::open(self.0.join(&version.hash)).about(&self.0)
+    }
+
+    /// For filling a lane, where each call to the system is made thousands of times.
+    pub fn copy_into(
+        &self,
+        folder: &Folder,
+        name: &str,
+        version: &Version,
+    ) -> io::Result<Option<Stamp>> {
+        let mut kept = File::open(self.0.join(&version.hash))?;
+        let created = if version.size <= LARGEST_BUFFERED {
+            let mut bytes = vec![0; version.size as usize];
+            kept.read_exact(&mut bytes)?;
+            folder.create(name, version.into(), &bytes[..])?
+        } else {
+            folder.create(name, version.into(), kept)?
+        };
+        Ok(created
+            .map(|(_, metadata)| metadata)
+            .or_else(|| folder.metadata(name))
+            .as_ref()
+            .and_then(Stamp::of))
     }
 
     pub fn flush<'a>(&self, versions: impl Iterator<Item = &'a Version>) -> Result<()> {

@@ -67,7 +67,14 @@ impl Engine {
         let idle =
             self.pool.idlest(|it| self.is_busy(it)).map(|(_, since)| since + settings.tab_idle);
         let pauses = self.pauses.all().iter().map(|pause| pause.until);
-        let deadlines = self.turns.values().flat_map(of_turn).flatten().chain(idle).chain(pauses);
+        let deadlines = self
+            .turns
+            .values()
+            .flat_map(of_turn)
+            .flatten()
+            .chain(idle)
+            .chain(pauses)
+            .chain(self.next_load());
         deadlines.filter(|deadline| *deadline > now).min()
     }
 
@@ -142,10 +149,20 @@ impl Engine {
         if self.in_flight() >= self.settings.parallel {
             return None;
         }
+        let may_load = self.next_load().is_none_or(|due| now >= due);
         self.first(|turn| {
             matches!(turn.phase, Phase::Queued { not_before, .. } if now >= not_before)
+                && (may_load || self.pool.has(&turn.ask.conversation))
                 && self.first(|it| it.ask.conversation == turn.ask.conversation) == Some(turn.id)
         })
+    }
+
+    /// Pages that load together are all ready late, where one after another only the last is.
+    fn next_load(&self) -> Option<Millis> {
+        match self.turns.get(&self.loading?)?.phase {
+            Phase::Preparing(watch) => Some(watch.began + self.settings.load_gap),
+            _ => None,
+        }
     }
 
     fn prepare(&mut self, id: TurnId, now: Millis) {
@@ -164,6 +181,9 @@ impl Engine {
         {
             let fault = Cause::ChatClosed.because("The chat has no address, and its page is gone.");
             return self.end(id, Err(fault), now);
+        }
+        if !self.pool.has(conversation) {
+            self.loading = Some(id);
         }
         turn.phase = Phase::Preparing(Watch::from(now));
         turn.saved.attempt += 1;

@@ -14,6 +14,7 @@ pub fn settings() -> Settings {
         max_queue: 3,
         max_tabs: 2,
         send_gap: 0,
+        load_gap: 0,
         tab_idle: 15 * MINUTE,
         tab_timeout: MINUTE,
         stall: 10 * MINUTE,
@@ -355,4 +356,13 @@ fn a_page_that_has_been_idle_is_loaded_again_before_a_send() {
     bench.after(6 * MINUTE);
     bench.engine.places.insert(a(), Place { url: Some(SITE.into()), ..Place::default() });
     assert_eq!(bench.ask(2, "a"), "reload and prepare 2");
+}
+
+#[test]
+fn new_tabs_load_in_turn_but_a_slow_one_holds_nobody_up_for_long() {
+    let mut bench =
+        Bench::new(Settings { load_gap: 1_000, parallel: 3, max_tabs: 3, ..settings() });
+    assert_eq!([bench.ask(1, "a"), bench.ask(2, "b"), bench.ask(3, "c")], ["prepare 1", "", ""]);
+    assert_eq!(bench.report(1, PREPARED), "prepare 2, send 1");
+    assert_eq!(bench.at_next_deadline(), (1_000, "prepare 3".into()));
 }
