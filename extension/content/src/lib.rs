@@ -9,6 +9,7 @@ mod files;
 mod follow;
 mod likeness;
 mod limits;
+mod look;
 mod notices;
 mod outline;
 mod page;

@@ -11,7 +11,7 @@ use crate::{limits, sides};
 /// The text of every notice on the page.
 pub struct Notices<'a> {
     page: Page<'a>,
-    texts: Vec<String>,
+    pub texts: Vec<String>,
 }
 
 impl<'a> Notices<'a> {
@@ -60,6 +60,9 @@ impl<'a> Notices<'a> {
     }
 
     pub fn closure(&self) -> Option<Fault> {
+        if self.saying(&self.page.profile.notices.full).is_some() {
+            return Some(Fault::full());
+        }
         self.saying(&self.page.profile.notices.closed)?;
         Some(Cause::ChatClosed.because("chatgpt.com takes no more messages in this chat."))
     }

@@ -1,5 +1,7 @@
 //! Setting the Chat surface and the effort, and reading both back.
 
+mod models;
+
 use solweb_wire::{Cause, Effort, Fault};
 use web_sys::Element;
 
@@ -38,7 +40,7 @@ impl Picker<'_> {
         Ok(())
     }
 
-    pub async fn choose_effort(&self, wanted: Effort) -> Result<(), Fault> {
+    async fn choose_effort(&self, wanted: Effort) -> Result<(), Fault> {
         self.wait_for_control().await?;
         if self.trigger().is_none() {
             return self.set_think(wanted).await;
@@ -119,11 +121,7 @@ impl Picker<'_> {
                 self.cap(Effort::ALL.into_iter().filter(|it| Some(*it) != start.effort).collect())
             );
         }
-        if start.handle.inside("[inert]").is_some() {
-            self.in_menu(&self.page.profile.picker.model_row).iter().for_each(ElementExt::click);
-            let usable = || self.stop().filter(|stop| stop.handle.inside("[inert]").is_none());
-            start = self.wait("The picker did not show its effort slider.", usable).await?;
-        }
+        start = self.usable_stop(start).await?;
         let likely = (wanted as usize).min(start.count - 1);
         if self.move_to(likely).await? == Some(wanted) {
             return Ok(false);
@@ -138,6 +136,16 @@ impl Picker<'_> {
         }
         self.move_to(start.position).await?;
         Err(not_offered(wanted, &offered))
+    }
+
+    /// The slider ignores keys while the list of models is shown.
+    async fn usable_stop(&self, stop: Stop) -> Result<Stop, Fault> {
+        if stop.handle.inside("[inert]").is_none() {
+            return Ok(stop);
+        }
+        self.in_menu(&self.page.profile.picker.model_row).iter().for_each(ElementExt::click);
+        let usable = || self.stop().filter(|stop| stop.handle.inside("[inert]").is_none());
+        self.wait("The picker did not show its effort slider.", usable).await
     }
 
     async fn move_to(&self, position: usize) -> Result<Option<Effort>, Fault> {

@@ -16,7 +16,7 @@ use crate::follow::{Follower, Subject};
 use crate::page::Page;
 use crate::prepare::{Preparation, Prepared};
 use crate::wake::Wake;
-use crate::{composer, sides, stop, survey};
+use crate::{composer, look, sides, stop, survey};
 
 #[wasm_bindgen]
 extern "C" {
@@ -83,6 +83,16 @@ impl Session {
             (Action::Survey(place), _) => self.start(ticket, Stage::Preparing, async move {
                 report(ticket, Event::Surveyed(survey::run(&profile, &place).await));
             }),
+            (Action::Look { place, repair }, _) => {
+                self.start(ticket, Stage::Preparing, async move {
+                    report(
+                        ticket,
+                        look::run(&profile, &place, repair)
+                            .await
+                            .map_or_else(Event::Failed, Event::Seen),
+                    );
+                })
+            }
             (Action::Glance(effort), _) => self.start(ticket, Stage::Preparing, async move {
                 report(
                     ticket,

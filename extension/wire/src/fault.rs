@@ -13,6 +13,18 @@ pub struct Fault {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Hint>,
+}
+
+/// What a caller can do something about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hint {
+    /// The chat is closed for its length alone.
+    Full,
+    /// The highest effort on offer.
+    Highest(Effort),
 }
 
 /// What a limit of the site covers.
@@ -123,7 +135,7 @@ causes! {
 
 impl Cause {
     pub fn because(self, detail: impl Into<String>) -> Fault {
-        Fault { cause: self, detail: detail.into(), limit: None }
+        Fault { cause: self, detail: detail.into(), limit: None, hint: None }
     }
 
     /// Nothing works until the owner has done something on the site.
@@ -138,6 +150,12 @@ impl Cause {
 }
 
 impl Fault {
+    pub fn full() -> Self {
+        let fault = Cause::ChatClosed
+            .because("chatgpt.com takes no more messages in this chat, for its length.");
+        Self { hint: Some(Hint::Full), ..fault }
+    }
+
     pub fn limiting(self, efforts: Vec<Effort>, until: Option<Millis>) -> Self {
         Self { limit: Some(Limit { efforts, until }), ..self }
     }

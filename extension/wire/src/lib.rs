@@ -10,19 +10,19 @@ pub mod profile;
 mod survey;
 
 pub use effort::Effort;
-pub use fault::{Cause, Fault, Limit};
+pub use fault::{Cause, Fault, Hint, Limit};
 pub use link::{BrowserState, ConversationId, Load, ToBrowser, ToHost};
 pub use order::{
-    Action, Body, Draft, Event, File, Fingerprint, FromPage, Order, Place, Reply, Report, Sought,
-    Start, Ticket, ToPage, TurnId, Vacancy,
+    Action, Body, Draft, Event, File, Fingerprint, FromPage, Order, Pick, Place, Reply, Report,
+    Sought, Start, Ticket, ToPage, TurnId, Vacancy,
 };
-pub use survey::{Finding, Survey};
+pub use survey::{Finding, Sight, Survey};
 
 /// A duration, or a time since 1970.
 pub type Millis = u64;
 
 /// Raised whenever a message changes shape. The two ends must agree on it exactly.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// Follows from the `key` in the extension's manifest.
 pub const EXTENSION_ID: &str = "iklmphlcgfbcnoobhdaniobhikjabbpe";

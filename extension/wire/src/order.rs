@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, Fault, Millis, SITE, Survey};
+use crate::{Effort, Fault, Millis, SITE, Sight, Survey};
 
 pub type TurnId = i64;
 
@@ -71,6 +71,8 @@ pub enum Action {
     Survey(Place),
     /// Give `Event::Here` if a new chat could be begun at this effort. This touches nothing.
     Glance(Effort),
+    /// Say what the page shows. With `repair`, first choose its strongest model and effort. This never sends.
+    Look { place: Place, repair: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,8 +81,22 @@ pub struct Draft {
     pub prompt: String,
     pub files: Vec<File>,
     pub effort: Effort,
+    pub pick: Pick,
     /// The site restores drafts across tabs. These are ours, and may be replaced.
     pub own_drafts: Vec<Fingerprint>,
+}
+
+/// Which of the picker's models to use. Its first is taken for the strongest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pick {
+    #[default]
+    Current,
+    First,
+    /// The first, and the effort must be its highest.
+    Strongest,
+    /// The first that offers the effort now.
+    Any,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +132,22 @@ pub struct Start {
     pub mark: String,
     /// The site does not keep the chat, so it never has an address and ends with its page.
     pub temporary: bool,
+}
+
+impl Start {
+    /// From the address of a project's page, or of any chat in it.
+    pub fn of_project(address: &str) -> Option<Self> {
+        let path =
+            address.trim().trim_start_matches("https://").strip_prefix("chatgpt.com/g/g-p-")?;
+        let name = path.split(['/', '?', '#']).next()?;
+        // The rest of the name changes when the project is renamed.
+        let id = name.split('-').next().filter(|id| !id.is_empty())?;
+        Some(Self {
+            url: format!("{SITE}g/g-p-{name}/project"),
+            mark: format!("/g-p-{id}"),
+            temporary: false,
+        })
+    }
 }
 
 impl Default for Start {
@@ -169,6 +201,7 @@ pub enum Event {
     NotSent(Fault),
     Failed(Fault),
     Surveyed(Survey),
+    Seen(Sight),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

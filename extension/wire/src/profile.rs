@@ -84,6 +84,7 @@ pub struct Notices {
     pub rate_limit: Vec<String>,
     pub hard_cap: Vec<String>,
     pub soft_cap: Vec<String>,
+    pub full: Vec<String>,
     pub closed: Vec<String>,
     pub upload_failed: Vec<String>,
     pub stopped: Vec<String>,
@@ -112,6 +113,8 @@ pub struct Picker {
     pub menu: Selector,
     pub slider: Selector,
     pub slider_handle: Selector,
+    pub model_toggle: Selector,
+    pub model_choice: Selector,
     pub model_row: Selector,
     pub effort_row: Selector,
     pub think_toggle: Selector,
@@ -150,6 +153,7 @@ pub struct Stream {
     pub limits_path: String,
     pub cap_codes: Vec<String>,
     pub too_long_codes: Vec<String>,
+    pub full_codes: Vec<String>,
     pub closed_codes: Vec<String>,
     pub comparison_key: String,
     pub sandbox_recipients: Vec<String>,
@@ -180,7 +184,7 @@ impl Profile {
         }
         all.extend(keyed!(self.notices, "notices"; areas, never));
         all.extend(keyed!(self.picker, "picker";
-            trigger, menu, slider, slider_handle, model_row, effort_row, think_toggle));
+            trigger, menu, slider, slider_handle, model_toggle, model_choice, model_row, effort_row, think_toggle));
         all.extend(keyed!(self.content, "content";
             skip, partial, code_block, code_body, code_line, math, display_math, math_source,
             citation, checkbox));

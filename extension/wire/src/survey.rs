@@ -1,8 +1,8 @@
-//! What a page finds when it checks the profile against itself.
+//! What a page finds when it checks the profile against itself, or is asked what it shows.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Fault;
+use crate::{Effort, Fault};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
@@ -24,4 +24,20 @@ pub enum Finding {
     Missing,
     /// It belongs to a state that the page is not in.
     Unseen,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sight {
+    /// The ids of the prompts that are mounted, oldest first.
+    pub prompts: Vec<String>,
+    /// How the last of them begins.
+    pub last_prompt: String,
+    pub is_generating: bool,
+    /// Why the chat takes no more messages.
+    pub closure: Option<Fault>,
+    /// What the site says in its own voice.
+    pub labels: Vec<String>,
+    /// After a repair: the picker's models in its own order, and the first one's highest effort.
+    pub models: Vec<String>,
+    pub highest: Option<Effort>,
 }

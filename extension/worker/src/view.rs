@@ -44,7 +44,7 @@ pub fn activity_of_order(action: &Action) -> Option<&'static str> {
         Action::Send { .. } => Some("Sending"),
         Action::Capture { stop: false, .. } => Some("Reading the reply"),
         Action::Capture { stop: true, .. } => Some("Stopping"),
-        Action::Survey(_) | Action::Glance(_) => Some("Checking the page"),
+        Action::Survey(_) | Action::Glance(_) | Action::Look { .. } => Some("Checking the page"),
         Action::Probe => None,
     }
 }
@@ -53,7 +53,7 @@ pub fn activity_after(event: &Event) -> Option<String> {
     match event {
         Event::Prepared { .. } => Some("Ready to send".into()),
         Event::Accepted { .. } => Some("Waiting for the reply".into()),
-        Event::Finished { .. } | Event::Surveyed(_) => Some(IDLE.into()),
+        Event::Finished { .. } | Event::Surveyed(_) | Event::Seen(_) => Some(IDLE.into()),
         Event::NotSent(fault) | Event::Failed(fault) => {
             Some(format!("Failed: {}", fault.cause.code().replace('_', " ")))
         }

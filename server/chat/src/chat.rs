@@ -2,6 +2,7 @@
 
 mod errands;
 mod owner;
+mod places;
 mod state;
 
 use std::path::PathBuf;
@@ -92,7 +93,7 @@ impl Chat {
 
     /// Whether the conversation is on record. One that has been pruned would begin anew.
     pub fn knows(&self, conversation: &ConversationId) -> Result<bool, solweb_store::Error> {
-        self.0.journal.has_conversation(conversation)
+        Ok(self.place(conversation)?.is_some())
     }
 
     /// Gives its tab up, unless a turn needs it. The tab waits for another chat for `spare`.

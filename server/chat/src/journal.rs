@@ -5,7 +5,9 @@ mod retention;
 
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 use solweb_store::{Error, Json, Store};
-use solweb_wire::{ConversationId, Effort, Fingerprint, Millis, Place, Start, TurnId, encode};
+use solweb_wire::{
+    ConversationId, Effort, Fingerprint, Millis, Pick, Place, Start, TurnId, encode,
+};
 
 pub use self::records::TurnRecord;
 pub use self::retention::Retention;
@@ -88,9 +90,14 @@ impl Journal {
         self.0.transact(|db| db.query_row(sql, [url], |row| row.get(0)))
     }
 
-    pub fn has_conversation(&self, conversation: &ConversationId) -> Result<bool, Error> {
-        let sql = "SELECT EXISTS (SELECT 1 FROM conversations WHERE id = ?1)";
-        self.0.transact(|db| db.query_row(sql, [&conversation.0], |row| row.get(0)))
+    pub fn place(&self, conversation: &ConversationId) -> Result<Option<Place>, Error> {
+        self.0.transact(|db| place(db, &conversation.0).optional())
+    }
+
+    pub fn put_place(&self, conversation: &ConversationId, place: &Place) -> Result<(), Error> {
+        let sql = "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET url = ?3, head = ?4";
+        let params = params![conversation.0, Json(&place.start), place.url, place.head];
+        self.0.transact(|db| db.execute(sql, params)).map(drop)
     }
 
     pub fn record_end(&self, turn: TurnId, outcome: &Outcome, now: Millis) -> Result<(), Error> {
@@ -143,6 +150,7 @@ impl Journal {
                         prompt: row.get("text")?,
                         files: Vec::new(),
                         effort: row.get::<_, Json<Effort>>("effort")?.0,
+                        pick: Pick::Current,
                         live: false,
                     };
                     let place = place(db, &ask.conversation.0)?;

@@ -13,7 +13,7 @@ mod pictures;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{ConversationId, Effort, Fault, File, Millis, Start, TurnId};
+use solweb_wire::{ConversationId, Effort, Fault, File, Millis, Pick, Start, TurnId};
 
 pub use crate::chat::{Chat, Link, Refusal, Status};
 pub use crate::clock::wall_clock;
@@ -47,6 +47,7 @@ pub struct Ask {
     pub prompt: String,
     pub files: Vec<File>,
     pub effort: Effort,
+    pub pick: Pick,
     /// Follow the answer's text as it arrives.
     pub live: bool,
 }
@@ -60,6 +61,9 @@ pub struct Answer {
     pub text: String,
     pub pictures: Vec<PathBuf>,
     pub model: Option<String>,
+    /// That is a lesser model than the effort asks for.
+    #[serde(default)]
+    pub demoted: bool,
     pub reader: Reader,
     pub used_sandbox: bool,
 }

@@ -54,6 +54,7 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
         prompt,
         files: files.to_vec(),
         effort: whole.effort,
+        pick: whole.pick,
         live: whole.live && is_last,
     };
     (ask, (!is_last).then_some(next))
@@ -61,7 +62,7 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
 
 #[cfg(test)]
 mod tests {
-    use solweb_wire::{ConversationId, Effort, File};
+    use solweb_wire::{ConversationId, Effort, File, Pick};
 
     use super::*;
 
@@ -81,6 +82,7 @@ mod tests {
                 prompt: (0..length).map(letter).collect(),
                 files: (0..random.usize(..25)).map(file).collect(),
                 effort: Effort::High,
+                pick: Pick::Current,
                 live: true,
             };
             let (mut from, mut text, mut files) =

@@ -32,6 +32,8 @@ pub enum Code {
     Conflict,
     StaleLease,
     SuperstepFailed,
+    ConversationBusy,
+    RestartRequired,
     Refused,
     LaneConflict,
     WorkspaceClosed,
@@ -60,6 +62,8 @@ impl Code {
             Self::Conflict => "conflict",
             Self::StaleLease => "stale_lease",
             Self::SuperstepFailed => "superstep_failed",
+            Self::ConversationBusy => "conversation_busy",
+            Self::RestartRequired => "restart_required",
             Self::Refused => "refused",
             Self::LaneConflict => "lane_conflict",
             Self::WorkspaceClosed => "workspace_closed",
@@ -84,6 +88,8 @@ impl Code {
             Self::Conflict
             | Self::StaleLease
             | Self::SuperstepFailed
+            | Self::ConversationBusy
+            | Self::RestartRequired
             | Self::LaneConflict
             | Self::WorkspaceClosed => StatusCode::CONFLICT,
             Self::FileSystem => StatusCode::INTERNAL_SERVER_ERROR,

@@ -19,4 +19,6 @@ pub use crate::error::{Code, Error, iso_time};
 pub use crate::gateway::{Gateway, Settings};
 pub use crate::models::{Models, model_name};
 
+pub use crate::usage::count_tokens;
+
 pub const SCHEMA: &str = include_str!("schema.sql");

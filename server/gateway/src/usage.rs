@@ -72,13 +72,7 @@ impl Counter {
         if let Some(count) = self.0.lock().get(&key) {
             return *count;
         }
-        let mut count = 0;
-        let mut rest = text;
-        while !rest.is_empty() {
-            let piece;
-            (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
-            count += tiktoken_rs::o200k_base_singleton().encode_ordinary(piece).len();
-        }
+        let count = count_tokens(text);
         let mut counts = self.0.lock();
         if counts.len() >= REMEMBERED_TEXTS {
             counts.clear();
@@ -86,4 +80,14 @@ impl Counter {
         counts.insert(key, count);
         count
     }
+}
+
+pub fn count_tokens(mut text: &str) -> usize {
+    let mut count = 0;
+    while !text.is_empty() {
+        let piece;
+        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+        count += tiktoken_rs::o200k_base_singleton().encode_ordinary(piece).len();
+    }
+    count
 }

@@ -4,7 +4,7 @@ import { morphChildren } from "./morph.js";
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const dialog = (/** @type {string} */ id) => /** @type {HTMLDialogElement | null} */ (document.getElementById(id));
 const focus = () => new URLSearchParams(location.hash.slice(1));
-const hasFocus = () => focus().has("task") || focus().has("job");
+const hasFocus = () => ["task", "job", "workflow"].some((name) => focus().has(name));
 
 /** @type {EventSource | undefined} */
 let source;

@@ -17,8 +17,8 @@ use crate::config::Config;
 use crate::home::Home;
 use crate::operations::{checks, table, turns};
 use crate::{
-    aliases, ask, connect, dashboard, doctor, instance, mcp, relay, run, serve, setup, show, swarm,
-    task,
+    aliases, ask, connect, dashboard, doctor, instance, mcp, monitor, relay, review, run, serve,
+    setup, show, swarm, task,
 };
 
 const EXAMPLES: &str = "\
@@ -92,12 +92,21 @@ enum Command {
     Opencode(Passed),
     /// Write solweb into a client's own configuration
     #[command(
-        after_help = "Examples:\n  solweb connect codex --dry-run\n  solweb connect opencode --keep-default"
+        after_help = "Examples:\n  solweb connect codex --dry-run\n  solweb connect opencode --keep-default\n  solweb connect claude --mcp"
     )]
     Connect(connect::Options),
     /// Work with the task board
     #[command(after_help = task::EXAMPLES)]
     Task(task::Options),
+    /// Consult ChatGPT in a lasting chat, or iterate with it until work is settled
+    #[command(after_help = review::EXAMPLES)]
+    Review(review::Options),
+    /// Keep watch over the host, with no model and no browser
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  solweb monitor start --mode safe --keep-awake\n  solweb monitor incidents"
+    )]
+    Monitor(monitor::Verb),
     /// Have several tabs finish a job in one project
     #[command(subcommand, after_help = swarm::EXAMPLES)]
     Swarm(swarm::Verb),
@@ -231,6 +240,8 @@ pub fn run() -> Result<ExitCode> {
         Command::Task(options) => task::run(&Home::open()?, options),
         Command::Open { print } => dashboard::open(&Home::open()?, print),
         Command::Mcp(options) => mcp::run(Home::open()?, options),
+        Command::Review(options) => review::run(&Home::open()?, options),
+        Command::Monitor(verb) => monitor::run(&Home::open()?, verb),
         Command::Swarm(verb) => swarm::run(&Home::open()?, verb),
         Command::Stop => instance::stop(&Home::open()?),
         Command::Status { json } => {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::exit::Exit;
 use crate::home::Home;
 use crate::operations::{Operation, checks};
-use crate::{instance, serve};
+use crate::{instance, serve, version};
 
 const USUAL_PATIENCE: Duration = Duration::from_secs(30);
 /// For an operation that loads pages or waits for a reply.
@@ -53,6 +53,7 @@ impl Client {
 
     /// Starts the host if need be.
     pub fn running(home: &Home) -> Result<Self> {
+        version::retire_older_host(home);
         let client = Self::connect(home).or_else(|_| Self::start(home));
         client.map_err(|error| Exit::Unreachable.because(error))
     }

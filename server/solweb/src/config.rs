@@ -17,7 +17,7 @@ use toml::{Table, Value};
 
 use crate::browser::Mode;
 use crate::home::Home;
-use crate::run;
+use crate::{processes, run};
 
 const CONFIG: &str = "config.toml";
 const PAGE: &str = "page.toml";
@@ -55,6 +55,8 @@ pub struct Config {
     keep_days: u32,
     keep_mib: u32,
     min_free_mib: u32,
+    pub review: solweb_review::Settings,
+    pub monitor: crate::monitor::Settings,
     pub swarm: SwarmConfig,
     workspace: WorkspaceConfig,
     roles: BTreeMap<String, RoleSettings>,
@@ -122,6 +124,8 @@ impl Default for Config {
             keep_days: 30,
             keep_mib: 256,
             min_free_mib: 64,
+            review: Default::default(),
+            monitor: Default::default(),
             swarm: SwarmConfig::default(),
             workspace: WorkspaceConfig::default(),
             roles: BTreeMap::new(),
@@ -196,6 +200,18 @@ impl Config {
         }
     }
 
+    pub fn review_surroundings(&self, home: &Home) -> Result<solweb_review::Surroundings> {
+        Ok(solweb_review::Surroundings {
+            // A binding's chat must last.
+            start: Some(self.start("")?).filter(|start| !start.temporary).unwrap_or_default(),
+            data: home.root().canonicalize()?,
+            window: self.windows()[&Effort::High],
+            count_tokens: solweb_gateway::count_tokens,
+            birth_of: processes::birth_of,
+            end_tree: |root| processes::end_tree(root, None),
+        })
+    }
+
     pub fn roles(&self) -> solweb_swarm::Result<Roles> {
         Roles::new(&self.roles)
     }
@@ -235,25 +251,12 @@ impl Config {
         match (self.project.as_deref().map(str::trim).filter(|it| !it.is_empty()), self.temporary_chats) {
             (None, false) => Ok(Start::default()),
             (None, true) => Ok(Start { url: format!("{SITE}?{temporary_query}"), mark: temporary_query.into(), temporary: true }),
-            (Some(address), false) => project_start(address).with_context(|| {
+            (Some(address), false) => Start::of_project(address).with_context(|| {
                 format!("`project` must be a project's address, such as {SITE}g/g-p-0123abcd-name/project")
             }),
             (Some(_), true) => bail!("`project` and `temporary_chats` cannot both be set"),
         }
     }
-}
-
-/// From the address of the project's page, or of any chat in it.
-fn project_start(address: &str) -> Option<Start> {
-    let path = address.trim_start_matches("https://").strip_prefix("chatgpt.com/g/g-p-")?;
-    let name = path.split(['/', '?', '#']).next()?;
-    // The rest of the name changes when the project is renamed.
-    let id = name.split('-').next().filter(|id| !id.is_empty())?;
-    Some(Start {
-        url: format!("{SITE}g/g-p-{name}/project"),
-        mark: format!("/g-p-{id}"),
-        temporary: false,
-    })
 }
 
 /// The built-in page profile, with the owner's values in place of its own.
@@ -314,7 +317,7 @@ mod tests {
         for address in
             ["https://chatgpt.com/g/g-p-1f-work/project?tab=a", "chatgpt.com/g/g-p-1f-work/c/7"]
         {
-            let Start { url, mark, .. } = project_start(address).unwrap();
+            let Start { url, mark, .. } = Start::of_project(address).unwrap();
             assert_eq!((&*url, &*mark), ("https://chatgpt.com/g/g-p-1f-work/project", "/g-p-1f"));
         }
     }

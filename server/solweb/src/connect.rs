@@ -1,6 +1,7 @@
 //! `solweb connect`: a lasting configuration for a client.
 
 mod edits;
+pub mod mcp;
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use similar::TextDiff;
 use self::edits::Edit;
 use crate::agents::{Endpoint, USUAL_EFFORT, ccr};
 use crate::config::Config;
+use crate::exit::Exit;
 use crate::home::Home;
 use crate::{instance, show};
 
@@ -21,6 +23,12 @@ const BOM: &str = "\u{feff}";
 #[derive(clap::Args)]
 pub struct Options {
     client: Target,
+    /// Register the reviewer's MCP server and its skill, in place of the endpoint
+    #[arg(long, conflicts_with = "keep_default")]
+    mcp: bool,
+    /// Replace an entry or a skill of that name which is different
+    #[arg(long, requires = "mcp")]
+    force: bool,
     /// Add solweb, but leave the client's default model as it is
     #[arg(long)]
     keep_default: bool,
@@ -32,14 +40,19 @@ pub struct Options {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Target {
     Ccr,
+    Claude,
     Codex,
     Opencode,
+    Zcode,
 }
 
 /// From a file's text to its new text.
 type Rewrite<'a> = &'a dyn Fn(&str) -> Result<String>;
 
 pub fn run(home: &Home, options: &Options) -> Result<()> {
+    if options.mcp {
+        return mcp::register(home, options);
+    }
     let config = Config::load(home)?;
     let port = instance::running_port(home).unwrap_or(config.port);
     ensure!(
@@ -50,6 +63,11 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
     let edit = Edit { host: &host, config: &config, as_default: !options.keep_default };
     let user = etcetera::home_dir()?;
     let (path, edit): (_, Rewrite) = match options.client {
+        Target::Claude | Target::Zcode => {
+            return Err(Exit::BadArguments.because(
+                "that client needs --mcp. To use ChatGPT as its model, run `solweb claude`",
+            ));
+        }
         Target::Ccr => {
             if let Some(database) = ccr_database(&user)? {
                 print_for_ccr_3(&database, &host);
@@ -69,6 +87,14 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
             (commented.unwrap_or(folder.join("opencode.json")), &|text| edit.opencode(text))
         }
     };
+    if rewrite(path, edit, options.dry_run)? && matches!(options.client, Target::Ccr) {
+        println!("Run `ccr restart`.");
+    }
+    Ok(())
+}
+
+/// Shows the change and keeps a backup. True if the file was written.
+fn rewrite(path: PathBuf, edit: Rewrite, is_dry_run: bool) -> Result<bool> {
     // A link into somebody's dotfiles stays a link.
     let path = path.canonicalize().unwrap_or(path);
     let old = match fs::read_to_string(&path) {
@@ -79,7 +105,7 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
     let new = edit(text).with_context(|| format!("{} was left as it is", path.display()))?;
     if new == text {
         println!("{} is set up already.", path.display());
-        return Ok(());
+        return Ok(false);
     }
     let change = TextDiff::from_lines(text, &new)
         .unified_diff()
@@ -90,19 +116,16 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
         regex::Regex::new(r#"(?i)((?:key|token|secret|authorization)["']?\s*[:=]\s*["'])[^"']+"#)?;
     let change = keys.replace_all(&change, "$1<token>");
     println!("{}\n{}", path.display(), show::plain(&change.replace('\r', "")));
-    if !options.dry_run {
+    if !is_dry_run {
         if let Some(old) = old {
             println!("Backup: {}", back_up(&path, &old)?.display());
         }
         draft(&path, &new)?
             .persist(&path)
             .with_context(|| format!("could not write {}", path.display()))?;
-        println!(
-            "Written.{}",
-            if matches!(options.client, Target::Ccr) { " Run `ccr restart`." } else { "" }
-        );
+        println!("Written.");
     }
-    Ok(())
+    Ok(!is_dry_run)
 }
 
 fn folder_in(variable: &str) -> Option<PathBuf> {

@@ -24,6 +24,7 @@ use serde_json::Value;
 use solweb_board::interrupts::Resume;
 use solweb_board::tasks::editing::{Cancel, Create, Resolve, Retry};
 use solweb_gateway::{Code, Error};
+use solweb_review::requests::workflows::CancelWorkflow;
 use tokio::sync::watch;
 
 use self::access::Access;
@@ -31,11 +32,19 @@ use self::layout::Layouts;
 use self::snapshot::Snapshot;
 use crate::client::Client;
 use crate::home::Home;
+use crate::operations::review::Reviewing;
 use crate::operations::{Host, Operation, table};
 
 const LINKS: &str = "/dashboard/links";
 /// All that a signed-in page may do.
-const ALLOWED: [&str; 5] = [Create::NAME, Cancel::NAME, Retry::NAME, Resolve::NAME, Resume::NAME];
+const ALLOWED: [&str; 6] = [
+    Create::NAME,
+    Cancel::NAME,
+    Retry::NAME,
+    Resolve::NAME,
+    Resume::NAME,
+    <Reviewing<CancelWorkflow>>::NAME,
+];
 const LEAST_GAP: Duration = Duration::from_millis(100);
 /// A watcher rests this many times as long as a look took, so that it never slows the work much.
 const REST: u32 = 9;
@@ -53,6 +62,7 @@ pub struct Dashboard {
 struct Focus {
     task: Option<String>,
     job: Option<String>,
+    workflow: Option<String>,
 }
 
 /// `solweb open`.
@@ -136,6 +146,7 @@ async fn live(
         dashboard.host.board.changes(),
         dashboard.host.chat.changes(),
         dashboard.host.swarm.changes(),
+        dashboard.host.review.changes(),
     );
     let watcher = (dashboard, focus, changes, String::new(), Duration::ZERO);
     let views =
@@ -147,6 +158,7 @@ async fn live(
                         changed = changes.0.changed() => changed.ok()?,
                         changed = changes.1.changed() => changed.ok()?,
                         changed = changes.2.changed() => changed.ok()?,
+                        changed = changes.3.changed() => changed.ok()?,
                     }
                 }
                 let start = Instant::now();

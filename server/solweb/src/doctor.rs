@@ -79,6 +79,12 @@ impl Doctor<'_> {
         let extension =
             setup::check_extension(home).map(|()| home.path(setup::FOLDER).display().to_string());
         self.judge("setup", extension, "Run `solweb setup`, then reload the extension.");
+        for checked in crate::connect::mcp::check(home) {
+            match checked {
+                Ok(detail) => self.note("mcp", Verdict::Ok, detail),
+                Err(detail) => self.note("mcp", Verdict::Warning, detail),
+            }
+        }
         if !is_native {
             return Ok(());
         }

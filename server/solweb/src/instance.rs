@@ -4,14 +4,16 @@
 //! the record when it stops on purpose, so a record with no lock is that of a host that died.
 
 use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::client::Client;
 use crate::home::{self, Home};
-use crate::serve;
+use crate::{serve, version};
 
 const LOCK: &str = "host.lock";
 const PORT: &str = "host.port";
@@ -42,6 +44,7 @@ impl<'a> Instance<'a> {
     }
 
     pub fn announce(&self, port: u16) -> Result<()> {
+        self.home.write(version::FILE, version::STAMP.as_bytes())?;
         self.home.write(PORT, port.to_string().as_bytes())
     }
 
@@ -63,14 +66,20 @@ pub fn recorded_port(home: &Home) -> Option<u16> {
 /// The host outlives whoever starts it.
 pub fn start(home: &Home) -> Result<Child> {
     drop(fs::remove_file(home.path(serve::FAILED_START)));
-    // Under one of its other names, the binary would take `serve` for a prompt.
-    let mut command = Command::new(std::env::current_exe()?.canonicalize()?);
-    command.arg("serve").env(home::VARIABLE, home.root()).current_dir(home.root());
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut command = detached(home)?;
+    command.arg("serve");
     // The clients of a host that died still expect it on its port.
     if let Some(port) = recorded_port(home) {
         command.args(["--port", &port.to_string()]);
     }
+    command.spawn().context("could not start the host")
+}
+
+/// This program, apart from any terminal.
+pub fn detached(home: &Home) -> Result<Command> {
+    let mut command = Command::new(own_program()?);
+    command.env(home::VARIABLE, home.root()).current_dir(home.root());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     #[cfg(windows)]
@@ -78,7 +87,15 @@ pub fn start(home: &Home) -> Result<Child> {
         const DETACHED_PROCESS: u32 = 0x8;
         std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
     }
-    command.spawn().context("could not start the host")
+    Ok(command)
+}
+
+/// By its real name: under another it would take a command for a prompt. It is remembered, as the
+/// system loses the path once an upgrade has replaced the file.
+pub fn own_program() -> Result<PathBuf> {
+    static PATH: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::current_exe().ok()?.canonicalize().ok());
+    PATH.clone().context("this program cannot find its own file")
 }
 
 pub fn stop(home: &Home) -> Result<()> {
@@ -89,12 +106,23 @@ pub fn stop(home: &Home) -> Result<()> {
     Client::connect(home)?
         .post("/shutdown", "")
         .context("the host did not take the request to stop")?;
+    wait_until_stopped(home)?;
+    println!("The host has stopped.");
+    Ok(())
+}
+
+pub fn wait_until_stopped(home: &Home) -> Result<()> {
     ensure!(
         lock_within(home, STOP_LIMIT)?.is_some(),
         "the host was told to stop, but is still running"
     );
-    println!("The host has stopped.");
     Ok(())
+}
+
+/// It left its record, and nothing holds its lock.
+pub fn has_died(home: &Home) -> bool {
+    recorded_port(home).is_some()
+        && home.file(LOCK).is_ok_and(|lock| lock.try_lock_shared().is_ok())
 }
 
 fn lock_within(home: &Home, limit: Duration) -> Result<Option<File>> {

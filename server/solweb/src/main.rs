@@ -18,20 +18,24 @@ mod home;
 mod instance;
 mod link;
 mod mcp;
+mod monitor;
 mod operations;
 mod processes;
 mod relay;
+mod review;
 mod run;
 mod serve;
 mod setup;
 mod show;
 mod swarm;
 mod task;
+mod version;
 mod words;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    drop(instance::own_program());
     cli::run().unwrap_or_else(|error| {
         eprintln!("solweb: {}", show::plain(&format!("{error:#}")));
         exit::Exit::of(&error).into()

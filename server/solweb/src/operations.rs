@@ -6,6 +6,7 @@ mod errors;
 mod lanes;
 #[cfg(test)]
 mod reference;
+pub mod review;
 pub mod swarm;
 pub mod table;
 pub mod turns;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::http::HeaderMap;
 use axum::routing::post;
 use axum::{Json, Router};
 use schemars::JsonSchema;
@@ -25,11 +27,13 @@ use serde_json::Value;
 use solweb_board::{Action, Board, Effect};
 use solweb_chat::Chat;
 use solweb_gateway::{Code, Error};
+use solweb_review::Review;
 use solweb_swarm::Swarm;
 use solweb_workspace::Workspaces;
 
 use self::errors::Coded;
 use crate::config::Config;
+use crate::version;
 
 pub const LARGEST_INPUT: usize = 64 << 20;
 
@@ -48,8 +52,17 @@ pub struct Host {
     pub chat: Chat,
     pub board: Board,
     pub swarm: Swarm,
+    pub review: Review,
     pub workspaces: Arc<Workspaces>,
     pub config: Arc<Config>,
+}
+
+impl Host {
+    /// Nothing is under way that a stop would hold up.
+    pub fn is_idle(&self) -> bool {
+        let status = self.chat.status();
+        status.in_flight + status.queue == 0 && self.review.is_idle() && !self.swarm.is_running()
+    }
 }
 
 /// An error as part of an output.
@@ -69,12 +82,17 @@ pub fn routes(host: Host) -> Router {
 async fn call(
     State(host): State<Host>,
     Path(name): Path<String>,
+    headers: HeaderMap,
     input: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Error> {
     let too_large = |_| {
         Code::RequestTooLarge.because(format!("An input may have {LARGEST_INPUT} bytes at most."))
     };
-    (table::find(&name)?.run)(host, input.map_err(too_large)?).await.map(Json)
+    let entry = table::find(&name)?;
+    if entry.effect != Effect::Reads {
+        version::admit(&headers)?;
+    }
+    (entry.run)(host, input.map_err(too_large)?).await.map(Json)
 }
 
 pub fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {

@@ -15,6 +15,26 @@ pub fn adopt_orphans() {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
 }
 
+/// When that process began, in seconds since 1970.
+pub fn birth_of(id: u32) -> Option<u64> {
+    alone(id).process(Pid::from_u32(id)).map(sysinfo::Process::start_time)
+}
+
+/// At once, and nothing below it.
+pub fn end_one(id: u32) {
+    alone(id).process(Pid::from_u32(id)).map(sysinfo::Process::kill);
+}
+
+fn alone(id: u32) -> System {
+    let mut system = System::new();
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[Pid::from_u32(id)]),
+        true,
+        ProcessRefreshKind::nothing(),
+    );
+    system
+}
+
 /// Ends `root` and all below it, by force after 5 s, but neither this process nor the tree of
 /// `spared`. A process group would not do: an agent gives each command a session of its own.
 pub fn end_tree(root: u32, spared: Option<u32>) {

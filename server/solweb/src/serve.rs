@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use solweb_board::Board;
 use solweb_chat::Chat;
 use solweb_gateway::{Code, Gateway};
+use solweb_review::Review;
 use solweb_store::Store;
 use solweb_swarm::Swarm;
 use solweb_wire::LINK_PATH;
@@ -33,11 +34,16 @@ use crate::home::Home;
 use crate::instance::Instance;
 use crate::link::{self, Door};
 use crate::operations::Host;
-use crate::{guard, mcp, operations, processes, setup};
+use crate::{guard, mcp, operations, processes, setup, version};
 
 /// Only ever added to: a database's format version is how many of these it has had.
-const MIGRATIONS: [&str; 4] =
-    [solweb_chat::SCHEMA, solweb_gateway::SCHEMA, solweb_board::SCHEMA, solweb_swarm::SCHEMA];
+const MIGRATIONS: [&str; 5] = [
+    solweb_chat::SCHEMA,
+    solweb_gateway::SCHEMA,
+    solweb_board::SCHEMA,
+    solweb_swarm::SCHEMA,
+    solweb_review::SCHEMA,
+];
 const DATABASE: &str = "solweb.db";
 pub const FAILED_START: &str = "logs/failed-start.txt";
 const LOG_BYTES: usize = 4 << 20;
@@ -48,6 +54,7 @@ const LEAST_WORK_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
 pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>) -> Result<()> {
+    version::retire_older_host(home);
     let instance = Instance::claim(home)?;
     let files = Mutex::new(FileRotate::new(
         home.folder("logs")?.join("solweb.log"),
@@ -106,7 +113,15 @@ async fn serve(
         config.swarm_settings()?,
     )
     .await?;
-    let host = Host { chat: chat.clone(), board, swarm, workspaces, config: config.clone() };
+    let parts = (chat.clone(), workspaces.clone(), store.clone());
+    let review = Review::open(
+        parts,
+        config.review.clone(),
+        config.review_surroundings(home)?,
+        stopping.clone(),
+    )?;
+    let host =
+        Host { chat: chat.clone(), board, swarm, review, workspaces, config: config.clone() };
     let dashboard = Dashboard::new(host.clone(), home.token()?, stopping.clone());
     let gateway = Gateway::new(chat.clone(), store, config.gateway_settings(), stopping.clone())?;
     tokio::spawn(keep_pruning(gateway.clone(), host.clone()));
@@ -121,6 +136,7 @@ async fn serve(
     let router = Router::new()
         .route("/healthz", get(health).with_state(chat.clone()))
         .route("/shutdown", post(shut_down).with_state(stop.clone()))
+        .route(version::RETIRE, post(retire).with_state((stop.clone(), host.clone())))
         .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
         .merge(operations::routes(host.clone()))
         .merge(mcp::routes(host))
@@ -176,6 +192,9 @@ fn prune(gateway: &Gateway, host: &Host) {
     if let Err(error) = host.swarm.prune(age) {
         tracing::error!(%error, "could not remove old transcripts");
     }
+    if let Err(error) = host.review.prune(age) {
+        tracing::error!(%error, "could not empty old reviews");
+    }
     match gateway.prune(retention) {
         Ok(0) => {}
         Ok(conversations) => tracing::info!(conversations, "removed old conversations"),
@@ -196,6 +215,15 @@ async fn health(State(chat): State<Chat>) -> Json<Value> {
 async fn shut_down(State(stop): State<watch::Sender<bool>>) -> Json<Value> {
     stop.send_replace(true);
     Json(json!({"ok": true}))
+}
+
+async fn retire(
+    State((stop, host)): State<(watch::Sender<bool>, Host)>,
+) -> Result<Json<Value>, solweb_gateway::Error> {
+    match host.is_idle() {
+        true => Ok(shut_down(State(stop)).await),
+        false => Err(Code::Conflict.because("The host has work under way.")),
+    }
 }
 
 async fn not_found(method: Method, uri: Uri) -> Response {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use solweb_board::events::Event;
 use solweb_board::tasks::{Status, Task};
+use solweb_review::Workflow;
 use solweb_swarm::{Run, RunState};
 
 use crate::show::local;
@@ -62,6 +63,24 @@ pub fn event(Event { kind, data, .. }: &Event) -> String {
     };
     let worker = field("worker").map(|worker| format!(" ({worker})")).unwrap_or_default();
     format!("{what}{worker}{}", detail.map(|detail| format!(": {detail}")).unwrap_or_default())
+}
+
+/// Those that it has, but for its status, its error and its reply.
+pub fn workflow_facts(workflow: &Workflow) -> Vec<(&'static str, String)> {
+    let chat = workflow.conversation.as_ref();
+    let facts = [
+        ("Kind", Some(workflow.kind.to_string())),
+        ("Binding", Some(workflow.binding.clone())),
+        ("Chat", chat.and_then(|it| it.url.clone())),
+        ("Size", chat.map(|it| format!("{} messages, {} tokens", it.messages, it.tokens))),
+        ("Doing", workflow.phase.clone()),
+        ("Cycles", workflow.cycle.map(|cycle| cycle.to_string())),
+        ("Model", workflow.model.clone()),
+        ("Effort", workflow.effort.map(|effort| effort.to_string())),
+        ("Redacted", (workflow.redactions > 0).then(|| workflow.redactions.to_string())),
+    ];
+    let alerts = workflow.alerts.iter().map(|alert| ("Alert", alert.clone()));
+    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(alerts).collect()
 }
 
 pub fn run_state(run: &Run) -> &'static str {

@@ -138,7 +138,7 @@ impl Swarm {
                 .collect(),
             left_alone: survey.left_alone.iter().take(LISTED).cloned().collect(),
             resumes: (id != 0).then_some(id),
-            is_running: self.records.last_run()?.is_some_and(|run| run.ended_at.is_none()),
+            is_running: self.is_running(),
             roles: names
                 .iter()
                 .map(|name| self.settings.roles.get(name).cloned())

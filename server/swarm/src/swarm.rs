@@ -130,6 +130,10 @@ impl Swarm {
         Ok(())
     }
 
+    pub fn is_running(&self) -> bool {
+        self.records.last_run().is_ok_and(|run| run.is_some_and(|run| run.ended_at.is_none()))
+    }
+
     pub fn changes(&self) -> watch::Receiver<Vec<Worker>> {
         self.live.subscribe()
     }

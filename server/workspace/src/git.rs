@@ -4,9 +4,37 @@ use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Workspace};
 
 const MOST_BYTES: u64 = 16 << 20;
+
+const MOST_DIFFED_FILES: usize = 200;
+
+impl Workspace {
+    /// Of the tracked files under `path` that no guard blocks, with the names of those that are too many.
+    pub fn git_diff(&self, path: &str) -> Result<(String, Vec<String>)> {
+        let under = format!("./{}", self.folder()?.readable(path.as_ref())?);
+        let diff = |more: &[&str]| {
+            let options = [
+                "diff",
+                "--relative",
+                "--no-renames",
+                "--no-color",
+                "--no-ext-diff",
+                "--no-textconv",
+                "--ignore-submodules",
+                "HEAD",
+            ];
+            ask(&self.root, &[&options, more].concat())
+        };
+        let names = diff(&["--name-only", "-z", "--", &under])?;
+        let names: Vec<_> =
+            names.split_terminator('\0').filter(|name| self.rules.bar(name).is_none()).collect();
+        let (shown, rest) = names.split_at(names.len().min(MOST_DIFFED_FILES));
+        let text = if shown.is_empty() { String::new() } else { diff(&[&["--"], shown].concat())? };
+        Ok((text, rest.iter().map(|name| name.to_string()).collect()))
+    }
+}
 
 pub fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
     // git would take the folder itself for a repository, and obey a `config` that a model has written.

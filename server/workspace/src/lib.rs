@@ -17,6 +17,7 @@ mod journal;
 mod lanes;
 mod objects;
 mod rules;
+pub mod secrets;
 pub mod text;
 pub mod tools;
 mod workspace;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 
 pub use self::commands::{Permit, Sandbox};
 pub use self::lanes::{Changes, Claims, Fork, LaneInfo, LaneState};
+pub use self::rules::is_sensitive;
 pub use self::workspace::{Workspace, Workspaces};
 
 pub struct Settings {

@@ -1,9 +1,6 @@
 //! What a model must not read or write.
 
-use std::sync::LazyLock;
-
 use globset::{Glob, GlobSet, GlobSetBuilder};
-use regex::Regex;
 
 use crate::{Error, Result};
 
@@ -31,18 +28,6 @@ const GENERATED: [&str; 3] = [".next", ".cache", "__pycache__"];
 const GENERATED_AT_ROOT: [&str; 3] = ["dist", "build", "coverage"];
 /// Too large to copy, so a lane links to the workspace's.
 pub const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
-
-static SECRET_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = [
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}",
-        r"\bAKIA[0-9A-Z]{16}\b",
-        r"\b(?:gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{50})",
-        r"\bsk-(?:ant-|proj-)[\w-]{32}|\bsk-[A-Za-z0-9]{32}",
-        r"\bxox[abprs]-[\w-]{20}",
-        r"\bAIza[\w-]{35}",
-    ];
-    Regex::new(&format!("(?-u){}", forms.join("|"))).expect("the pattern is valid")
-});
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Bar {
@@ -94,13 +79,9 @@ impl Rules {
     }
 }
 
-pub fn refuse_new_secrets(name: &str, old: &str, new: &str) -> Result<()> {
-    require!(
-        SECRET_TEXT.find_iter(new).all(|found| old.contains(found.as_str())),
-        Refused,
-        "The text for {name} holds what looks like a real key or token. Use a placeholder."
-    );
-    Ok(())
+/// Whether any part of the path is git's own, or may hold credentials.
+pub fn is_sensitive(path: &std::path::Path) -> bool {
+    path.iter().any(|part| bar_of_part(&part.to_string_lossy()) >= Some(Bar::Credential))
 }
 
 fn bar_of_part(part: &str) -> Option<Bar> {

@@ -16,6 +16,18 @@ pub fn clip(text: &str, most: usize) -> String {
     format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
+/// The most that each may have, so that the small ones stay whole and all fit into `room`.
+pub fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
+    sizes.sort_unstable();
+    for (left, size) in (1..=sizes.len()).rev().zip(sizes) {
+        if size > room / left {
+            return room / left;
+        }
+        room -= size;
+    }
+    usize::MAX
+}
+
 /// The first few, for a message.
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();

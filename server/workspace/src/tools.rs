@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::folder::{self, Folder, Kind};
 use crate::lanes::{Lane, SCRATCH, Seen};
 use crate::text::some_of;
-use crate::{Error, Permit, Result, Workspace, rules};
+use crate::{Error, Permit, Result, Workspace, secrets};
 
 /// For a file that is read or edited as text.
 const LARGEST_TEXT: usize = 16 << 20;
@@ -205,7 +205,7 @@ impl Site<'_> {
                     Refused,
                     "One call may add {LARGEST_WRITE} bytes to {name} at most."
                 );
-                rules::refuse_new_secrets(name, &old, new)?;
+                secrets::refuse_new(name, &old, new)?;
             }
             steps.push((
                 name,

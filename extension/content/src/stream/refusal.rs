@@ -31,6 +31,7 @@ impl Refusal {
                 let cap = resets.cap(&profile.families, efforts.clone());
                 if until.is_some() { cap.limiting(efforts, until) } else { cap }
             }
+            _ if has_code(&profile.stream.full_codes) => Fault::full(),
             status if status == 404 || has_code(&profile.stream.closed_codes) => {
                 Cause::ChatClosed.because("chatgpt.com takes no more messages in this chat.")
             }

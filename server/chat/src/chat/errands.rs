@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use solweb_wire::{
-    Action, Cause, Effort, Event, Fault, Load, Order, Place, Sought, Survey, Ticket, ToBrowser,
-    TurnId,
+    Action, Cause, Effort, Event, Fault, Load, Order, Place, Sight, Sought, Survey, Ticket,
+    ToBrowser, TurnId,
 };
 use tokio::sync::mpsc;
 
@@ -72,6 +72,37 @@ impl Chat {
         }
     }
 
+    /// What a freshly loaded page shows at that place.
+    pub async fn look(&self, place: Place, repair: bool) -> Result<Sight, Fault> {
+        let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
+        match self.errand(url, Action::Look { place, repair }).await? {
+            Event::Seen(sight) => Ok(sight),
+            _ => Err(Cause::PageUnknown.because("The page did not say what it shows.")),
+        }
+    }
+
+    /// The reply to anybody's prompt, with its model. None while it is still being written, after a wait.
+    pub async fn read_reply(
+        &self,
+        url: &str,
+        message: &str,
+    ) -> Result<Option<(String, Option<String>)>, Fault> {
+        let place = Place { url: Some(url.into()), ..Place::default() };
+        let sought = Sought {
+            place,
+            prompt: String::new(),
+            effort: Effort::Instant,
+            message: Some(message.into()),
+        };
+        match self.errand(url.into(), Action::Capture { sought, fresh: true, stop: false }).await {
+            Ok(Event::Finished { reply, .. }) => {
+                Ok(Some((markdown::from_body(reply.body)?, reply.model)))
+            }
+            Err(fault) if fault.cause != Cause::TabLost => Err(fault),
+            _ => Ok(None),
+        }
+    }
+
     /// It has a task of its own, so that its tab is given back even if the caller leaves.
     async fn errand(&self, url: String, action: Action) -> Result<Event, Fault> {
         let errand = tokio::spawn(self.clone().run_errand(url, action));
@@ -109,6 +140,7 @@ impl Chat {
                     Some(Event::Failed(fault)) => return Err(fault),
                     Some(
                         last @ (Event::Surveyed(_)
+                        | Event::Seen(_)
                         | Event::Finished { .. }
                         | Event::NeedsReload
                         | Event::Here),

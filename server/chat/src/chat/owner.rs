@@ -76,6 +76,11 @@ impl Chat {
         self.0.journal.messages_since(since)
     }
 
+    /// As [`Self::messages_since`], by the model that answered.
+    pub fn messages_by_model(&self, since: Millis) -> Result<BTreeMap<String, u32>, Error> {
+        self.0.journal.messages_by_model(since)
+    }
+
     /// With its prompt.
     pub fn turn(&self, id: TurnId) -> Result<(TurnRecord, String), Refusal> {
         let state = self.0.state.lock();

@@ -246,7 +246,7 @@ impl State {
     }
 
     fn answer(&self, turn: TurnId, reply: Reply) -> Outcome {
-        let Reply { body, model, used_sandbox, .. } = reply;
+        let Reply { body, model, demoted, used_sandbox, .. } = reply;
         let reader = if matches!(body, Body::Html(_)) { Reader::Page } else { Reader::Stream };
         let text = markdown::from_body(body).map_err(|fault| Reach::Sent.because(fault))?;
         let pictures = pictures::save(&self.folder, turn, &reply.pictures).map_err(|error| {
@@ -258,6 +258,7 @@ impl State {
             text: pictures::with_links(text, &pictures),
             pictures,
             model,
+            demoted,
             reader,
             used_sandbox,
         })

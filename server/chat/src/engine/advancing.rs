@@ -195,6 +195,7 @@ impl Engine {
             prompt: turn.ask.prompt.clone(),
             files: turn.ask.files.clone(),
             effort: turn.ask.effort,
+            pick: turn.ask.pick,
             own_drafts: self.own_drafts.iter().copied().collect(),
         };
         let order = self.order(id, Some(url), load, Action::Prepare(draft), now);

@@ -6,7 +6,7 @@
 mod browser;
 
 use fastrand::Rng;
-use solweb_wire::Effort;
+use solweb_wire::{Effort, Pick};
 
 use self::browser::{Browser, reply_to};
 use super::tests::settings;
@@ -232,8 +232,14 @@ impl World {
         let prompt = format!("prompt {} of client {index}", client.finished);
         let Some(turn) = client.turn.take() else {
             let conversation = ConversationId(format!("{index}.{}", client.chats));
-            let ask =
-                Ask { conversation, prompt, files: Vec::new(), effort: Effort::High, live: false };
+            let ask = Ask {
+                conversation,
+                prompt,
+                files: Vec::new(),
+                effort: Effort::High,
+                pick: Pick::Current,
+                live: false,
+            };
             client.turn = Some(self.store.turns.len());
             self.store.turns.push(Row { ask, saved: Saved::default(), outcome: None });
             return self.take_on(self.store.turns.len() - 1, None);

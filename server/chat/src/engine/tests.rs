@@ -1,4 +1,4 @@
-use solweb_wire::{Action, Body, Event, Load, Report, SITE, Start, ToHost};
+use solweb_wire::{Action, Body, Event, Load, Pick, Report, SITE, Start, ToHost};
 
 use super::advancing::BROWSER_GRACE;
 use super::turn::CLICK_WINDOW;
@@ -60,6 +60,7 @@ impl Bench {
             prompt: "hi".into(),
             files: Vec::new(),
             effort: Effort::High,
+            pick: Pick::Current,
             live: true,
         };
         self.engine.add(Turn::new(id, ask, Saved::default(), self.now), Place::default());

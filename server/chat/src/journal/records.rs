@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{OptionalExtension, Row, params};
 use solweb_store::{Error, Json};
-use solweb_wire::{Effort, Fault, Millis, TurnId};
+use solweb_wire::{ConversationId, Effort, Fault, Millis, TurnId};
 
 use super::{Journal, optional};
 use crate::Outcome;
@@ -47,6 +47,23 @@ impl Journal {
                    WHERE state != 'not_sent' AND progress ->> 'sent_at' >= ?1 GROUP BY effort";
         let read = |row: &Row| Ok((row.get::<_, Json<Effort>>(0)?.0, row.get(1)?));
         self.0.transact(|db| db.prepare_cached(sql)?.query_map([since as i64], read)?.collect())
+    }
+
+    /// By the model that answered. One whose model the site did not tell counts under its effort.
+    pub fn messages_by_model(&self, since: Millis) -> Result<BTreeMap<String, u32>, Error> {
+        let sql = "SELECT coalesce(json ->> '$.Ok.model', effort ->> '$'), count(*)
+                   FROM turns LEFT JOIN outcomes ON turn = id
+                   WHERE state != 'not_sent' AND progress ->> 'sent_at' >= ?1 GROUP BY 1";
+        self.0.transact(|db| {
+            db.prepare_cached(sql)?.query_map([since as i64], |row| row.try_into())?.collect()
+        })
+    }
+
+    pub fn last_record(&self, conversation: &ConversationId) -> Result<Option<TurnRecord>, Error> {
+        let sql = format!(
+            "{SELECT} WHERE conversation = ?1 AND state != 'not_sent' ORDER BY turns.id DESC LIMIT 1"
+        );
+        self.0.transact(|db| db.query_row(&sql, [&conversation.0], record).optional())
     }
 
     /// With its prompt.

@@ -58,7 +58,7 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use solweb_store::Store;
-    use solweb_wire::{Cause, Effort, Start};
+    use solweb_wire::{Cause, Effort, Pick, Start};
 
     use super::*;
     use crate::{Ask, Reach};
@@ -75,6 +75,7 @@ mod tests {
                 prompt: "x".repeat(10_000),
                 files: vec![],
                 effort: Effort::High,
+                pick: Pick::Current,
                 live: false,
             };
             let (id, _) =

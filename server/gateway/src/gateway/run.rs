@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use solweb_chat::{Answer, Ask, Failure, Reach};
 use solweb_toolcall::{Context, Violation};
-use solweb_wire::{Cause, File};
+use solweb_wire::{Cause, File, Pick};
 use tokio::sync::watch;
 
 use super::{Flight, Gateway};
@@ -125,6 +125,7 @@ impl Run {
             prompt: prompt.into(),
             files,
             effort: self.request.effort,
+            pick: Pick::Current,
             live: self.request.offer.is_plain(),
         };
         let on_text = |text: &str| {

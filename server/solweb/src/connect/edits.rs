@@ -91,12 +91,43 @@ impl Edit<'_> {
         for (key, value) in agents::codex_provider(&self.host.url).into_iter().chain([key]) {
             set_toml(provider, key, value);
         }
-        // The parser drops carriage returns.
-        Ok(if text.contains("\r\n") {
-            file.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
-        } else {
-            file.to_string()
-        })
+        Ok(like(text, &file))
+    }
+}
+
+/// Makes `entry` the whole of solweb's server in that table of Codex's.
+pub fn toml_server(text: &str, servers: &str, entry: &Value) -> Result<String> {
+    let mut file: DocumentMut = text.parse()?;
+    let servers = table(file.as_table_mut(), servers)?;
+    servers.remove(PROVIDER);
+    let ours = table(servers, PROVIDER)?;
+    for (key, value) in entry.as_object().into_iter().flatten() {
+        set_toml(ours, key, toml::Value::try_from(value)?.to_string().parse()?);
+    }
+    Ok(like(text, &file))
+}
+
+/// Likewise, in the object at that path of a JSON file.
+pub fn json_server(text: &str, path: &[&str], entry: &Value) -> Result<String> {
+    let (file, mut servers) = parse(text)?;
+    for key in path {
+        servers = servers
+            .object_value_or_create(key)
+            .with_context(|| format!("`{key}` is not an object"))?;
+    }
+    match servers.get(PROVIDER) {
+        Some(field) => field.set_value(input(entry)),
+        None => drop(servers.append(PROVIDER, input(entry))),
+    }
+    Ok(file.to_string())
+}
+
+/// The parser drops carriage returns.
+fn like(text: &str, file: &DocumentMut) -> String {
+    if text.contains("\r\n") {
+        file.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        file.to_string()
     }
 }
 

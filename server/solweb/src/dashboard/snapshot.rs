@@ -10,10 +10,15 @@ use solweb_board::interrupts::{self, Interrupts};
 use solweb_board::tasks::reading::{self, Counts};
 use solweb_board::tasks::{Status, Task};
 use solweb_gateway::{Code, Error};
+use solweb_review::requests::conversations::ListConversations;
+use solweb_review::requests::models::GetModelPolicy;
+use solweb_review::requests::workflows::{ListWorkflows, WorkflowStatus};
+use solweb_review::{Conversation, ModelPolicy, Workflow};
 
 use super::Focus;
 use super::layout::MOST_NODES;
 use crate::operations::checks::{self, HostStatus, MessageCounts};
+use crate::operations::review::Reviewing;
 use crate::operations::turns::{self, Turn};
 use crate::operations::{Host, Operation, swarm};
 
@@ -31,8 +36,16 @@ pub struct Snapshot {
     /// The task that is open, with its history.
     pub focus: Option<Result<(Task, Vec<Event>), Error>>,
     pub swarm: solweb_swarm::Status,
+    pub reviews: Option<Reviews>,
+    pub workflow: Option<Result<Workflow, Error>>,
     /// Of the job or the task that is open.
     pub transcript: Option<Result<solweb_swarm::Transcript, Error>>,
+}
+
+pub struct Reviews {
+    pub workflows: Vec<Workflow>,
+    pub conversations: Vec<Conversation>,
+    pub policy: ModelPolicy,
 }
 
 pub struct ActiveGraph {
@@ -68,6 +81,13 @@ impl Snapshot {
             inbox,
             graph,
             swarm: swarm::Status::default().run(host).await?,
+            reviews: reviews(host).await?,
+            workflow: match focus.workflow.clone() {
+                None => None,
+                workflow_id => Some(
+                    Reviewing(WorkflowStatus { workflow_id, operation_id: None }).run(host).await,
+                ),
+            },
             transcript: match focus
                 .task
                 .as_ref()
@@ -85,6 +105,20 @@ impl Snapshot {
             },
         })
     }
+}
+
+/// None before the first binding.
+async fn reviews(host: &Host) -> Result<Option<Reviews>, Error> {
+    let conversations = Reviewing(ListConversations {}).run(host).await?.conversations;
+    if conversations.is_empty() {
+        return Ok(None);
+    }
+    let workflows = Reviewing(ListWorkflows { limit: Some(TURNS) }).run(host).await?.workflows;
+    Ok(Some(Reviews {
+        workflows,
+        conversations,
+        policy: Reviewing(GetModelPolicy {}).run(host).await?,
+    }))
 }
 
 async fn active_graph(host: &Host) -> Result<ActiveGraph, Error> {

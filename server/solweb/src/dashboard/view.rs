@@ -2,6 +2,7 @@
 
 mod board;
 mod host;
+mod review;
 mod swarm;
 
 use maud::{DOCTYPE, Markup, html};
@@ -38,6 +39,7 @@ pub fn live(snapshot: &Snapshot, picture: Markup) -> Markup {
             (host::notices(&snapshot.status))
             (host::summary(snapshot))
             (board::inbox(&snapshot.inbox))
+            @if let Some(reviews) = &snapshot.reviews { (review::section(reviews)) }
             (swarm::section(&snapshot.swarm))
             (board::columns(snapshot))
             (picture)

@@ -1,6 +1,7 @@
 //! MCP on stdin and stdout, and passing calls on to the host.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::body::Body;
@@ -13,16 +14,37 @@ use super::Server;
 use crate::client::Client;
 use crate::home::Home;
 use crate::operations::Trouble;
+use crate::version;
+
+const MOST_REPEATS: u32 = 10;
+const BEFORE_A_REPEAT: Duration = Duration::from_secs(1);
 
 pub async fn serve(server: Server) -> Result<()> {
     server.serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(())
 }
 
-pub async fn forward(home: Arc<Home>, name: &str, input: String) -> Result<Value, Trouble> {
-    post(home, name, input).await.unwrap_or_else(|error| {
-        Err(Trouble { code: "host_unreachable".into(), message: format!("{error:#}") })
-    })
+/// A call that `is_repeatable` outlives the host's death: it starts another, and asks that.
+pub async fn forward(
+    home: Arc<Home>,
+    name: &str,
+    input: String,
+    is_repeatable: bool,
+) -> Result<Value, Trouble> {
+    let mut repeats = if is_repeatable { MOST_REPEATS } else { 0 };
+    loop {
+        match post(home.clone(), name, input.clone()).await {
+            Ok(outcome) => return outcome,
+            Err(_) if repeats > 0 => repeats -= 1,
+            Err(error) => {
+                return Err(Trouble {
+                    code: "host_unreachable".into(),
+                    message: format!("{error:#}"),
+                });
+            }
+        }
+        tokio::time::sleep(BEFORE_A_REPEAT).await;
+    }
 }
 
 /// Unlike the command line's client, this hangs up when it is dropped.
@@ -31,6 +53,7 @@ async fn post(home: Arc<Home>, name: &str, input: String) -> Result<Result<Value
         tokio::task::spawn_blocking(move || Client::running(&home)).await??;
     let request = Request::post(format!("{url}/api/{name}"))
         .header(header::AUTHORIZATION, format!("Bearer {token}"))
+        .header(version::HEADER, version::STAMP)
         .body(Body::from(input))?;
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build_http();
     let response = http

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
 use solweb_chat::{Ask, Reader};
 use solweb_gateway::{Error, iso_time};
-use solweb_wire::{Effort, Finding, Survey, TurnId};
+use solweb_wire::{Effort, Finding, Pick, Survey, TurnId};
 
 use super::{Host, Operation, Trouble};
 
@@ -179,6 +179,7 @@ impl Operation for CheckRoundTrip {
             prompt: SAMPLE.into(),
             files: Vec::new(),
             effort: Effort::Instant,
+            pick: Pick::Current,
             live: false,
         };
         let answer = chat.ask(&key, ask, |_| {}).await.map_err(|failure| failure.fault)?;

@@ -48,3 +48,18 @@ impl Coded for solweb_swarm::Error {
         }
     }
 }
+
+impl Coded for solweb_review::Error {
+    fn coded(self) -> Error {
+        match self {
+            Self::Invalid(why) => Code::InvalidRequest.because(why),
+            Self::NotFound(why) => Code::NotFound.because(why),
+            Self::Conflict(why) => Code::Conflict.because(why),
+            Self::Busy(why) => Code::ConversationBusy.because(why),
+            Self::Fault(fault) => fault.into(),
+            Self::Turn(refusal) => refusal.into(),
+            Self::Workspace(error) => error.coded(),
+            Self::Store(error) => error.into(),
+        }
+    }
+}

@@ -13,7 +13,7 @@ const INTRODUCTION: &str = "\
 
 Each operation is `POST /api/<name>` with the bearer token, `solweb call <name> '<json>'`, and an [MCP](mcp.md) tool.
 All take and give JSON. Required fields are **bold**. [Errors](errors.md) lists the codes. [Board](board.md),
-[Swarm](swarm.md), [Workspace](workspace.md) and [Turns](turns.md) explain the rules. A test generates this page from the
+[Reviewer](reviewer.md), [Swarm](swarm.md), [Workspace](workspace.md) and [Turns](turns.md) explain the rules. A test generates this page from the
 operations' definitions.
 ";
 

@@ -10,9 +10,11 @@ use solweb_board::{
     Effect, checkpoints, events, graphs, interrupts, resources, status, steps, supersteps,
 };
 use solweb_gateway::{Code, Error};
+use solweb_review::requests::{convergence, conversations, exchanges, models, workflows};
 use solweb_toolcall::Tool;
 use solweb_workspace::each_tool;
 
+use super::review::Reviewing;
 use super::workspace::At;
 use super::{Host, Operation, checks, lanes, parse, swarm, turns};
 
@@ -124,6 +126,33 @@ pub static SETS: &[(&str, &[Entry])] = &[
     (
         "transfer",
         &[entry::<transfer::Import>(), entry::<transfer::Export>(), entry::<editing::Prune>()],
+    ),
+    (
+        "review",
+        &[
+            entry::<Reviewing<exchanges::ExchangeAndWait>>(),
+            entry::<Reviewing<exchanges::StartExchange>>(),
+            entry::<Reviewing<exchanges::PreviewFiles>>(),
+            entry::<Reviewing<workflows::AwaitWorkflow>>(),
+            entry::<Reviewing<workflows::WorkflowStatus>>(),
+            entry::<Reviewing<workflows::ListWorkflows>>(),
+            entry::<Reviewing<workflows::ReadResult>>(),
+            entry::<Reviewing<workflows::CancelWorkflow>>(),
+            entry::<Reviewing<workflows::AbandonWorkflow>>(),
+            entry::<Reviewing<conversations::BindConversation>>(),
+            entry::<Reviewing<conversations::GetConversation>>(),
+            entry::<Reviewing<conversations::ListConversations>>(),
+            entry::<Reviewing<conversations::VerifyConversation>>(),
+            entry::<Reviewing<conversations::ReanchorConversation>>(),
+            entry::<Reviewing<conversations::ReconcileConversation>>(),
+            entry::<Reviewing<conversations::AdoptConversationAndWait>>(),
+            entry::<Reviewing<models::GetModelPolicy>>(),
+            entry::<Reviewing<models::EnsureModelPolicy>>(),
+            entry::<Reviewing<convergence::ReviewCandidateAndWait>>(),
+            entry::<Reviewing<convergence::StartConvergence>>(),
+            entry::<Reviewing<convergence::ConvergeUntilSettled>>(),
+            entry::<Reviewing<convergence::ResumeConvergence>>(),
+        ],
     ),
     (
         "swarm",

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use solweb_chat::{Answer, Ask, Failure, Reach};
 use solweb_toolcall::{Block, Context};
-use solweb_wire::{Cause, Effort, Fault};
+use solweb_wire::{Cause, Effort, Fault, Pick};
 
 use super::Stint;
 use super::talking::{Halt, Part};
@@ -24,7 +24,14 @@ impl Stint {
         let key = format!("swarm/{}/{}", conversation.0, talk.step);
         let files = if talk.correction.is_some() { Vec::new() } else { talk.files.clone() };
         self.swarm.occupy(self.seat.as_ref().map_or("", |seat| &seat.name), &conversation);
-        let ask = Ask { conversation: conversation.clone(), prompt, files, effort, live: false };
+        let ask = Ask {
+            conversation: conversation.clone(),
+            prompt,
+            files,
+            effort,
+            pick: Pick::Current,
+            live: false,
+        };
         let Failure { fault, reach } = match self.swarm.chat.ask(&key, ask, |_| {}).await {
             Ok(answer) => return Ok(self.read(part, answer)),
             Err(failure) => failure,

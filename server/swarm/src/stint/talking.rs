@@ -3,7 +3,7 @@
 use solweb_board::events;
 use solweb_board::tasks::{Task, reading};
 use solweb_toolcall::{Block, Choice, FollowUp, Offer};
-use solweb_workspace::text::clip;
+use solweb_workspace::text::{clip, fair_share};
 use solweb_workspace::tools::{browsing, notes};
 
 use super::{Stint, blocking, digest};
@@ -194,16 +194,4 @@ impl Stint {
         }
         Ok(parts.join("\n\n"))
     }
-}
-
-/// The most that each may have, so that the small ones stay whole and all fit into `room`.
-fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
-    sizes.sort_unstable();
-    for (left, size) in (1..=sizes.len()).rev().zip(sizes) {
-        if size > room / left {
-            return room / left;
-        }
-        room -= size;
-    }
-    usize::MAX
 }

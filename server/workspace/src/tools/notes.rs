@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Output, Place, Tool};
-use crate::{Error, Result, Workspace, objects, rules, text};
+use crate::{Error, Result, Workspace, objects, secrets, text};
 
 const LONGEST: usize = 16_000;
 const LONGEST_NAME: usize = 200;
@@ -45,7 +45,7 @@ impl Tool for WriteNote {
             Invalid,
             "A note may have {LONGEST} bytes, and its name {LONGEST_NAME}."
         );
-        rules::refuse_new_secrets(&name, "", &self.text)?;
+        secrets::refuse_new(&name, "", &self.text)?;
         let _index = workspace.lock()?;
         let mut notes = load(workspace)?;
         let latest = notes.values().map(|(place, _)| *place).max().unwrap_or(0);

@@ -10,7 +10,6 @@ use crate::{Error, Result, git, objects};
 
 const LARGEST_IMAGE: usize = 5 << 20;
 const LONGEST_LINE: usize = 4000;
-const MOST_DIFFED_FILES: usize = 200;
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
 
@@ -133,35 +132,17 @@ impl Tool for GitDiff {
     const ACCESS: Access = Access::Reads;
 
     fn run(self, place: &Place) -> Result<Output> {
-        let workspace = &place.workspace;
-        let under = format!("./{}", workspace.folder()?.readable(self.path.as_ref())?);
-        let diff = |more: &[&str]| {
-            let options = [
-                "diff",
-                "--relative",
-                "--no-renames",
-                "--no-color",
-                "--no-ext-diff",
-                "--no-textconv",
-                "--ignore-submodules",
-                "HEAD",
-            ];
-            git::ask(&workspace.root, &[&options, more].concat())
-        };
-        let names = diff(&["--name-only", "-z", "--", &under])?;
-        let names: Vec<_> = names
-            .split_terminator('\0')
-            .filter(|name| workspace.rules.bar(name).is_none())
-            .collect();
-        if names.is_empty() {
-            return Ok(String::from("No tracked file has changed.").into());
-        }
-        let (shown, rest) = names.split_at(names.len().min(MOST_DIFFED_FILES));
-        let more = if rest.is_empty() {
-            String::new()
+        let (diff, rest) = place.workspace.git_diff(&self.path)?;
+        let diff = if diff.is_empty() {
+            "No tracked file has changed.".into()
         } else {
-            format!("[Also changed: {}]", text::some_of(rest))
+            text::clip(&diff, OUTPUT_BYTES)
         };
-        Ok((text::clip(&diff(&[&["--"], shown].concat())?, OUTPUT_BYTES) + &more).into())
+        Ok(if rest.is_empty() {
+            diff
+        } else {
+            format!("{diff}[Also changed: {}]", text::some_of(rest))
+        }
+        .into())
     }
 }

@@ -161,7 +161,9 @@ impl Browser {
         let stage = tab.turn.as_ref().filter(|turn| turn.0 == ticket).map(|turn| &turn.1);
         let over = |event: Event| (Stage::Over(vec![event.clone()]), vec![event]);
         let (stage, said) = match (action, stage) {
-            (Action::Probe | Action::Survey(_) | Action::Glance(_), _) => return vec![Event::Here],
+            (Action::Probe | Action::Survey(_) | Action::Glance(_) | Action::Look { .. }, _) => {
+                return vec![Event::Here];
+            }
             (Action::Prepare(draft), _) if self.last_in(&tab.url) != draft.place.head.as_ref() => {
                 over(Event::NotSent(Cause::HeadChanged.because("")))
             }

@@ -8,7 +8,7 @@ use solweb_board::interrupts::{Interrupts, Resume};
 use solweb_board::tasks::editing::{Cancel, Create, Resolve, Retry};
 use solweb_board::tasks::{Block, Status, Task};
 
-use super::{Snapshot, swarm, time};
+use super::{Snapshot, review, swarm, time};
 use crate::words::{self, short};
 
 const COLUMNS: [(&str, &[Status]); 6] = [
@@ -91,7 +91,11 @@ pub fn details(snapshot: &Snapshot) -> Markup {
                     (dialog_header("details-heading", "Not found"))
                     p { (error.message) }
                 }
-                (None, None) => {}
+                (None, None) => @match &snapshot.workflow {
+                    Some(Ok(workflow)) => { (dialog_header("details-heading", &workflow.workflow_id)) (review::details(workflow)) }
+                    Some(Err(error)) => { (dialog_header("details-heading", "Not found")) p { (error.message) } }
+                    None => {}
+                }
             }
             @if let Some(Ok(transcript)) = &snapshot.transcript { (swarm::transcript(transcript)) }
         }

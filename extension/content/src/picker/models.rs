@@ -1,0 +1,105 @@
+//! Choosing a model by its place in the picker, and finding its highest effort.
+
+use solweb_wire::{Cause, Effort, Fault, Hint, Pick};
+
+use super::{Picker, is_on};
+use crate::dom::ElementExt;
+use crate::efforts::{identify, not_offered};
+
+impl Picker<'_> {
+    pub async fn choose(&self, pick: Pick, effort: Effort) -> Result<(), Fault> {
+        match pick {
+            Pick::Current => {}
+            Pick::First => drop(self.choose_model(0).await?),
+            Pick::Strongest => match self.choose_strongest().await?.1 {
+                highest if highest == effort => {}
+                highest => {
+                    let fault = Cause::EffortUnavailable
+                        .because(format!("The highest effort on offer is {highest}."));
+                    return Err(Fault { hint: Some(Hint::Highest(highest)), ..fault });
+                }
+            },
+            Pick::Any => return self.choose_any(effort).await,
+        }
+        self.choose_effort(effort).await
+    }
+
+    /// Gives the models, and the first one's highest effort.
+    pub async fn choose_strongest(&self) -> Result<(Vec<String>, Effort), Fault> {
+        let models = self.choose_model(0).await?;
+        if self.trigger().is_none() {
+            return Ok((models, Effort::Medium));
+        }
+        self.open().await?;
+        let highest = self.highest().await;
+        self.close().await?;
+        Ok((models, highest?))
+    }
+
+    async fn choose_any(&self, effort: Effort) -> Result<(), Fault> {
+        let (mut rank, mut cap) = (0, None);
+        loop {
+            let count = self.choose_model(rank).await?.len();
+            let fault = match self.choose_effort(effort).await {
+                Err(fault) if matches!(fault.cause, Cause::EffortUnavailable | Cause::UsageCap) => {
+                    fault
+                }
+                outcome => return outcome,
+            };
+            cap = cap.or((fault.cause == Cause::UsageCap).then(|| fault.clone()));
+            rank += 1;
+            if rank >= count {
+                // The site may take a capped effort off the picker, and tell only when it is back.
+                let dated = Some(self.cap(vec![effort]))
+                    .filter(|it| it.limit.as_ref().is_some_and(|it| it.until.is_some()));
+                return Err(cap.or(dated).unwrap_or(fault));
+            }
+        }
+    }
+
+    /// Gives the names of all. A picker that lists none has only the one in use.
+    async fn choose_model(&self, rank: usize) -> Result<Vec<String>, Fault> {
+        self.wait_for_control().await?;
+        if self.trigger().is_none() {
+            return Ok(Vec::new());
+        }
+        let picker = &self.page.profile.picker;
+        let row = || self.in_menu(&picker.model_choice).into_iter().nth(rank);
+        // Only a menu that opens on the wanted model proves that the page has taken it.
+        for _ in 0..2 {
+            self.open().await?;
+            let names = self
+                .in_menu(&picker.model_choice)
+                .iter()
+                .map(|it| it.words().trim().into())
+                .collect();
+            if row().is_none_or(|row| is_on(&row)) {
+                return self.close().await.map(|()| names);
+            }
+            let usable = || row().filter(|row| row.inside("[inert]").is_none());
+            if usable().is_none() {
+                self.in_menu(&picker.model_toggle).iter().for_each(ElementExt::click);
+            }
+            self.wait("The picker did not list its models.", usable).await?.click();
+            self.close().await?;
+        }
+        Err(Cause::PageUnknown.because("The picker did not keep the model."))
+    }
+
+    async fn highest(&self) -> Result<Effort, Fault> {
+        let picker = &self.page.profile.picker;
+        let found = match self.stop() {
+            Some(stop) if stop.handle.is_disabled() => {
+                return Err(self
+                    .cap(Effort::ALL.into_iter().filter(|it| Some(*it) != stop.effort).collect()));
+            }
+            Some(stop) => self.move_to(self.usable_stop(stop).await?.count - 1).await?,
+            None => {
+                let rows = self.in_menu(&picker.effort_row);
+                rows.last()
+                    .and_then(|row| identify(picker, &row.words(), rows.len() - 1, rows.len()))
+            }
+        };
+        found.ok_or_else(|| not_offered(Effort::Pro, &[None]))
+    }
+}

@@ -1,0 +1,162 @@
+//! The implementer: one run of Codex or Claude Code, as a child that may die at any point.
+
+mod claude;
+mod codex;
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+use crate::{Error, Result, Review, Settings};
+
+const SILENCE: Duration = Duration::from_secs(3600);
+const LONGEST_LINE: u64 = 64 << 20;
+
+word! {
+    pub enum Implementer {
+        #[default]
+        Codex,
+        Claude,
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Agent {
+    pub implementer: Implementer,
+    pub workspace: PathBuf,
+    pub may_write: bool,
+    pub session: Option<String>,
+    /// The id and the birth of the process that may be at work. It gets its task only once this is stored.
+    pub process: Option<(u32, u64)>,
+    pub was_interrupted: bool,
+    /// It has used a tool since the last review.
+    pub has_looked: bool,
+    /// What was wrong with its last candidate.
+    pub fault: Option<String>,
+    /// Each of these counts in a row.
+    pub faults: u32,
+    pub pleas: u32,
+    pub deaths: u32,
+}
+
+pub enum Event {
+    Session(String),
+    Looked,
+    /// Its last words, or why it has none.
+    Ended(std::result::Result<String, String>),
+}
+
+pub struct Run {
+    child: Child,
+    input: Option<ChildStdin>,
+    output: BufReader<ChildStdout>,
+    protocol: Protocol,
+}
+
+enum Protocol {
+    Claude,
+    Codex(Box<codex::Client>),
+}
+
+impl Implementer {
+    pub(crate) fn program(self, settings: &Settings) -> Result<PathBuf> {
+        let name = if self == Self::Codex { &settings.codex } else { &settings.claude };
+        which::which(name).map_err(|_| {
+            Error::Invalid(format!("The host cannot find {}. Install it, or give its path as `review.{self}` in config.toml.", name.display()))
+        })
+    }
+}
+
+impl Run {
+    /// It does nothing until it is [given its task](Self::begin).
+    pub fn launch(agent: &Agent, settings: &Settings) -> Result<Self> {
+        let mut command = Command::new(agent.implementer.program(settings)?);
+        let protocol = match agent.implementer {
+            Implementer::Claude => {
+                command.args(claude::arguments(agent));
+                Protocol::Claude
+            }
+            Implementer::Codex => {
+                command.arg("app-server");
+                Protocol::Codex(codex::Client::new(agent).into())
+            }
+        };
+        command
+            .current_dir(&agent.workspace)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let failed = |why: String| {
+            Error::Invalid(format!("{} could not be started: {why}.", agent.implementer))
+        };
+        let mut child = command.spawn().map_err(|error| failed(error.to_string()))?;
+        let output =
+            BufReader::new(child.stdout.take().ok_or_else(|| failed("it has no output".into()))?);
+        Ok(Self { input: child.stdin.take(), child, output, protocol })
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    pub async fn begin(&mut self, task: String) {
+        match &mut self.protocol {
+            Protocol::Claude => {
+                self.write(&task).await;
+                self.input = None;
+            }
+            Protocol::Codex(client) => {
+                let greeting = client.begin(task);
+                self.write(&format!("{greeting}\n")).await;
+            }
+        }
+    }
+
+    pub async fn next(&mut self) -> Event {
+        loop {
+            let mut line = Vec::new();
+            let mut bounded = (&mut self.output).take(LONGEST_LINE);
+            match tokio::time::timeout(SILENCE, bounded.read_until(b'\n', &mut line)).await {
+                Ok(Ok(1..)) => {}
+                Ok(_) => return Event::Ended(Err("Its process ended.".into())),
+                Err(_) => return Event::Ended(Err("It was silent for an hour.".into())),
+            }
+            let message: Value = serde_json::from_slice(&line).unwrap_or_default();
+            let (event, replies) = match &mut self.protocol {
+                Protocol::Claude => (claude::hear(&message), Vec::new()),
+                Protocol::Codex(client) => client.hear(&message),
+            };
+            for reply in replies {
+                self.write(&format!("{reply}\n")).await;
+            }
+            if let Some(event) = event {
+                return event;
+            }
+        }
+    }
+
+    /// Its death shows in its output.
+    async fn write(&mut self, text: &str) {
+        if let Some(input) = &mut self.input {
+            drop(input.write_all(text.as_bytes()).await);
+        }
+    }
+}
+
+impl Review {
+    /// Returns when the agent's process is gone, with all that it started.
+    pub(crate) async fn end_process(&self, agent: &mut Agent) {
+        let (birth_of, end_tree) = (self.surroundings.birth_of, self.surroundings.end_tree);
+        if let Some((id, birth)) = agent.process {
+            // The system's reckoning of a birth drifts by a little.
+            let is_ours = move || birth_of(id).is_some_and(|it| it.abs_diff(birth) <= 2);
+            drop(tokio::task::spawn_blocking(move || is_ours().then(|| end_tree(id))).await);
+        }
+        agent.process = None;
+    }
+}

@@ -1,0 +1,122 @@
+//! A name for one conversation, for good.
+
+use serde::{Deserialize, Serialize};
+use solweb_wire::{ConversationId, Place, SITE, Sight, Start, TurnId};
+
+use crate::{Error, Result};
+
+const LONGEST_NAME: usize = 100;
+/// Between a binding's name and the generation of its successor.
+const SUCCESSION: char = '~';
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Binding {
+    pub name: String,
+    pub conversation: ConversationId,
+    /// One with an address and no head has not been looked at yet.
+    pub place: Place,
+    /// The last turn that `place` takes account of.
+    pub turn: TurnId,
+    pub messages: u32,
+    pub tokens: usize,
+    pub is_full: bool,
+    pub generation: u32,
+    pub successor: Option<String>,
+    /// The workflow of the last candidate that a caller has had reviewed.
+    pub last_review: Option<String>,
+}
+
+data! {
+    pub struct Conversation {
+        pub binding: String,
+        /// Null until the site has given the chat an address.
+        pub url: Option<String>,
+        /// The site's id for the last prompt that solweb knows of.
+        pub head: Option<String>,
+        /// The prompts that it holds. A lower bound, where others have written in it.
+        pub messages: u32,
+        /// Of those prompts and their replies.
+        pub tokens: usize,
+        /// It is near the length at which the site stops, or the model forgets its start.
+        pub rotation_advisable: bool,
+        /// 1, and one more for each rollover that led to it.
+        pub generation: u32,
+        /// The binding in which its convergences go on.
+        pub successor: Option<String>,
+        /// The workflow that holds it.
+        pub held_by: Option<String>,
+    }
+}
+
+impl Binding {
+    pub fn new(name: &str, start: Start) -> Result<Self> {
+        let is_plain = |letter: char| letter.is_alphanumeric() || "-_./:".contains(letter);
+        require!(
+            (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain),
+            Invalid,
+            "A new binding's name must have 1 to {LONGEST_NAME} letters, digits and signs of -_./:"
+        );
+        Ok(Self::named(name.into(), start))
+    }
+
+    /// An empty chat in the same project.
+    pub fn next_generation(&self) -> Self {
+        let (stem, generation) =
+            (self.name.split(SUCCESSION).next().unwrap_or_default(), self.generation + 1);
+        Self {
+            generation,
+            ..Self::named(format!("{stem}{SUCCESSION}{generation}"), self.place.start.clone())
+        }
+    }
+
+    pub fn is_anchored(&self) -> bool {
+        self.place.url.is_none() || self.place.head.is_some()
+    }
+
+    pub fn anchor(&mut self, sight: &Sight) {
+        let added =
+            sight.prompts.iter().rev().take_while(|id| Some(*id) != self.place.head.as_ref());
+        self.messages += added.count() as u32;
+        self.place.head = sight.prompts.last().cloned();
+    }
+
+    pub fn is_at(&self, url: &str) -> bool {
+        self.place
+            .url
+            .as_deref()
+            .is_some_and(|own| own.rsplit('/').next() == url.rsplit('/').next())
+    }
+
+    fn named(name: String, start: Start) -> Self {
+        Self {
+            name,
+            conversation: solweb_chat::new_conversation(),
+            place: Place { start, ..Place::default() },
+            turn: 0,
+            messages: 0,
+            tokens: 0,
+            is_full: false,
+            generation: 1,
+            successor: None,
+            last_review: None,
+        }
+    }
+}
+
+/// A private chat's address, in the one form that is kept.
+pub fn chat_url(address: &str) -> Result<String> {
+    let bare = address.trim().split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
+    let path =
+        bare.trim_start_matches("https://").trim_start_matches("www.").strip_prefix("chatgpt.com/");
+    let is_word = |part: &str| {
+        !part.is_empty() && part.chars().all(|it| it.is_ascii_alphanumeric() || it == '-')
+    };
+    match path.unwrap_or_default().split('/').collect::<Vec<_>>()[..] {
+        ["c", id] if is_word(id) => Ok(format!("{SITE}c/{id}")),
+        ["g", group, "c", id] if is_word(group) && is_word(id) => Ok(format!("{SITE}g/{group}/c/{id}")),
+        ref parts if parts.contains(&"share") || parts.contains(&"shared") => Err(Error::Invalid(
+            "A /share/ link is a public copy, which cannot be continued. Give the chat's own /c/ address.".into(),
+        )),
+        _ => Err(Error::Invalid(format!("The address must be that of a chat, such as {SITE}c/…"))),
+    }
+}

@@ -1,0 +1,105 @@
+//! Takes one workflow as far as it can go. It may be dropped at any `await`, and goes on from what was
+//! last saved.
+
+mod anchoring;
+mod converging;
+mod implementing;
+mod sending;
+
+use jiff::Timestamp;
+
+use crate::binding::Binding;
+use crate::workflow::{Halt, Progress, Record, Work};
+use crate::{Result, Review, Status};
+
+pub type Step<T> = std::result::Result<T, Halt>;
+
+const MOST_ALERTS: usize = 20;
+
+pub struct Driver {
+    review: Review,
+    /// Its `progress` is as last saved.
+    record: Record,
+    progress: Progress,
+    binding: Binding,
+}
+
+impl Driver {
+    pub fn new(review: &Review, record: Record) -> Result<Self> {
+        let expired = || crate::Error::Conflict("That workflow is too old to go on.".into());
+        Ok(Self {
+            review: review.clone(),
+            progress: record.progress.clone().ok_or_else(expired)?,
+            binding: review.records.binding(&record.view.binding)?,
+            record,
+        })
+    }
+
+    pub async fn drive(mut self) {
+        let outcome = match self.progress.work.clone() {
+            Work::Exchange { prompt, files } => match self.send(prompt, files).await {
+                Ok(answer) => self.heed_model(&answer, Status::Stopped).map(|()| Status::Completed),
+                Err(halt) => Err(halt),
+            },
+            Work::Adoption => self.adopt().await,
+            Work::Cycles(_) => self.converge().await,
+        };
+        let view = &mut self.record.view;
+        (view.status, view.error) = match outcome {
+            Ok(status) => (status, None),
+            Err(Halt(status, trouble)) => (status, Some(*trouble)),
+        };
+        view.phase = None;
+        if let Work::Exchange { files, .. } = &mut self.progress.work
+            && view.status == Status::Completed
+        {
+            files.clear();
+        }
+        if let Err(error) = self.save() {
+            tracing::error!(%error, "the end of a workflow could not be recorded");
+        }
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.save_with(None)
+    }
+
+    fn save_with(&mut self, other: Option<&Binding>) -> Result<()> {
+        self.record.view.updated_at = Timestamp::now();
+        self.record.progress = Some(self.progress.clone());
+        let bindings: Vec<_> = other.into_iter().chain([&self.binding]).collect();
+        self.review.records.save(Some(&self.record), &bindings)?;
+        self.review.changed.send_replace(());
+        Ok(())
+    }
+
+    fn enter(&mut self, phase: impl Into<String>) -> Result<()> {
+        self.record.view.phase = Some(phase.into());
+        self.save()
+    }
+
+    fn alert(&mut self, text: String) {
+        let alerts = &mut self.record.view.alerts;
+        alerts.retain(|it| *it != text);
+        alerts.push(text);
+        alerts.drain(..alerts.len().saturating_sub(MOST_ALERTS));
+    }
+
+    /// The browser is away for a while at each start of the host, and a rate limit passes soon.
+    async fn sit_out(&mut self, fault: &solweb_wire::Fault) -> Step<bool> {
+        use solweb_wire::Cause::{HostStopped, NoBrowser, QueueFull, RateLimited};
+        if !matches!(fault.cause, NoBrowser | HostStopped | QueueFull | RateLimited) {
+            return Ok(false);
+        }
+        let (chat, before) = (self.review.chat.clone(), self.record.view.phase.clone());
+        let mut changes = chat.changes();
+        self.enter(format!("Waiting. {}", fault.detail))?;
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        let is_held_up = |status: solweb_chat::Status| {
+            status.browser.is_err() || status.pauses.iter().any(|it| it.fault.cause == RateLimited)
+        };
+        while is_held_up(chat.status()) && changes.changed().await.is_ok() {}
+        self.enter(before.unwrap_or_default())?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,76 @@
+//! Knowing where a chat stands, when others may have written in it.
+
+use solweb_wire::{Cause, Sight};
+
+use super::{Driver, Step};
+use crate::Status;
+
+impl Driver {
+    /// Makes the next turn begin where the binding stands, on a fresh page, which shows what others have added.
+    pub(super) async fn take_place(&mut self) -> Step<()> {
+        let chat = self.review.chat.clone();
+        if let Some(turn) = chat.last_turn(&self.binding.conversation)? {
+            chat.ended(turn.id).await;
+        }
+        self.review.catch_up(&mut self.binding)?;
+        if !self.binding.is_anchored() {
+            let sight = self.still_sight().await?;
+            self.binding.anchor(&sight);
+        }
+        Ok(chat.set_place(&self.binding.conversation, &self.binding.place)?)
+    }
+
+    pub(super) async fn adopt(&mut self) -> Step<Status> {
+        self.review.catch_up(&mut self.binding)?;
+        let (text, model) = self.anchor_on_finished_reply().await?;
+        self.binding.tokens += (self.review.surroundings.count_tokens)(&text);
+        (self.record.text, self.record.view.model) = (Some(text), model);
+        Ok(Status::Completed)
+    }
+
+    /// Gives that reply, and its model. It counts once a second look shows nothing after it.
+    pub(super) async fn anchor_on_finished_reply(&mut self) -> Step<(String, Option<String>)> {
+        self.enter("Reading the chat's last reply.")?;
+        let url = self.binding.place.url.clone().unwrap_or_default();
+        let mut sight = self.look().await?;
+        loop {
+            let empty = || {
+                sight
+                    .closure
+                    .clone()
+                    .unwrap_or(Cause::ChatClosed.because("The chat shows no message."))
+            };
+            let head = sight.prompts.last().cloned().ok_or_else(empty)?;
+            let reply = match self.review.chat.read_reply(&url, &head).await {
+                Err(fault) if self.sit_out(&fault).await? => None,
+                reply => reply?,
+            };
+            sight = self.look().await?;
+            if let Some(reply) =
+                reply.filter(|_| sight.prompts.last() == Some(&head) && !sight.is_generating)
+            {
+                self.binding.anchor(&sight);
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// Whether the last reply is whole does not matter, so long as it has ended.
+    async fn still_sight(&mut self) -> Step<Sight> {
+        let sight = self.look().await?;
+        if !sight.is_generating {
+            return Ok(sight);
+        }
+        self.anchor_on_finished_reply().await?;
+        self.look().await
+    }
+
+    async fn look(&mut self) -> Step<Sight> {
+        loop {
+            match self.review.chat.look(self.binding.place.clone(), false).await {
+                Err(fault) if self.sit_out(&fault).await? => {}
+                sight => return Ok(sight?),
+            }
+        }
+    }
+}

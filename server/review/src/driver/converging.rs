@@ -1,0 +1,166 @@
+//! Cycle after cycle, from one chat into the next.
+
+use solweb_chat::Answer;
+use solweb_wire::Cause;
+
+use super::{Driver, Step};
+use crate::cycles::{Cycles, Message, STAGNATION};
+use crate::judge::{self, Judgments};
+use crate::workflow::{Halt, Work};
+use crate::{Rollover, Status, verdict};
+
+const MOST_GENERATIONS: u32 = 32;
+/// If others keep writing in the chat, it is not ours to use.
+const MOST_REANCHORS: u32 = 3;
+
+impl Driver {
+    pub(super) async fn converge(&mut self) -> Step<Status> {
+        loop {
+            let Some(message) = self.cycles().message.clone() else {
+                self.implement().await?;
+                continue;
+            };
+            let answer = self.deliver(&message).await?;
+            let cycles = self.cycles();
+            let previous = cycles.feedback.replace(answer.text.clone());
+            (cycles.message, cycles.owes_summary) = (None, false);
+            if let Some(token) = &message.token
+                && let Some(status) = self.weigh(&message, token, &answer, previous).await?
+            {
+                return Ok(status);
+            }
+            self.save()?;
+        }
+    }
+
+    pub(super) fn cycles(&mut self) -> &mut Cycles {
+        match &mut self.progress.work {
+            Work::Cycles(cycles) => cycles,
+            _ => unreachable!("only a convergence has cycles"),
+        }
+    }
+
+    /// None where the implementer is to go on.
+    async fn weigh(
+        &mut self,
+        message: &Message,
+        token: &str,
+        answer: &Answer,
+        previous: Option<String>,
+    ) -> Step<Option<Status>> {
+        self.cycles().record(message, &answer.text);
+        let cycles = self.cycles().clone();
+        // A caller's candidate has had its review, so there is nothing to resume.
+        let pause = if cycles.agent.is_some() { Status::Paused } else { Status::Stopped };
+        let view = &mut self.record.view;
+        (view.cycle, view.next_cycle, view.compacted) =
+            (Some(cycles.reviewed), Some(cycles.reviewed + 1), message.is_compacted);
+        self.heed_model(answer, pause)?;
+        if verdict::settles(&answer.text, token) && !message.is_compacted {
+            self.record.view.next_cycle = None;
+            return Ok(Some(Status::Settled));
+        }
+        if message.is_compacted {
+            let note =
+                "\n\n[From solweb: the packet was compacted, so it could not settle. Show less.]";
+            self.cycles().feedback = Some(format!("{}{note}", answer.text));
+        }
+        if cycles.is_stagnant() {
+            return Err(Halt::new(
+                Status::Stopped,
+                "convergence_stagnant",
+                format!("{STAGNATION} cycles in a row had the same outcome."),
+            ));
+        }
+        if cycles.max_cycles.is_some_and(|most| cycles.reviewed >= most) {
+            return Err(Halt::new(
+                Status::Stopped,
+                "cycle_limit_reached",
+                format!("It is not settled after {} cycles.", cycles.reviewed),
+            ));
+        }
+        let review = self.review.clone();
+        let judged = judge::of_review(
+            &review.settings,
+            &answer.text,
+            previous.as_deref(),
+            &cycles.contract.criteria,
+        )
+        .await;
+        judged.iter().for_each(|text| self.alert(format!("Cycle {}: {text}", cycles.reviewed)));
+        if !judged.is_empty() && review.settings.judgments == Judgments::Pause {
+            return Err(Halt::new(pause, "judged", judged.join(" ")));
+        }
+        Ok(cycles.agent.is_none().then_some(Status::Completed))
+    }
+
+    async fn deliver(&mut self, message: &Message) -> Step<Answer> {
+        let mut reanchors = 0;
+        loop {
+            let is_long = self.binding.messages >= self.review.settings.rollover_messages.get();
+            if !self.progress.is_sending
+                && (is_long || self.binding.is_full || self.binding.successor.is_some())
+            {
+                self.roll_over()?;
+                continue;
+            }
+            let cycles = self.cycles();
+            let summary = (cycles.owes_summary && !cycles.history.is_empty())
+                .then(|| cycles.summary() + "\n\n");
+            match self
+                .send(summary.unwrap_or_default() + &message.body, message.files.clone())
+                .await
+            {
+                Err(Halt(Status::Unknown, trouble)) => return Err(Halt(Status::Unknown, trouble)),
+                // A chat that is full before its first message has some other trouble.
+                Err(_) if self.binding.is_full && self.binding.messages > 0 => {
+                    self.progress.is_sending = false
+                }
+                Err(halt)
+                    if halt.1.code == Cause::HeadChanged.code() && reanchors < MOST_REANCHORS =>
+                {
+                    reanchors += 1;
+                    self.progress.is_sending = false;
+                    self.anchor_on_finished_reply().await?;
+                    self.alert(
+                        "Someone else has added to the chat. The review goes on after that.".into(),
+                    );
+                }
+                outcome => {
+                    self.binding.is_full = false;
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    fn roll_over(&mut self) -> Step<()> {
+        let review = self.review.clone();
+        let (_door, rollover) = (review.door.lock(), self.cycles().rollover);
+        let mut successor = match &self.binding.successor {
+            Some(name) => review.records.binding(name)?,
+            None if rollover == Rollover::Manual => {
+                return Err(Halt::new(Status::Paused, "successor_required", "The chat is full."));
+            }
+            None => self.binding.next_generation(),
+        };
+        if successor.generation > MOST_GENERATIONS {
+            return Err(Halt::new(
+                Status::Stopped,
+                "generation_limit_reached",
+                format!("It has filled {MOST_GENERATIONS} chats."),
+            ));
+        }
+        review.require_free(&successor.name)?;
+        (successor.last_review, self.binding.successor) =
+            (self.binding.last_review.take(), Some(successor.name.clone()));
+        let full = std::mem::replace(&mut self.binding, successor);
+        self.record.view.binding = self.binding.name.clone();
+        self.cycles().owes_summary = true;
+        self.alert(format!(
+            "{} is full, and the review goes on in {}.",
+            full.name, self.binding.name
+        ));
+        Ok(self.save_with(Some(&full))?)
+    }
+}

@@ -1,0 +1,127 @@
+//! Getting a candidate out of the implementer, however often its process dies.
+
+use serde::Deserialize;
+
+use super::{Driver, Step};
+use crate::agent::{Agent, Event, Run};
+use crate::cycles::{Candidate, Evidence};
+use crate::packet::Exhibits;
+use crate::workflow::Halt;
+use crate::{Error, Result, Status};
+
+const MOST_DEATHS: u32 = 3;
+const MOST_FAULTS: u32 = 3;
+const MOST_PLEAS: u32 = 3;
+
+#[derive(Deserialize)]
+struct Offered {
+    summary: String,
+    evidence: Vec<Evidence>,
+    #[serde(default)]
+    files: Vec<String>,
+}
+
+impl Driver {
+    /// One run. It leaves a message to send, or a reason to run again.
+    pub(super) async fn implement(&mut self) -> Step<()> {
+        let words = match self.run_agent().await? {
+            Ok(words) => words,
+            Err(why) => return self.note_death(&why),
+        };
+        let examined = self.examine(&words).await;
+        let agent = self.agent();
+        (agent.deaths, agent.was_interrupted, agent.fault) = (0, false, None);
+        let message = match examined {
+            Ok((candidate, exhibits)) => {
+                (agent.faults, agent.pleas, agent.has_looked) = (0, 0, false);
+                let (message, redactions) = self.cycles().packet(&candidate, exhibits);
+                self.record.view.redactions += redactions;
+                Some(message)
+            }
+            Err(error) => {
+                (agent.faults, agent.fault) =
+                    ((agent.faults + 1) % MOST_FAULTS, Some(error.to_string()));
+                if agent.faults == 0 && agent.pleas == MOST_PLEAS {
+                    agent.pleas = 0;
+                    let why = format!(
+                        "After {MOST_PLEAS} changes of strategy the implementer still gives no candidate. {error}"
+                    );
+                    return Err(Halt::new(Status::Stopped, "convergence_stagnant", why));
+                }
+                agent.pleas += u32::from(agent.faults == 0);
+                (agent.faults == 0)
+                    .then(|| self.cycles().plea_for_strategy(&error.to_string(), &words))
+            }
+        };
+        self.cycles().message = message;
+        Ok(self.save()?)
+    }
+
+    fn agent(&mut self) -> &mut Agent {
+        self.cycles().agent.get_or_insert_default()
+    }
+
+    async fn run_agent(&mut self) -> Step<std::result::Result<String, String>> {
+        let review = self.review.clone();
+        // The last host may have left one at work.
+        let agent = self.agent();
+        agent.was_interrupted |= agent.process.is_some();
+        review.end_process(agent).await;
+        let failed =
+            |error: Error| Halt::new(Status::Paused, "implementer_failed", error.to_string());
+        let mut run = Run::launch(agent, &review.settings).map_err(failed)?;
+        agent.process = run.id().and_then(|id| Some((id, (review.surroundings.birth_of)(id)?)));
+        let agent = agent.clone();
+        let cycle = self.cycles().reviewed + 1;
+        self.enter(format!("Cycle {cycle}: {} is at work.", agent.implementer))?;
+        run.begin(self.cycles().assignment(&agent)).await;
+        let outcome = loop {
+            match run.next().await {
+                Event::Session(id) => self.agent().session = Some(id),
+                Event::Looked if self.agent().has_looked => continue,
+                Event::Looked => self.agent().has_looked = true,
+                Event::Ended(outcome) => break outcome,
+            }
+            self.save()?;
+        };
+        review.end_process(self.agent()).await;
+        Ok(outcome)
+    }
+
+    fn note_death(&mut self, why: &str) -> Step<()> {
+        let agent = self.agent();
+        (agent.deaths, agent.was_interrupted) = ((agent.deaths + 1) % MOST_DEATHS, true);
+        // The session itself may be what is broken.
+        if agent.deaths != 1 {
+            agent.session = None;
+        }
+        if agent.deaths == 0 {
+            let why = format!(
+                "{} has failed {MOST_DEATHS} times in a row. {}",
+                agent.implementer,
+                solweb_workspace::text::clip(why, 1000)
+            );
+            return Err(Halt::new(Status::Paused, "implementer_failed", why));
+        }
+        Ok(self.save()?)
+    }
+
+    async fn examine(&mut self, words: &str) -> Result<(Candidate, Exhibits)> {
+        let read = |(start, _)| {
+            serde_json::Deserializer::from_str(&words[start..]).into_iter::<Offered>().next()?.ok()
+        };
+        let offered = words.rmatch_indices('{').take(10_000).find_map(read);
+        let Offered { summary, evidence, files } = offered
+            .ok_or_else(|| Error::Invalid("It has no JSON object of the form asked for.".into()))?;
+        let (candidate, agent) = (Candidate { summary, evidence }, self.agent().clone());
+        self.cycles().contract.admit(&candidate)?;
+        require!(agent.has_looked, Invalid, "It was made without looking at the workspace.");
+        let attachments = self.review.attach(files, Some(agent.workspace.clone())).await?;
+        let workspace = self.review.workspaces.get(&agent.workspace)?;
+        let diff = tokio::task::spawn_blocking(move || {
+            workspace.git_diff("").ok().filter(|_| agent.may_write)
+        });
+        let (diff, rest) = diff.await.ok().flatten().unwrap_or_default();
+        Ok((candidate, Exhibits { diff, attachments, is_partial: !rest.is_empty() }))
+    }
+}

@@ -1,0 +1,164 @@
+//! One message: at most once, to the best model on offer.
+
+use solweb_chat::{Answer, Ask, Failure, Reach};
+use solweb_wire::{Cause, Effort, Fault, File, Hint, Pick};
+
+use super::{Driver, Step};
+use crate::judge::{self, Judgments};
+use crate::workflow::Halt;
+use crate::{Kind, OnDrop, Status};
+
+/// A picker that keeps changing its offer is not followed for ever.
+const MOST_AIMS: usize = 6;
+
+impl Driver {
+    /// The caller saves what follows from the answer together with it.
+    pub(super) async fn send(&mut self, prompt: String, files: Vec<File>) -> Step<Answer> {
+        let chat = self.review.chat.clone();
+        if !self.progress.is_sending {
+            self.take_place().await?;
+            (self.progress.sends, self.progress.is_sending) = (self.progress.sends + 1, true);
+        }
+        self.enter("Waiting for ChatGPT's reply.")?;
+        let key = format!("review/{}/{}", self.record.view.workflow_id, self.progress.sends);
+        let aim = match self.progress.aim.require_pro {
+            true => (Pick::Any, Effort::Pro),
+            false => {
+                (Pick::Strongest, self.review.records.standard()?.effort.unwrap_or(Effort::Pro))
+            }
+        };
+        let (conversation, (pick, effort)) = (self.binding.conversation.clone(), aim);
+        let (mut ask, mut aims) =
+            (Ask { conversation, prompt, files, effort, pick, live: false }, 0);
+        loop {
+            let Failure { fault, reach } = match chat.ask(&key, ask.clone(), |_| {}).await {
+                Ok(answer) => return self.take_answer(&ask.prompt, answer),
+                Err(failure) => failure,
+            };
+            if matches!(reach, Reach::Unsent | Reach::Begun) {
+                if self.sit_out(&fault).await? {
+                    continue;
+                }
+                aims += 1;
+                if let Some(next) = self.aim_again(&ask, &fault).filter(|_| aims < MOST_AIMS) {
+                    (ask.pick, ask.effort) = next;
+                    self.progress.is_sending = reach == Reach::Begun;
+                    self.heed_effort(ask.effort, &fault)?;
+                    self.progress.is_sending = true;
+                    continue;
+                }
+            }
+            return Err(self.halt_for(fault, reach).await);
+        }
+    }
+
+    /// A cap on the top effort leaves the next one. None is worth a review at the lowest.
+    fn aim_again(&self, ask: &Ask, fault: &Fault) -> Option<(Pick, Effort)> {
+        match (ask.pick, fault.hint, fault.cause) {
+            (Pick::Any, ..) => None,
+            (_, Some(Hint::Highest(highest)), _) => Some((Pick::Strongest, highest)),
+            (Pick::First, _, Cause::EffortUnavailable) | (_, _, Cause::UsageCap) => {
+                let is_left = |it: &Effort| {
+                    *it < ask.effort && (fault.cause != Cause::UsageCap || !fault.covers(*it))
+                };
+                Effort::ALL[1..].iter().copied().rfind(is_left).map(|effort| (Pick::First, effort))
+            }
+            _ => None,
+        }
+    }
+
+    fn heed_effort(&mut self, effort: Effort, why: &Fault) -> Step<()> {
+        let best = self.review.records.standard()?.effort;
+        if best.map_or(why.hint.is_some(), |best| effort >= best) {
+            return Ok(());
+        }
+        let what = format!("The effort has dropped to {effort}. {}", why.detail);
+        if self.review.note_drop(&what)? {
+            self.review.chat.notify("The reviewer's effort has dropped", &what);
+            self.alert(what.clone());
+        }
+        if self.progress.aim.on_drop == OnDrop::Pause {
+            let mut halt =
+                Halt::new(Status::Paused, "model_dropped", format!("{what} Nothing was sent."));
+            halt.1.resume_at = Halt::of(Status::Paused, why).1.resume_at;
+            return Err(halt);
+        }
+        Ok(())
+    }
+
+    /// Gives `status` where the caller wanted no lesser model.
+    pub(super) fn heed_model(&self, answer: &Answer, status: Status) -> Step<()> {
+        let aim = self.progress.aim;
+        match answer.demoted && (aim.on_drop == OnDrop::Pause || aim.require_pro) {
+            true => Err(Halt::new(status, "model_dropped", lesser(answer))),
+            false => Ok(()),
+        }
+    }
+
+    fn take_answer(&mut self, prompt: &str, answer: Answer) -> Step<Answer> {
+        let review = self.review.clone();
+        let effort = review.chat.turn(answer.turn)?.0.effort;
+        let mut standard = review.records.standard()?;
+        if answer.demoted {
+            if review.note_drop(&lesser(&answer))? {
+                self.alert(lesser(&answer));
+            }
+        } else if standard
+            .effort
+            .map_or(standard.episode.is_none() || effort == Effort::Pro, |best| effort >= best)
+        {
+            (standard.effort, standard.episode) = (Some(effort), None);
+            review.records.put_standard(&standard)?;
+        }
+        if !review.settings.allowances.is_empty() {
+            self.record.view.alerts.retain(|it| !it.starts_with("At least "));
+            review.model_policy()?.warnings.into_iter().for_each(|warning| self.alert(warning));
+        }
+        self.binding.place =
+            review.chat.place(&self.binding.conversation)?.unwrap_or(self.binding.place.clone());
+        (self.binding.turn, self.binding.messages) = (answer.turn, self.binding.messages + 1);
+        self.binding.tokens +=
+            [prompt, &answer.text].map(review.surroundings.count_tokens).iter().sum::<usize>();
+        review.chat.leave(&self.binding.conversation, 0);
+        self.progress.is_sending = false;
+        self.record.text = Some(answer.text.clone());
+        (self.record.view.model, self.record.view.effort) = (answer.model.clone(), Some(effort));
+        Ok(answer)
+    }
+
+    async fn halt_for(&mut self, fault: Fault, reach: Reach) -> Halt {
+        self.progress.is_sending = matches!(reach, Reach::Begun | Reach::Unknown);
+        self.binding.is_full |= fault.hint == Some(Hint::Full);
+        let status = match reach {
+            Reach::Unknown => Status::Unknown,
+            // Only a convergence may spend another message on the same thing, and only when it is resumed.
+            Reach::Sent if self.record.view.kind != Kind::Convergence => Status::Failed,
+            _ => Status::Paused,
+        };
+        let mut halt = Halt::of(status, &fault);
+        match fault.cause {
+            Cause::HeadChanged => {
+                halt.1.message = fault.detail;
+                halt.1.evidence =
+                    self.review.verify(&self.binding).await.ok().map(|it| serde_json::json!(it));
+            }
+            Cause::SendUnknown => halt.1.message = fault.detail,
+            Cause::PageUnknown | Cause::SiteError
+                if self.review.settings.judgments != Judgments::Off =>
+            {
+                if let Ok(sight) = self.review.chat.look(self.binding.place.clone(), false).await
+                    && let Some(meaning) =
+                        judge::of_banners(&self.review.settings, &sight.labels).await
+                {
+                    self.alert(meaning);
+                }
+            }
+            _ => {}
+        }
+        halt
+    }
+}
+
+fn lesser(answer: &Answer) -> String {
+    format!("A lesser model has answered: {}.", answer.model.as_deref().unwrap_or_default())
+}

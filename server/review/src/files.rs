@@ -1,0 +1,188 @@
+//! Attaching files by path or glob. Text is redacted and goes into the prompt while it fits.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::*;
+use solweb_wire::File;
+use solweb_workspace::{is_sensitive, secrets};
+
+use crate::{Error, Result, Review};
+
+const MOST_FILES: usize = 200;
+const MOST_BYTES: u64 = 20 << 20;
+/// With the one for text, as many as the site takes in a message.
+const MOST_UPLOADS: usize = 9;
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+data! {
+    #[derive(Default)]
+    pub struct Preview {
+        pub files: Vec<FileLine>,
+        /// Of all the text files.
+        pub tokens: usize,
+        pub redactions: usize,
+    }
+
+    pub struct FileLine {
+        pub path: String,
+        pub bytes: usize,
+        /// Null for what is not text. That is uploaded as it is, and cannot be redacted.
+        pub tokens: Option<usize>,
+    }
+}
+
+#[derive(Default)]
+pub struct Attachments {
+    pub preview: Preview,
+    /// Each with its name.
+    pub texts: Vec<(String, String)>,
+    pub uploads: Vec<File>,
+}
+
+impl Review {
+    pub(crate) async fn attach(
+        &self,
+        patterns: Vec<String>,
+        workspace: Option<PathBuf>,
+    ) -> Result<Attachments> {
+        let review = self.clone();
+        let read = tokio::task::spawn_blocking(move || review.read_files(&patterns, workspace));
+        read.await
+            .map_err(|error| Error::Invalid(format!("The files could not be read: {error}.")))?
+    }
+
+    fn read_files(&self, patterns: &[String], workspace: Option<PathBuf>) -> Result<Attachments> {
+        let workspace = workspace.filter(|_| !patterns.is_empty());
+        let root =
+            workspace.map(|path| self.workspaces.get(&path)).transpose()?.map(|it| it.root.clone());
+        let mut paths = BTreeSet::new();
+        for pattern in patterns {
+            let path = root.clone().unwrap_or_default().join(pattern);
+            require!(
+                path.is_absolute(),
+                Invalid,
+                "{pattern} is relative, so give `workspace` too."
+            );
+            let found = expand(&path)?;
+            require!(!found.is_empty(), NotFound, "No file matches {pattern}.");
+            paths.extend(found);
+            require!(
+                paths.len() <= MOST_FILES,
+                Invalid,
+                "That is over {MOST_FILES} files. Choose fewer."
+            );
+        }
+        let (mut all, mut room) = (Attachments::default(), MOST_BYTES);
+        for path in paths {
+            let failed =
+                |error| Error::Invalid(format!("{} could not be read: {error}.", path.display()));
+            let real = path.canonicalize().map_err(failed)?;
+            let inside = root.as_ref().map_or(Ok(&*real), |root| real.strip_prefix(root));
+            let Some(name) = inside
+                .ok()
+                .filter(|it| !is_sensitive(it) && !real.starts_with(&self.surroundings.data))
+            else {
+                let why = format!(
+                    "{} is outside the workspace, or may hold credentials.",
+                    path.display()
+                );
+                return Err(solweb_workspace::Error::Refused(why).into());
+            };
+            let mut bytes = Vec::new();
+            std::fs::File::open(&real)
+                .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
+                .map_err(failed)?;
+            let too_large = || {
+                Error::Invalid(format!("The files have over {} MiB together.", MOST_BYTES >> 20))
+            };
+            room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
+            all.add(name, bytes, self.surroundings.count_tokens);
+        }
+        require!(
+            all.uploads.len() <= MOST_UPLOADS,
+            Invalid,
+            "At most {MOST_UPLOADS} files that are not text can be attached."
+        );
+        Ok(all)
+    }
+}
+
+impl Attachments {
+    /// The text files as a part of the prompt or, where they need more than `room`, as one more upload.
+    pub fn into_message(mut self, prompt: String, room: usize) -> (String, Vec<File>) {
+        let bundle: String = self
+            .texts
+            .iter()
+            .map(|(name, text)| format!("\n\n{}", quoted(&format!("File {name}:"), text)))
+            .collect();
+        if prompt.len() + bundle.len() <= room || bundle.is_empty() {
+            return (prompt + &bundle, self.uploads);
+        }
+        let base64 = BASE64_STANDARD.encode(bundle.trim_start());
+        self.uploads.push(File {
+            name: "files.md".into(),
+            media_type: "text/markdown".into(),
+            base64,
+        });
+        (format!("{prompt}\n\nThe files are in the attached files.md."), self.uploads)
+    }
+
+    fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) {
+        let (path, kind) = (
+            name.to_string_lossy().into_owned(),
+            mime_guess::from_path(name).first_or_octet_stream(),
+        );
+        // A file in some older encoding is still text, and must not get past the redaction.
+        let is_text = !bytes.contains(&0) && !bytes.starts_with(b"%PDF");
+        let text = is_text.then(|| secrets::redact(&String::from_utf8_lossy(&bytes)));
+        let tokens = text.as_ref().map(|(text, _)| count_tokens(text));
+        self.preview.files.push(FileLine { path: path.clone(), bytes: bytes.len(), tokens });
+        self.preview.tokens += tokens.unwrap_or(0);
+        match text {
+            Some((text, redactions)) => {
+                self.preview.redactions += redactions;
+                self.texts.push((path, text));
+            }
+            None => self.uploads.push(File {
+                name: name.file_name().unwrap_or_default().to_string_lossy().into(),
+                media_type: kind.essence_str().into(),
+                base64: BASE64_STANDARD.encode(bytes),
+            }),
+        }
+    }
+}
+
+/// In a fence that nothing in it can close.
+pub fn quoted(lead: &str, text: &str) -> String {
+    let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest_run + 1));
+    format!("{lead}\n{fence}\n{}\n{fence}", text.trim_end_matches('\n').replace('\0', "␀"))
+}
+
+/// A file stands for itself. A folder or a glob leaves out what is hidden, ignored or sensitive.
+fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_file() {
+        return Ok(vec![path.into()]);
+    }
+    let Some(base) = path.ancestors().find(|it| it.is_dir()) else { return Ok(Vec::new()) };
+    let rest = path.strip_prefix(base).unwrap_or(path).to_string_lossy().replace('\\', "/");
+    if !rest.is_empty() && !rest.contains(WILDCARDS) {
+        return Ok(Vec::new());
+    }
+    let glob = globset::GlobBuilder::new(if rest.is_empty() { "**" } else { &rest })
+        .literal_separator(true)
+        .build();
+    let glob = glob.map_err(|error| Error::Invalid(error.to_string()))?.compile_matcher();
+    let depth = (!rest.is_empty() && !rest.contains("**")).then(|| rest.split('/').count());
+    let entries =
+        ignore::WalkBuilder::new(base).require_git(false).max_depth(depth).build().flatten();
+    let files = entries
+        .filter(|it| it.file_type().is_some_and(|it| it.is_file()))
+        .map(ignore::DirEntry::into_path);
+    let is_meant = |path: &PathBuf| {
+        path.strip_prefix(base).is_ok_and(|it| glob.is_match(it) && !is_sensitive(it))
+    };
+    Ok(files.filter(is_meant).take(MOST_FILES + 1).collect())
+}

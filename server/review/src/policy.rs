@@ -1,0 +1,108 @@
+//! Which model reviews: the best that the account has shown, drops from it, and the meter.
+
+use serde::{Deserialize, Serialize};
+use solweb_wire::Effort;
+
+use crate::{Result, Review};
+
+const DAY: u64 = 86_400_000;
+const WARN_AT: f64 = 0.8;
+
+word! {
+    pub enum OnDrop {
+        #[default]
+        Alert,
+        Pause,
+    }
+}
+
+/// What a caller asks of the model.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Aim {
+    pub require_pro: bool,
+    pub on_drop: OnDrop,
+}
+
+/// What a drop is measured against.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Standard {
+    pub effort: Option<Effort>,
+    pub models: Vec<String>,
+    /// The drop that has been told, and has not passed.
+    pub episode: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Allowance {
+    day: Option<u32>,
+    week: Option<u32>,
+}
+
+data! {
+    pub struct ModelPolicy {
+        pub policy: String,
+        /// The highest that the account has offered. Null before the first look.
+        pub effort: Option<Effort>,
+        /// The picker's, strongest first, as ensure_model_policy last saw them.
+        pub models: Vec<String>,
+        /// A drop that has not passed.
+        pub drop: Option<String>,
+        pub meter: Vec<Reading>,
+        pub warnings: Vec<String>,
+        pub note: String,
+    }
+
+    /// The messages that one model has answered.
+    pub struct Reading {
+        pub model: String,
+        /// In 24 hours.
+        pub day: u32,
+        /// In 7 days.
+        pub week: u32,
+    }
+}
+
+impl Review {
+    pub(crate) fn model_policy(&self) -> Result<ModelPolicy> {
+        let Standard { effort, models, episode } = self.records.standard()?;
+        let within =
+            |days: u64| self.chat.messages_by_model(solweb_chat::wall_clock() - days * DAY);
+        let day = within(1)?;
+        let reading = |(model, week): (String, u32)| Reading {
+            day: day.get(&model).copied().unwrap_or(0),
+            week,
+            model,
+        };
+        let meter: Vec<_> = within(7)?.into_iter().map(reading).collect();
+        let mut warnings = Vec::new();
+        for (word, Allowance { day, week }) in &self.settings.allowances {
+            let sum = |count: fn(&Reading) -> u32| {
+                meter.iter().filter(|it| it.model.contains(word)).map(count).sum::<u32>()
+            };
+            for (period, spent, allowed) in
+                [("24 hours", sum(|it| it.day), day), ("7 days", sum(|it| it.week), week)]
+            {
+                let near =
+                    allowed.filter(|allowed| f64::from(spent) >= f64::from(*allowed) * WARN_AT);
+                warnings.extend(near.map(|allowed| format!("At least {spent} of the {allowed} messages for {word} in {period} are spent.")));
+            }
+        }
+        Ok(ModelPolicy {
+            policy: "The picker's first model at its highest effort, verified before every send.".into(),
+            note: "The meter is advisory and a lower bound: it counts only what solweb has sent and still keeps.".into(),
+            drop: episode,
+            effort,
+            models,
+            meter,
+            warnings,
+        })
+    }
+
+    /// True when it begins an episode.
+    pub(crate) fn note_drop(&self, what: &str) -> Result<bool> {
+        let mut standard = self.records.standard()?;
+        let is_new = standard.episode.replace(what.into()).is_none();
+        self.records.put_standard(&standard).map(|()| is_new)
+    }
+}

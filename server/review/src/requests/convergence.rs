@@ -1,0 +1,235 @@
+//! Reviewing candidates until one settles: the caller's, or those of an implementer that the host runs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::agent::Agent;
+use crate::binding::Binding;
+use crate::cycles::{Contract, Cycles};
+use crate::packet::Exhibits;
+use crate::review::patience;
+use crate::workflow::{Progress, Record, Work};
+use crate::{Candidate, Error, Implementer, Kind, Request, Result, Review, Status, Workflow};
+
+input! { [starts contracts attaches sends waits]
+    /// Have ChatGPT review one candidate of yours against a contract. The status is `settled`, or else
+    /// `text` has the review and `next_cycle` the cycle to submit. Spends one of the owner's messages.
+    pub struct ReviewCandidateAndWait {
+        pub candidate: Candidate,
+        /// The change, if there is one.
+        #[serde(default)]
+        pub diff: String,
+        /// 1 begins a new contract. Unless given, the binding's next cycle.
+        pub cycle: Option<u32>,
+    }
+}
+
+macro_rules! convergence {
+    ([$($group:ident)*] $(#[$meta:meta])* pub struct $name:ident;) => {
+        input! { [starts contracts sends $($group)*]
+            $(#[$meta])*
+            pub struct $name {
+                pub implementer: Implementer,
+                /// The project's folder, as an absolute path.
+                pub workspace: PathBuf,
+                /// Let the implementer change files there. It can never commit, push or deploy.
+                #[serde(default)]
+                pub allow_writes: bool,
+                /// No limit unless given.
+                pub max_cycles: Option<u32>,
+            }
+        }
+
+        impl $name {
+            fn start(&self, review: &Review) -> Result<String> {
+                let opening = self.opening();
+                if let Some(id) = review.rejoin(Kind::Convergence, &opening)? {
+                    return Ok(id);
+                }
+                require!(self.max_cycles != Some(0), Invalid, "max_cycles must be at least 1.");
+                let contract = Contract::new(&self.target, &self.criteria)?;
+                self.implementer.program(&review.settings)?;
+                let workspace = review.workspaces.get(&self.workspace)?.root.clone();
+                let agent = Agent { implementer: self.implementer, workspace, may_write: self.allow_writes, ..Agent::default() };
+                let cycles = Cycles { contract, rollover: self.rollover, max_cycles: self.max_cycles, agent: Some(agent), ..Cycles::default() };
+                review.begin(Kind::Convergence, &opening, |_, _| Ok(Work::Cycles(cycles.into())))
+            }
+        }
+    };
+}
+
+convergence! { []
+    /// Have the host run Codex or Claude Code and ChatGPT in turn until the contract is settled, and
+    /// return at once. Each cycle spends one of the owner's messages.
+    pub struct StartConvergence;
+}
+
+convergence! { [waits]
+    /// As start_convergence, and wait until it is settled or cannot go on.
+    pub struct ConvergeUntilSettled;
+}
+
+input! { [waits]
+    /// Go on with a convergence that is paused or stopped, and wait for it.
+    pub struct ResumeConvergence {
+        pub workflow_id: String,
+        /// Where its chat is full: the binding to go on in, new or not.
+        pub successor: Option<String>,
+        /// A new limit on its cycles in all.
+        pub max_cycles: Option<u32>,
+    }
+}
+
+impl Request for ReviewCandidateAndWait {
+    const NAME: &str = "review_candidate_and_wait";
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let (opening, limit) = (self.opening(), patience(self.wait_seconds)?);
+        if let Some(id) = review.rejoin(Kind::Candidate, &opening)? {
+            return review.wait(&id, limit).await;
+        }
+        let contract = Contract::new(&self.target, &self.criteria)?;
+        contract.admit(&self.candidate)?;
+        let attachments = review.attach(self.files.clone(), self.workspace.clone()).await?;
+        let id = review.begin(Kind::Candidate, &opening, |binding, view| {
+            let mut cycles = Cycles {
+                rollover: self.rollover,
+                ..so_far(review, binding, contract, self.cycle)?
+            };
+            view.files = Some(attachments.preview.clone()).filter(|it| !it.files.is_empty());
+            let exhibits = Exhibits { diff: self.diff.clone(), attachments, is_partial: false };
+            let (message, redactions) = cycles.packet(&self.candidate, exhibits);
+            (cycles.message, view.redactions) = (Some(message), redactions);
+            binding.last_review = Some(view.workflow_id.clone());
+            Ok(Work::Cycles(cycles.into()))
+        })?;
+        review.wait(&id, limit).await
+    }
+}
+
+impl Request for StartConvergence {
+    const NAME: &str = "start_convergence";
+    const MAY_DESTROY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        review.wait(&self.start(review)?, Duration::ZERO).await
+    }
+}
+
+impl Request for ConvergeUntilSettled {
+    const NAME: &str = "converge_until_settled";
+    const MAY_DESTROY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let limit = patience(self.wait_seconds)?;
+        review.wait(&self.start(review)?, limit).await
+    }
+}
+
+impl Request for ResumeConvergence {
+    const NAME: &str = "resume_convergence";
+    const MAY_DESTROY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let (id, limit) = (&self.workflow_id, patience(self.wait_seconds)?);
+        if review.records.workflow(id)?.view.status != Status::Settled {
+            review.resume(id, |record, binding| self.adjust(review, record, binding))?;
+        }
+        review.wait(id, limit).await
+    }
+}
+
+impl ResumeConvergence {
+    fn adjust(
+        &self,
+        review: &Review,
+        Record { view, progress, .. }: &mut Record,
+        binding: &mut Binding,
+    ) -> Result<()> {
+        let (id, status) = (&view.workflow_id, view.status);
+        let Some(Progress { work: Work::Cycles(cycles), .. }) = progress else {
+            return Err(Error::Conflict(format!("Workflow {id} is no convergence.")));
+        };
+        let can_go_on = status == Status::Paused
+            || (status == Status::Stopped && view.kind == Kind::Convergence);
+        require!(can_go_on, Conflict, "Workflow {id} is {status}, so it cannot be resumed.");
+        cycles.max_cycles = self.max_cycles.or(cycles.max_cycles);
+        require!(
+            cycles.max_cycles.is_none_or(|most| cycles.reviewed < most),
+            Invalid,
+            "It has had {} cycles. Give a higher max_cycles.",
+            cycles.reviewed
+        );
+        if status == Status::Stopped {
+            cycles.outcomes.clear();
+        }
+        if let Some(name) =
+            self.successor.as_ref().filter(|name| binding.successor.as_ref() != Some(name))
+        {
+            require!(
+                binding.successor.is_none(),
+                Conflict,
+                "{} has a successor already.",
+                binding.name
+            );
+            let successor = match review.records.find_binding(name)? {
+                Some(known) => known,
+                None => Binding::new(name, binding.place.start.clone())?,
+            };
+            require!(
+                *name != binding.name && successor.successor.is_none(),
+                Conflict,
+                "{name} is full itself."
+            );
+            review.require_free(name)?;
+            let generation = successor.generation.max(binding.generation + 1);
+            review.records.save(None, &[&Binding { generation, ..successor }])?;
+            binding.successor = Some(name.clone());
+        }
+        Ok(())
+    }
+}
+
+/// The cycles that the caller's last candidate left, or new ones.
+fn so_far(
+    review: &Review,
+    binding: &Binding,
+    contract: Contract,
+    cycle: Option<u32>,
+) -> Result<Cycles> {
+    let last = binding
+        .last_review
+        .as_ref()
+        .filter(|_| cycle != Some(1))
+        .map(|id| review.records.workflow(id))
+        .transpose()?;
+    let open = last.filter(|last| last.view.status != Status::Settled).and_then(|last| match last
+        .progress?
+        .work
+    {
+        Work::Cycles(cycles) => Some(*cycles),
+        _ => None,
+    });
+    let cycles = open.unwrap_or_else(|| Cycles { contract: contract.clone(), ..Cycles::default() });
+    require!(
+        cycles.contract == contract,
+        Conflict,
+        "The target and the criteria cannot change between cycles. To begin a new contract, give cycle 1."
+    );
+    require!(
+        cycle.is_none_or(|it| it == cycles.reviewed + 1),
+        Conflict,
+        "The next cycle is {}.",
+        cycles.reviewed + 1
+    );
+    require!(
+        !cycles.is_stagnant(),
+        Conflict,
+        "That convergence is stagnant. Ask the owner, then begin again with cycle 1."
+    );
+    Ok(cycles)
+}

@@ -1,0 +1,317 @@
+//! Binding a conversation, looking at it, and settling where it stands.
+
+use std::time::Duration;
+
+use serde_json::json;
+use solweb_chat::Failure;
+use solweb_wire::{Cause, Sight, Start};
+
+use crate::binding::{Binding, chat_url};
+use crate::review::{Opening, patience};
+use crate::workflow::Work;
+use crate::{Conversation, Error, Kind, Request, Result, Review, Status, Workflow};
+
+const RECONCILE_PATIENCE: Duration = Duration::from_secs(20);
+const ROTATE_AT: f64 = 0.8;
+
+input! { []
+    /// Name an existing chat, or a new one in a project. Needs no browser. Safe to repeat.
+    pub struct BindConversation {
+        pub binding: String,
+        /// A chat's private /c/ address.
+        pub url: Option<String>,
+        /// In place of `url`: the address of the project in which a new chat is to begin.
+        pub project: Option<String>,
+    }
+}
+
+input! { []
+    /// Show what solweb knows of a binding. Needs no browser.
+    pub struct GetConversation {
+        pub binding: String,
+    }
+}
+
+input! { []
+    /// List the bindings that were used last, up to 100.
+    pub struct ListConversations {}
+}
+
+input! { []
+    /// Load a binding's chat, and say whether it stands as solweb left it. Sends nothing.
+    pub struct VerifyConversation {
+        pub binding: String,
+    }
+}
+
+input! { []
+    /// Accept what someone else has added to a binding's chat. Sends nothing.
+    pub struct ReanchorConversation {
+        pub binding: String,
+        /// The `observed_head` of the evidence. With it, nothing that was added since is accepted.
+        pub observed_head: Option<String>,
+    }
+}
+
+input! { []
+    /// Look again for a prompt that may have been sent, and read its reply. Never sends. Waits 20 s at most.
+    pub struct ReconcileConversation {
+        pub binding: String,
+        /// The chat's address, where solweb does not have it.
+        pub url: Option<String>,
+    }
+}
+
+input! { [waits]
+    /// Bind an existing chat, and give its last reply. One that is still being written is waited for. Sends nothing.
+    pub struct AdoptConversationAndWait {
+        /// The chat's private /c/ address.
+        pub url: String,
+        /// A name of yours for it.
+        pub binding: String,
+        /// An id of yours for this call.
+        pub operation_id: String,
+    }
+}
+
+data! {
+    pub struct Conversations {
+        pub conversations: Vec<Conversation>,
+    }
+
+    pub struct Verification {
+        /// A prompt could be sent now.
+        pub ok: bool,
+        pub url: Option<String>,
+        /// The site's id for the last prompt, as solweb knows it.
+        pub expected_head: Option<String>,
+        /// And as the page shows it.
+        pub observed_head: Option<String>,
+        /// How that prompt begins.
+        pub last_prompt: String,
+        pub is_generating: bool,
+        /// Why the chat takes no more messages.
+        pub closed: Option<String>,
+    }
+}
+
+impl Request for BindConversation {
+    const NAME: &str = "bind_conversation";
+    type Output = Conversation;
+
+    async fn run(self, review: &Review) -> Result<Conversation> {
+        require!(
+            self.url.is_none() || self.project.is_none(),
+            Invalid,
+            "Give `url` or `project`, not both."
+        );
+        let _door = review.door.lock();
+        let mut binding = review.binding_or_new(&self.binding, self.project.as_deref())?;
+        self.url.iter().try_for_each(|url| review.tie(&mut binding, url))?;
+        if review.records.find_binding(&binding.name)?.is_none() {
+            review.records.save(None, &[&binding])?;
+            review.changed.send_replace(());
+        }
+        review.describe(binding)
+    }
+}
+
+impl Request for GetConversation {
+    const NAME: &str = "get_conversation";
+    const IS_READ_ONLY: bool = true;
+    type Output = Conversation;
+
+    async fn run(self, review: &Review) -> Result<Conversation> {
+        review.describe(review.records.binding(&self.binding)?)
+    }
+}
+
+impl Request for ListConversations {
+    const NAME: &str = "list_conversations";
+    const IS_READ_ONLY: bool = true;
+    type Output = Conversations;
+
+    async fn run(self, review: &Review) -> Result<Conversations> {
+        let conversations = review.records.bindings(100)?.into_iter().map(|it| review.describe(it));
+        Ok(Conversations { conversations: conversations.collect::<Result<_>>()? })
+    }
+}
+
+impl Request for VerifyConversation {
+    const NAME: &str = "verify_conversation";
+    const IS_READ_ONLY: bool = true;
+    type Output = Verification;
+
+    async fn run(self, review: &Review) -> Result<Verification> {
+        review.verify(&review.free_binding(&self.binding)?).await
+    }
+}
+
+impl Request for ReanchorConversation {
+    const NAME: &str = "reanchor_conversation";
+    type Output = Conversation;
+
+    async fn run(self, review: &Review) -> Result<Conversation> {
+        let before = review.free_binding(&self.binding)?;
+        require!(
+            before.place.url.is_some(),
+            Conflict,
+            "The binding {} has no chat yet.",
+            before.name
+        );
+        let sight = review.chat.look(before.place.clone(), false).await?;
+        require!(
+            !sight.is_generating,
+            Busy,
+            "A reply is still being written in that chat. Try again when it has ended."
+        );
+        require!(
+            sight
+                .prompts
+                .last()
+                .is_some_and(|head| self.observed_head.as_ref().is_none_or(|it| it == head)),
+            Conflict,
+            "The chat does not end with that message. verify_conversation shows it."
+        );
+        let _door = review.door.lock();
+        let mut binding = review.free_binding(&self.binding)?;
+        require!(binding.turn == before.turn, Busy, "The binding was used meanwhile. Try again.");
+        binding.anchor(&sight);
+        review.records.save(None, &[&binding])?;
+        review.describe(binding)
+    }
+}
+
+impl Request for ReconcileConversation {
+    const NAME: &str = "reconcile_conversation";
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let none =
+            || Error::Conflict(format!("No workflow of the binding {} is in doubt.", self.binding));
+        let binding = review.records.binding(&self.binding)?;
+        let id = review.records.holder(&binding.name)?.ok_or_else(none)?;
+        if review.records.workflow(&id)?.view.status == Status::Unknown {
+            // The owner may have settled the turn itself already.
+            if let Some(turn) =
+                review.chat.last_turn(&binding.conversation)?.filter(|turn| turn.state == "unknown")
+            {
+                review.chat.reconcile(
+                    turn.id,
+                    self.url.as_deref().map(chat_url).transpose()?.as_deref(),
+                )?;
+            }
+            review.resume(&id, |_, _| Ok(()))?;
+        }
+        review.wait(&id, RECONCILE_PATIENCE).await
+    }
+}
+
+impl Request for AdoptConversationAndWait {
+    const NAME: &str = "adopt_conversation_and_wait";
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let (Self { binding, operation_id, url, .. }, limit) =
+            (&self, patience(self.wait_seconds)?);
+        let opening = Opening {
+            binding,
+            operation_id,
+            project: None,
+            aim: Default::default(),
+            input: json!(self),
+        };
+        let id = match review.rejoin(Kind::Adoption, &opening)? {
+            Some(id) => id,
+            None => review.begin(Kind::Adoption, &opening, |binding, _| {
+                review.tie(binding, url).map(|()| Work::Adoption)
+            })?,
+        };
+        review.wait(&id, limit).await
+    }
+}
+
+impl Review {
+    pub(crate) fn describe(&self, mut binding: Binding) -> Result<Conversation> {
+        let url = self.chat.place(&binding.conversation)?.and_then(|place| place.url);
+        binding.place.url = binding.place.url.or(url);
+        let is_long = f64::from(binding.messages)
+            >= f64::from(self.settings.rollover_messages.get()) * ROTATE_AT
+            || binding.tokens as f64 >= self.surroundings.window as f64 * ROTATE_AT;
+        Ok(Conversation {
+            held_by: self.records.holder(&binding.name)?,
+            binding: binding.name,
+            url: binding.place.url,
+            head: binding.place.head,
+            messages: binding.messages,
+            tokens: binding.tokens,
+            rotation_advisable: is_long || binding.is_full,
+            generation: binding.generation,
+            successor: binding.successor,
+        })
+    }
+
+    pub(crate) async fn verify(&self, binding: &Binding) -> Result<Verification> {
+        let place = binding.place.clone();
+        let Sight { mut prompts, last_prompt, is_generating, closure, .. } =
+            self.chat.look(place.clone(), false).await?;
+        let observed_head = prompts.pop();
+        Ok(Verification {
+            ok: (observed_head == place.head || !binding.is_anchored())
+                && !is_generating
+                && closure.is_none(),
+            closed: closure.map(|fault| fault.detail),
+            url: place.url,
+            expected_head: place.head,
+            observed_head,
+            last_prompt,
+            is_generating,
+        })
+    }
+
+    /// A prompt of ours that got no answer is in the chat all the same.
+    pub(crate) fn catch_up(&self, binding: &mut Binding) -> Result<()> {
+        let last = self.chat.last_turn(&binding.conversation)?;
+        let Some(turn) = last.filter(|turn| turn.id > binding.turn && turn.outcome.is_some())
+        else {
+            return Ok(());
+        };
+        let is_lost = matches!(&turn.outcome, Some(Err(Failure { fault, .. })) if fault.cause == Cause::PromptLost);
+        binding.place.url = turn.url.or(binding.place.url.take());
+        if let Some(message) = turn.message.filter(|_| !is_lost && binding.place.url.is_some()) {
+            (binding.place.head, binding.messages) = (Some(message), binding.messages + 1);
+        }
+        binding.turn = turn.id;
+        Ok(())
+    }
+
+    fn free_binding(&self, name: &str) -> Result<Binding> {
+        let mut binding = self.records.binding(name)?;
+        self.require_free(name)?;
+        self.catch_up(&mut binding).map(|()| binding)
+    }
+
+    /// A chat has one binding, and a binding one chat.
+    fn tie(&self, binding: &mut Binding, address: &str) -> Result<()> {
+        let url = chat_url(address)?;
+        if binding.is_at(&url) {
+            return Ok(());
+        }
+        require!(
+            self.records.find_binding(&binding.name)?.is_none(),
+            Conflict,
+            "The binding {} names another chat, for good. Use a new name.",
+            binding.name
+        );
+        if let Some(other) = self.records.bindings(u32::MAX)?.iter().find(|other| other.is_at(&url))
+        {
+            return Err(Error::Conflict(format!(
+                "That chat has the binding {} already.",
+                other.name
+            )));
+        }
+        binding.place.start = Start::of_project(&url).unwrap_or_default();
+        binding.place.url = Some(url);
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! One prompt and its reply.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use solweb_workspace::secrets;
+
+use crate::packet::PACKET_BYTES;
+use crate::review::{Opening, patience};
+use crate::workflow::Work;
+use crate::{Kind, Preview, Request, Result, Review, Workflow};
+
+const LONGEST_PROMPT: usize = 1 << 20;
+
+input! { [starts attaches sends waits]
+    /// Ask ChatGPT, and wait for its whole reply, even if that takes an hour. This spends one of the
+    /// owner's messages. If the call is cut off, repeat it unchanged: nothing is sent twice.
+    pub struct ExchangeAndWait {
+        /// ChatGPT sees only this, the files, and the binding's earlier messages.
+        pub prompt: String,
+    }
+}
+
+input! { [starts attaches sends]
+    /// As exchange_and_wait, but return at once. Collect the reply with await_workflow.
+    pub struct StartExchange {
+        pub prompt: String,
+    }
+}
+
+input! { [attaches]
+    /// Show which files would be attached, and their tokens. Sends nothing.
+    pub struct PreviewFiles {}
+}
+
+impl Request for ExchangeAndWait {
+    const NAME: &str = "exchange_and_wait";
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let limit = patience(self.wait_seconds)?;
+        review
+            .wait(
+                &start(review, self.opening(), &self.prompt, &self.files, &self.workspace).await?,
+                limit,
+            )
+            .await
+    }
+}
+
+impl Request for StartExchange {
+    const NAME: &str = "start_exchange";
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        review
+            .wait(
+                &start(review, self.opening(), &self.prompt, &self.files, &self.workspace).await?,
+                Duration::ZERO,
+            )
+            .await
+    }
+}
+
+impl Request for PreviewFiles {
+    const NAME: &str = "preview_files";
+    const IS_READ_ONLY: bool = true;
+    type Output = Preview;
+
+    async fn run(self, review: &Review) -> Result<Preview> {
+        Ok(review.attach(self.files, self.workspace).await?.preview)
+    }
+}
+
+async fn start(
+    review: &Review,
+    opening: Opening<'_>,
+    prompt: &str,
+    files: &[String],
+    workspace: &Option<PathBuf>,
+) -> Result<String> {
+    // Before the files are read, as they may have changed or gone since.
+    if let Some(id) = review.rejoin(Kind::Exchange, &opening)? {
+        return Ok(id);
+    }
+    require!(
+        !prompt.trim().is_empty() && prompt.len() <= LONGEST_PROMPT,
+        Invalid,
+        "The prompt must have words, and {LONGEST_PROMPT} bytes at most."
+    );
+    let attachments = review.attach(files.into(), workspace.clone()).await?;
+    let (prompt, redactions) = secrets::redact(&prompt.replace('\0', "␀"));
+    review.begin(Kind::Exchange, &opening, |_, view| {
+        view.redactions = redactions + attachments.preview.redactions;
+        view.files = Some(attachments.preview.clone()).filter(|it| !it.files.is_empty());
+        let (prompt, files) = attachments.into_message(prompt, PACKET_BYTES);
+        Ok(Work::Exchange { prompt, files })
+    })
+}

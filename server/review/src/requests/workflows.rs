@@ -1,0 +1,188 @@
+//! Waiting for, reading and ending a workflow.
+
+use std::time::Duration;
+
+use crate::review::{INLINE_BYTES, patience};
+use crate::{Error, Request, Result, Review, Status, Workflow, digest};
+
+/// Escaped as JSON, it still fits a tool's result.
+const LONGEST_RANGE: usize = 24 << 10;
+const MOST_LISTED: u32 = 200;
+
+input! { [waits]
+    /// Wait for a workflow. A wait that expires is no error.
+    pub struct AwaitWorkflow {
+        pub workflow_id: String,
+    }
+}
+
+input! { []
+    /// Show a workflow as it stands. Give either id.
+    pub struct WorkflowStatus {
+        pub workflow_id: Option<String>,
+        pub operation_id: Option<String>,
+    }
+}
+
+input! { []
+    /// List the workflows under way and the latest others, newest first, without their text.
+    pub struct ListWorkflows {
+        /// 20 unless given, and never over 200.
+        pub limit: Option<u32>,
+    }
+}
+
+input! { []
+    /// End a workflow: press Stop on its reply, and end its implementer.
+    pub struct CancelWorkflow {
+        pub workflow_id: String,
+    }
+}
+
+input! { []
+    /// Give up a workflow whose prompt may have been sent, and so free its binding. Its operation id stays taken.
+    pub struct AbandonWorkflow {
+        pub workflow_id: String,
+        /// True says that you know: the prompt may be in the chat, and its reply will not be read.
+        #[serde(default)]
+        pub acknowledge: bool,
+    }
+}
+
+input! { []
+    /// Read a range of a reply that is over 16 KiB.
+    pub struct ReadResult {
+        pub workflow_id: String,
+        /// The `result.digest` of the workflow, so that all ranges are of one reply.
+        pub digest: String,
+        /// In bytes: the last `next_offset`.
+        #[serde(default)]
+        pub offset: usize,
+        /// In bytes: 16,384 unless given, and 24,576 at most.
+        pub length: Option<usize>,
+    }
+}
+
+data! {
+    pub struct Workflows {
+        pub workflows: Vec<Workflow>,
+    }
+
+    pub struct Range {
+        pub text: String,
+        /// Null at the end.
+        pub next_offset: Option<usize>,
+    }
+}
+
+impl Request for AwaitWorkflow {
+    const NAME: &str = "await_workflow";
+    const IS_READ_ONLY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        review.wait(&self.workflow_id, patience(self.wait_seconds)?).await
+    }
+}
+
+impl Request for WorkflowStatus {
+    const NAME: &str = "workflow_status";
+    const IS_READ_ONLY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        review.show(match (self.workflow_id.filter(|id| !id.is_empty()), self.operation_id) {
+            (Some(id), _) => review.records.workflow(&id)?,
+            (_, Some(id)) => review.records.by_operation(&id)?.ok_or_else(|| {
+                Error::NotFound(format!("No workflow has the operation id {id:?}."))
+            })?,
+            _ => return Err(Error::Invalid("Give a workflow_id or an operation_id.".into())),
+        })
+    }
+}
+
+impl Request for ListWorkflows {
+    const NAME: &str = "list_workflows";
+    const IS_READ_ONLY: bool = true;
+    type Output = Workflows;
+
+    async fn run(self, review: &Review) -> Result<Workflows> {
+        let mut workflows = review.records.views(self.limit.unwrap_or(20).min(MOST_LISTED))?;
+        workflows.iter_mut().for_each(|view| view.files = None);
+        Ok(Workflows { workflows })
+    }
+}
+
+impl Request for CancelWorkflow {
+    const NAME: &str = "cancel_workflow";
+    const MAY_DESTROY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let id = self.workflow_id;
+        require!(
+            review.records.workflow(&id)?.view.status != Status::Unknown,
+            Conflict,
+            "It is not known whether the prompt of {id} was sent. Use reconcile_conversation or abandon_workflow."
+        );
+        review.end(id.clone(), Status::Cancelled).await?;
+        review.wait(&id, Duration::ZERO).await
+    }
+}
+
+impl Request for AbandonWorkflow {
+    const NAME: &str = "abandon_workflow";
+    const MAY_DESTROY: bool = true;
+    type Output = Workflow;
+
+    async fn run(self, review: &Review) -> Result<Workflow> {
+        let (id, status) =
+            (&self.workflow_id, review.records.workflow(&self.workflow_id)?.view.status);
+        require!(
+            matches!(status, Status::Unknown | Status::Paused | Status::Abandoned),
+            Conflict,
+            "Workflow {id} is {status}, so there is nothing to abandon."
+        );
+        require!(
+            self.acknowledge,
+            Invalid,
+            "Its prompt may be in the chat, and its reply will never be read. Say `acknowledge` to accept that."
+        );
+        review.end(id.clone(), Status::Abandoned).await?;
+        review.wait(id, Duration::ZERO).await
+    }
+}
+
+impl Request for ReadResult {
+    const NAME: &str = "read_result";
+    const IS_READ_ONLY: bool = true;
+    type Output = Range;
+
+    async fn run(self, review: &Review) -> Result<Range> {
+        let none = || {
+            Error::NotFound(format!(
+                "Workflow {} has no result, or none that is still kept.",
+                self.workflow_id
+            ))
+        };
+        let text = review.records.workflow(&self.workflow_id)?.text.ok_or_else(none)?;
+        require!(
+            digest(&text) == self.digest,
+            Conflict,
+            "That is not the digest of its result. workflow_status gives it."
+        );
+        require!(
+            text.is_char_boundary(self.offset),
+            Invalid,
+            "No character begins at that offset. The result has {} bytes.",
+            text.len()
+        );
+        let end = text.ceil_char_boundary(
+            self.offset + self.length.unwrap_or(INLINE_BYTES).clamp(1, LONGEST_RANGE),
+        );
+        Ok(Range {
+            text: text[self.offset..end].into(),
+            next_offset: (end < text.len()).then_some(end),
+        })
+    }
+}

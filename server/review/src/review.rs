@@ -1,0 +1,311 @@
+//! The crate's face: beginning, resuming, ending and waiting for workflows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+use solweb_chat::Chat;
+use solweb_store::Store;
+use solweb_wire::Start;
+use solweb_workspace::Workspaces;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use crate::binding::Binding;
+use crate::driver::Driver;
+use crate::policy::Aim;
+use crate::records::Records;
+use crate::workflow::{Extent, Progress, Record, Work};
+use crate::{Error, Kind, Result, Settings, Status, Surroundings, Workflow, digest};
+
+pub const INLINE_BYTES: usize = 16 << 10;
+const LONGEST_WAIT_SECONDS: f64 = 8.0 * 3600.0;
+const LONGEST_OPERATION_ID: usize = 200;
+
+#[derive(Clone)]
+pub struct Review(Arc<Shared>);
+
+pub struct Shared {
+    pub(crate) chat: Chat,
+    pub(crate) workspaces: Arc<Workspaces>,
+    pub(crate) records: Records,
+    pub(crate) settings: Settings,
+    pub(crate) surroundings: Surroundings,
+    pub(crate) changed: watch::Sender<()>,
+    /// Held while a binding is taken or made. By workflow, the task that drives it.
+    pub(crate) door: Mutex<BTreeMap<String, JoinHandle<()>>>,
+    stopping: watch::Receiver<bool>,
+}
+
+/// What every call that begins a workflow says.
+pub(crate) struct Opening<'a> {
+    pub binding: &'a str,
+    pub operation_id: &'a str,
+    pub project: Option<&'a str>,
+    pub aim: Aim,
+    pub input: Value,
+}
+
+impl std::ops::Deref for Review {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Review {
+    /// Takes up the workflows that an earlier host left running. Every wait ends when `stopping` turns true.
+    pub fn open(
+        (chat, workspaces, store): (Chat, Arc<Workspaces>, Store),
+        settings: Settings,
+        surroundings: Surroundings,
+        stopping: watch::Receiver<bool>,
+    ) -> Result<Self> {
+        let (changed, door) = Default::default();
+        let review = Self(Arc::new(Shared {
+            chat,
+            workspaces,
+            records: Records(store),
+            settings,
+            surroundings,
+            changed,
+            door,
+            stopping,
+        }));
+        for view in review.records.views(0)?.iter().filter(|it| it.status == Status::Running) {
+            review.spawn(&mut review.door.lock(), review.records.workflow(&view.workflow_id)?)?;
+        }
+        Ok(review)
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.door.lock().values().all(JoinHandle::is_finished)
+    }
+
+    /// Empties the prompts and results of workflows that ended longer ago.
+    pub fn prune(&self, age: Duration) -> Result<()> {
+        self.records.prune(age)
+    }
+
+    /// The workflow of a call that has been made before. A paused one goes on, unless it is a convergence.
+    pub(crate) fn rejoin(&self, kind: Kind, opening: &Opening) -> Result<Option<String>> {
+        let id = opening.operation_id;
+        require!(
+            (1..=LONGEST_OPERATION_ID).contains(&id.trim().len()),
+            Invalid,
+            "operation_id must have 1 to {LONGEST_OPERATION_ID} characters."
+        );
+        let Some(Record { view, digest, .. }) = self.records.by_operation(id)? else {
+            return Ok(None);
+        };
+        require!(
+            digest == opening.digest(kind),
+            Conflict,
+            "The operation id {id:?} is taken by workflow {}, which had other input. Use a new one.",
+            view.workflow_id
+        );
+        if view.status == Status::Paused && kind != Kind::Convergence {
+            self.resume(&view.workflow_id, |_, _| Ok(()))?;
+        }
+        Ok(Some(view.workflow_id))
+    }
+
+    /// `plan` is given the binding, once it is known to be free.
+    pub(crate) fn begin(
+        &self,
+        kind: Kind,
+        opening: &Opening,
+        plan: impl FnOnce(&mut Binding, &mut Workflow) -> Result<Work>,
+    ) -> Result<String> {
+        let mut door = self.door.lock();
+        if self.records.by_operation(opening.operation_id)?.is_some() {
+            drop(door);
+            return Ok(self.rejoin(kind, opening)?.unwrap_or_default());
+        }
+        let mut binding = self.binding_or_new(opening.binding, opening.project)?;
+        while let Some(name) = binding
+            .successor
+            .clone()
+            .filter(|_| matches!(kind, Kind::Candidate | Kind::Convergence))
+        {
+            let last_review = binding.last_review;
+            binding = self.records.binding(&name)?;
+            binding.last_review = binding.last_review.or(last_review);
+        }
+        self.require_free(&binding.name)?;
+        let (workflow_id, now) =
+            (format!("wf-{}", &solweb_chat::new_conversation().0[..12]), Timestamp::now());
+        let mut view = Workflow {
+            workflow_id: workflow_id.clone(),
+            operation_id: opening.operation_id.into(),
+            binding: binding.name.clone(),
+            kind,
+            created_at: now,
+            updated_at: now,
+            ..Workflow::default()
+        };
+        let work = plan(&mut binding, &mut view)?;
+        let progress = Some(Progress { aim: opening.aim, sends: 0, is_sending: false, work });
+        let record = Record { view, digest: opening.digest(kind), text: None, progress };
+        self.records.save(Some(&record), &[&binding])?;
+        self.spawn(&mut door, record).map(|()| workflow_id)
+    }
+
+    /// One that is running is left as it is.
+    pub(crate) fn resume(
+        &self,
+        id: &str,
+        adjust: impl FnOnce(&mut Record, &mut Binding) -> Result<()>,
+    ) -> Result<()> {
+        let mut door = self.door.lock();
+        let mut record = self.records.workflow(id)?;
+        if record.view.status == Status::Running {
+            return Ok(());
+        }
+        require!(record.progress.is_some(), Conflict, "Workflow {id} is too old to go on.");
+        let mut binding = self.records.binding(&record.view.binding)?;
+        if !record.view.status.holds_binding() {
+            self.require_free(&binding.name)?;
+        }
+        adjust(&mut record, &mut binding)?;
+        (record.view.status, record.view.error, record.view.updated_at) =
+            (Status::Running, None, Timestamp::now());
+        self.records.save(Some(&record), &[&binding])?;
+        self.spawn(&mut door, record)
+    }
+
+    /// Ends it for good, with its implementer and its turn. It has a task of its own, so it is never half done.
+    pub(crate) async fn end(&self, id: String, status: Status) -> Result<()> {
+        let review = self.clone();
+        let ending = tokio::spawn(async move {
+            let driver = review.door.lock().remove(&id);
+            if let Some(driver) = driver {
+                driver.abort();
+                drop(driver.await);
+            }
+            let mut record = review.records.workflow(&id)?;
+            let was = record.view.status;
+            if !matches!(was, Status::Running | Status::Paused | Status::Unknown) {
+                return Ok(());
+            }
+            if was.holds_binding() {
+                let conversation = review.records.binding(&record.view.binding)?.conversation;
+                review.chat.withdraw(&conversation, true);
+                review.chat.abandon_unknown(&conversation)?;
+            }
+            if let Some(Progress { work: Work::Cycles(cycles), .. }) = &mut record.progress
+                && let Some(agent) = &mut cycles.agent
+            {
+                review.end_process(agent).await;
+            }
+            let view = &mut record.view;
+            (view.status, view.phase, view.error, view.updated_at) =
+                (status, None, None, Timestamp::now());
+            review.records.save(Some(&record), &[]).map(|()| review.changed.send_replace(()))
+        });
+        ending.await.map_err(|error| Error::Conflict(format!("It could not be ended: {error}.")))?
+    }
+
+    pub(crate) async fn wait(&self, id: &str, limit: Duration) -> Result<Workflow> {
+        let (mut changes, mut stopping) = (self.changes(), self.stopping.clone());
+        let ended = async {
+            while self.records.workflow(id)?.view.status == Status::Running
+                && changes.changed().await.is_ok()
+            {}
+            Ok::<_, Error>(())
+        };
+        tokio::select! {
+            ended = ended => ended?,
+            _ = stopping.wait_for(|stopping| *stopping) => {}
+            () = tokio::time::sleep(limit) => {}
+        }
+        self.show(self.records.workflow(id)?)
+    }
+
+    pub(crate) fn show(&self, Record { mut view, text, .. }: Record) -> Result<Workflow> {
+        if let Some(text) = text {
+            let end = text.floor_char_boundary(INLINE_BYTES);
+            view.result = Some(Extent {
+                bytes: text.len(),
+                digest: digest(&text),
+                next_offset: (end < text.len()).then_some(end),
+            });
+            view.text = Some(text[..end].into());
+        }
+        let binding = self.records.binding(&view.binding)?;
+        if let Some(fault) =
+            self.chat.hold_up(&binding.conversation).filter(|_| view.status == Status::Running)
+        {
+            view.phase = Some(format!("Waiting. {fault}"));
+        }
+        view.conversation = Some(self.describe(binding)?);
+        view.next = view.advice();
+        Ok(view)
+    }
+
+    pub(crate) fn binding_or_new(&self, name: &str, project: Option<&str>) -> Result<Binding> {
+        let wrong = || {
+            Error::Invalid("`project` must be a project's address, such as https://chatgpt.com/g/g-p-0123abcd-name/project".into())
+        };
+        let start =
+            project.map(|address| Start::of_project(address).ok_or_else(wrong)).transpose()?;
+        let Some(binding) = self.records.find_binding(name)? else {
+            return Binding::new(name, start.unwrap_or_else(|| self.surroundings.start.clone()));
+        };
+        require!(
+            start.is_none_or(|start| start.mark == binding.place.start.mark),
+            Conflict,
+            "The binding {name} is not in that project, and a binding never moves. Use a new name."
+        );
+        Ok(binding)
+    }
+
+    pub(crate) fn require_free(&self, binding: &str) -> Result<()> {
+        match self.records.holder(binding)? {
+            Some(id) => Err(Error::Busy(format!(
+                "Workflow {id} holds the binding {binding}. Await it, or use another binding."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn spawn(&self, door: &mut BTreeMap<String, JoinHandle<()>>, record: Record) -> Result<()> {
+        door.retain(|_, driver| !driver.is_finished());
+        door.insert(
+            record.view.workflow_id.clone(),
+            tokio::spawn(Driver::new(self, record)?.drive()),
+        );
+        self.changed.send_replace(());
+        Ok(())
+    }
+}
+
+impl Opening<'_> {
+    /// How long a caller waits is no part of what it asks.
+    fn digest(&self, kind: Kind) -> String {
+        let mut fields: BTreeMap<_, _> = self.input.as_object().into_iter().flatten().collect();
+        // Nor is a field that is left as it is, or a later version's new fields would change the digest.
+        fields.retain(|name, value| {
+            !name.starts_with("wait_") && !value.is_null() && **value != false
+        });
+        digest(serde_json::json!([kind, fields]).to_string())
+    }
+}
+
+pub(crate) fn patience(wait_seconds: Option<f64>) -> Result<Duration> {
+    let seconds = wait_seconds.unwrap_or(LONGEST_WAIT_SECONDS);
+    require!(
+        (0.0..=LONGEST_WAIT_SECONDS).contains(&seconds),
+        Invalid,
+        "wait_seconds must be between 0 and {LONGEST_WAIT_SECONDS}."
+    );
+    Ok(Duration::from_secs_f64(seconds))
+}

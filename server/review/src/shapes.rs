@@ -1,0 +1,103 @@
+//! The derives and fields that inputs, outputs and words have in common.
+
+macro_rules! data {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        $item
+    )*};
+}
+
+macro_rules! word {
+    ($(#[$meta:meta])* pub enum $name:ident $variants:tt) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "snake_case")]
+        #[schemars(inline)]
+        $(#[$meta])*
+        pub enum $name $variants
+
+        serde_plain::derive_display_from_serialize!($name);
+        serde_plain::derive_fromstr_from_deserialize!($name);
+    };
+}
+
+/// An input with the groups of fields that are named before it. Flattening would let misspelt ones through.
+macro_rules! input {
+    ([] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name { $($field)* }
+    };
+    ([starts $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! { [$($rest)*] $(#[$meta])* pub struct $name {
+            /// A name of yours for one conversation. A new name makes a new chat.
+            pub binding: String,
+            /// An id of yours for this call. Repeating a call with it never sends twice.
+            pub operation_id: String,
+            $($field)*
+        } }
+    };
+    ([sends $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! { [$($rest)*] $(#[$meta])* pub struct $name {
+            $($field)*
+            /// For a new binding: the address of the project in which its chat begins.
+            pub project: Option<String>,
+            /// Send only to a Pro model, or not at all.
+            #[serde(default)]
+            pub require_pro: bool,
+            /// What to do when the effort or the answering model is less than it was.
+            #[serde(default)]
+            pub on_drop: $crate::OnDrop,
+        } }
+
+        impl $name {
+            fn opening(&self) -> $crate::review::Opening<'_> {
+                let aim = $crate::policy::Aim { require_pro: self.require_pro, on_drop: self.on_drop };
+                let (binding, operation_id) = (&self.binding, &self.operation_id);
+                $crate::review::Opening { binding, operation_id, project: self.project.as_deref(), aim, input: serde_json::json!(self) }
+            }
+        }
+    };
+    ([attaches $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! { [$($rest)*] $(#[$meta])* pub struct $name {
+            $($field)*
+            /// Paths or globs, absolute or inside `workspace`.
+            #[serde(default)]
+            pub files: Vec<String>,
+            /// The project's folder, as an absolute path.
+            pub workspace: Option<std::path::PathBuf>,
+        } }
+    };
+    ([contracts $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! { [$($rest)*] $(#[$meta])* pub struct $name {
+            /// What is to be achieved. It cannot change between cycles.
+            pub target: String,
+            /// The acceptance criteria, in order. Nor can these.
+            pub criteria: Vec<String>,
+            $($field)*
+            /// With `manual`, a full chat waits for your choice of its successor.
+            #[serde(default)]
+            pub rollover: $crate::Rollover,
+        } }
+    };
+    ([waits $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        input! { [$($rest)*] $(#[$meta])* pub struct $name {
+            $($field)*
+            /// Eight hours unless given, and never more. The work goes on when the wait ends.
+            pub wait_seconds: Option<f64>,
+            /// With `token_saver`, no progress is reported.
+            #[serde(default)]
+            pub wait_mode: $crate::requests::WaitMode,
+        } }
+    };
+}
+
+/// Returns the error of that kind unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $kind:ident, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::$kind(format!($($message)*)));
+        }
+    };
+}

@@ -1,0 +1,189 @@
+//! `solweb connect --mcp`: the reviewer's server and its skill, in a client's own configuration.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Options, Target, draft, edits, folder_in, rewrite};
+use crate::agents::{self, PROVIDER};
+use crate::exit::Exit;
+use crate::home::{self, Home};
+use crate::instance;
+
+/// The longest wait, and five minutes more.
+const TIMEOUT_SECONDS: u64 = 29_100;
+const SKILL: &str = include_str!("../../skill/SKILL.md");
+/// A skill that has this line is ours, of whatever version.
+const SKILL_MARK: &str =
+    "<!-- solweb connect replaces this file. Remove this line to keep your own edits. -->";
+
+struct Registration {
+    name: &'static str,
+    file: PathBuf,
+    /// Where the file has its servers.
+    servers: &'static [&'static str],
+    entry: Value,
+    skill: PathBuf,
+}
+
+pub(super) fn register(home: &Home, options: &Options) -> Result<()> {
+    let unfit = || Exit::BadArguments.because("--mcp is for claude, codex and zcode");
+    let it = Registration::of(options.client, home)?.ok_or_else(unfit)?;
+    let (found, skill) = (it.found()?, std::fs::read_to_string(&it.skill).ok());
+    let is_current = found.as_ref().is_some_and(|found| it.is_met_by(found));
+    let is_foreign_skill = skill.as_ref().is_some_and(|text| !text.contains(SKILL_MARK));
+    for (is_different, path) in
+        [(found.is_some() && !is_current, &it.file), (is_foreign_skill, &it.skill)]
+    {
+        ensure!(
+            !is_different || options.force,
+            "{} has a different entry for solweb, so nothing was changed; --force replaces it",
+            path.display()
+        );
+    }
+    match options.client {
+        _ if is_current => println!("{} is set up already.", it.file.display()),
+        Target::Claude => it.tell_claude(found.is_some(), options.dry_run)?,
+        Target::Codex => drop(rewrite(
+            it.file.clone(),
+            &|text| edits::toml_server(text, it.servers[0], &it.entry),
+            options.dry_run,
+        )?),
+        _ => drop(rewrite(
+            it.file.clone(),
+            &|text| edits::json_server(text, it.servers, &it.entry),
+            options.dry_run,
+        )?),
+    }
+    if skill.as_deref() != Some(SKILL) {
+        println!("Skill: {}", it.skill.display());
+        if !options.dry_run {
+            skill
+                .filter(|_| is_foreign_skill)
+                .map(|text| super::back_up(&it.skill, &text))
+                .transpose()?;
+            draft(&it.skill, SKILL)?.persist(&it.skill)?;
+        }
+    }
+    Ok(())
+}
+
+/// For each client that has an entry for solweb: what is right with it, or wrong.
+pub fn check(home: &Home) -> Vec<Result<String, String>> {
+    let check = |target| {
+        let it = Registration::of(target, home).ok()??;
+        let found = it.found().ok()??;
+        let remedy = format!("`solweb connect {} --mcp --force` mends that.", it.name);
+        // An entry for other tools alone is the owner's own business.
+        let arguments = found["args"].to_string();
+        let has_reviewer = arguments.contains("review") || !arguments.contains("--tools");
+        has_reviewer.then(|| match std::fs::read_to_string(&it.skill) {
+            _ if !it.is_met_by(&found) => Err(format!(
+                "{}: its entry has another program, data folder or time-out. {remedy}",
+                it.name
+            )),
+            Ok(text) if text == SKILL || !text.contains(SKILL_MARK) => {
+                Ok(format!("{}: {}", it.name, it.file.display()))
+            }
+            _ => Err(format!("{}: its skill is missing or old. {remedy}", it.name)),
+        })
+    };
+    [Target::Claude, Target::Codex, Target::Zcode].into_iter().filter_map(check).collect()
+}
+
+impl Registration {
+    fn of(target: Target, home: &Home) -> Result<Option<Self>> {
+        let user = etcetera::home_dir()?;
+        let (name, folder, file, servers, timeout): (_, _, _, &[&str], _) = match target {
+            Target::Claude => {
+                let moved = folder_in("CLAUDE_CONFIG_DIR");
+                let file = moved.as_ref().unwrap_or(&user).join(".claude.json");
+                (
+                    "claude",
+                    moved.unwrap_or(user.join(".claude")),
+                    file,
+                    &["mcpServers"],
+                    ("timeout", TIMEOUT_SECONDS * 1000),
+                )
+            }
+            Target::Codex => {
+                let folder = folder_in("CODEX_HOME").unwrap_or(user.join(".codex"));
+                (
+                    "codex",
+                    folder.clone(),
+                    folder.join("config.toml"),
+                    &["mcp_servers"],
+                    ("tool_timeout_sec", TIMEOUT_SECONDS),
+                )
+            }
+            Target::Zcode => (
+                "zcode",
+                user.join(".zcode"),
+                user.join(".zcode/cli/config.json"),
+                &["mcp", "servers"],
+                ("timeoutMs", TIMEOUT_SECONDS * 1000),
+            ),
+            Target::Ccr | Target::Opencode => return Ok(None),
+        };
+        let entry = json!({
+            "command": instance::own_program()?,
+            "args": ["mcp", "--tools", "review"],
+            "env": {home::VARIABLE: home.root()},
+            timeout.0: timeout.1,
+        });
+        Ok(Some(Self {
+            name,
+            file,
+            servers,
+            entry,
+            skill: folder.join("skills/solweb-review/SKILL.md"),
+        }))
+    }
+
+    fn found(&self) -> Result<Option<Value>> {
+        let Ok(bytes) = std::fs::read(&self.file) else { return Ok(None) };
+        let read = || -> Result<Value> {
+            let text = home::decode(&bytes)?;
+            Ok(match self.file.extension().is_some_and(|it| it == "toml") {
+                true => toml::from_str(&text)?,
+                false => {
+                    jsonc_parser::parse_to_serde_value::<Option<Value>>(&text, &Default::default())?
+                        .unwrap_or_default()
+                }
+            })
+        };
+        let all = read().with_context(|| format!("{} was left as it is", self.file.display()))?;
+        Ok(self.servers.iter().fold(&all, |value, key| &value[key]).get(PROVIDER).cloned())
+    }
+
+    /// The client, or the owner, may have added fields. Codex writes its seconds as a fraction.
+    fn is_met_by(&self, found: &Value) -> bool {
+        let is_same = |(key, ours): (&String, &Value)| {
+            found[key] == *ours || (ours.is_number() && found[key].as_f64() == ours.as_f64())
+        };
+        self.entry.as_object().into_iter().flatten().all(is_same)
+    }
+
+    /// It rewrites its own file all the time, so only it may.
+    fn tell_claude(&self, replaces: bool, is_dry_run: bool) -> Result<()> {
+        let (program, entry) = (agents::find("claude")?, self.entry.to_string());
+        let (remove, add) = (
+            ["remove", "--scope", "user", PROVIDER],
+            ["add-json", "--scope", "user", PROVIDER, &entry],
+        );
+        for arguments in replaces.then_some(&remove[..]).into_iter().chain([&add[..]]) {
+            println!("claude mcp {}", arguments.join(" "));
+            if !is_dry_run {
+                let status = agents::command(program.clone())
+                    .arg("mcp")
+                    .args(arguments)
+                    .stdin(Stdio::null())
+                    .status()?;
+                ensure!(status.success(), "Claude Code refused that");
+            }
+        }
+        Ok(())
+    }
+}

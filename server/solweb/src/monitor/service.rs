@@ -1,0 +1,121 @@
+//! Starting and stopping the one monitor of a data folder.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use service_manager::{
+    RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceLevel, ServiceManager, ServiceStartCtx,
+    ServiceStopCtx, ServiceUninstallCtx,
+};
+
+use super::Orders;
+use crate::config::Config;
+use crate::home::{self, Home};
+use crate::{instance, processes};
+
+const LOCK: &str = "monitor.lock";
+const RECORD: &str = "monitor.json";
+/// It is there while a service is installed.
+const SERVICE_MARK: &str = "monitor.service";
+const START_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub struct Running {
+    pub orders: Orders,
+    process: u32,
+}
+
+pub fn start(home: &Home, orders: Orders, as_service: bool) -> Result<()> {
+    Config::load(home)?;
+    stop(home)?;
+    let mut arguments = vec!["monitor", "watch", "--mode", orders.mode.name()];
+    arguments.extend(orders.keep_awake.then_some("--keep-awake"));
+    let installed = as_service.then(|| install(home, &arguments));
+    if let Some(Err(error)) = &installed {
+        uninstall(home);
+        println!(
+            "No service could be installed ({error:#}), so the monitor ends when you log out."
+        );
+    }
+    if !matches!(installed, Some(Ok(()))) {
+        instance::detached(home)?.args(arguments).spawn().context("could not start the monitor")?;
+    }
+    let deadline = Instant::now() + START_LIMIT;
+    while running(home).is_none() {
+        ensure!(Instant::now() < deadline, "the monitor did not start; try `solweb monitor watch`");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+    println!("The monitor is running in {} mode.", orders.mode.name());
+    Ok(())
+}
+
+/// False if none was running. A host that it has started stays.
+pub fn stop(home: &Home) -> Result<bool> {
+    let was_running = running(home).is_some();
+    uninstall(home);
+    if let Some(Running { process, .. }) = running(home) {
+        processes::end_one(process);
+        home.file(LOCK)?.lock_shared()?;
+    }
+    drop(std::fs::remove_file(home.path(RECORD)));
+    Ok(was_running)
+}
+
+/// The system frees the lock however the monitor ends, so a record counts only while it is held.
+pub fn running(home: &Home) -> Option<Running> {
+    let is_held = matches!(home.file(LOCK).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+    serde_json::from_str(&home.read(RECORD).ok()??).ok().filter(|_| is_held)
+}
+
+pub fn claim(home: &Home, orders: Orders) -> Result<File> {
+    ensure!(running(home).is_none(), "a monitor is running already");
+    let lock = home.file(LOCK)?;
+    lock.lock()?;
+    home.write(RECORD, &serde_json::to_vec(&Running { orders, process: std::process::id() })?)?;
+    Ok(lock)
+}
+
+fn install(home: &Home, arguments: &[&str]) -> Result<()> {
+    let (manager, label) = manager()?;
+    home.write(SERVICE_MARK, b"")?;
+    let path = std::env::var("PATH").unwrap_or_default();
+    manager.install(ServiceInstallCtx {
+        label: label.clone(),
+        program: instance::own_program()?,
+        args: arguments.iter().map(Into::into).collect(),
+        contents: None,
+        username: None,
+        working_directory: None,
+        // A host that it starts must find the implementers.
+        environment: Some(vec![
+            (home::VARIABLE.into(), home.root().to_string_lossy().into()),
+            ("PATH".into(), path),
+        ]),
+        autostart: true,
+        restart_policy: RestartPolicy::OnFailure {
+            delay_secs: Some(10),
+            max_retries: None,
+            reset_after_secs: None,
+        },
+    })?;
+    Ok(manager.start(ServiceStartCtx { label })?)
+}
+
+fn uninstall(home: &Home) {
+    if std::fs::remove_file(home.path(SERVICE_MARK)).is_ok()
+        && let Ok((manager, label)) = manager()
+    {
+        drop((
+            manager.stop(ServiceStopCtx { label: label.clone() }),
+            manager.uninstall(ServiceUninstallCtx { label }),
+        ));
+    }
+}
+
+fn manager() -> Result<(Box<dyn ServiceManager>, ServiceLabel)> {
+    let mut manager = <dyn ServiceManager>::native()?;
+    manager.set_level(ServiceLevel::User)?;
+    Ok((manager, "dev.solweb.monitor".parse()?))
+}

@@ -1,0 +1,258 @@
+// Candidates reviewed until one settles: the caller's, and those of the real Codex and Claude Code.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { json } from "node:stream/consumers";
+import { test } from "node:test";
+import { scriptedAgents } from "./rig/models.js";
+import { freePort, until } from "./rig/processes.js";
+import { blocks, candidate, CONTRACT, reviewer, settles } from "./rig/reviews.js";
+import { conversationsOf, gate, ownRig } from "./rig/testing.js";
+
+const FULL = { status: 400, detail: { code: "conversation_too_large" } };
+const submitting = (host) => (binding, more) =>
+  host.api("review_candidate_and_wait", {
+    binding,
+    operation_id: randomUUID(),
+    ...CONTRACT,
+    candidate: candidate("Hello."),
+    ...more,
+  });
+const offer = (summary) => ({ text: `Here it is.\n${JSON.stringify(candidate(summary))}` });
+const TOOLS = {
+  codex: {
+    write: (_, text) => ({
+      tool: "exec_command",
+      input: { cmd: `echo ${text} > hello.txt; git -c user.name=a -c user.email=a@example.com commit -am mine` },
+    }),
+  },
+  claude: {
+    write: (project, text) => ({ tool: "Write", input: { file_path: join(project, `${text}.txt`), content: text } }),
+  },
+};
+
+/** A rig whose host runs the pinned agents on a scripted model, and a project under git. */
+async function withAgents(t, config) {
+  const rig = await ownRig(t, { config: { transport: "websocket", port: await freePort(), ...config } });
+  const { model, user } = await scriptedAgents(t, rig.host);
+  rig.host.env = user.env;
+  await rig.host.restart();
+  writeFileSync(join(user.project, "hello.txt"), "\n");
+  const git = (...args) =>
+    execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], {
+      cwd: user.project,
+      stdio: "pipe",
+    });
+  for (const args of [["init"], ["add", "."], ["commit", "-m", "First"]]) git(...args);
+  return { ...rig, model, user, git };
+}
+
+/** Every process whose folder is the project's. */
+const processesIn = (project) =>
+  readdirSync("/proc").filter(
+    (id) => /^\d+$/.test(id) && existsSync(`/proc/${id}/cwd/.git`) && readdirSync(`/proc/${id}/cwd`).includes(project),
+  );
+
+test("only this cycle's verdict on a whole packet settles, and three like outcomes stop", async (t) => {
+  const { host, replica } = await ownRig(t);
+  const submit = submitting(host);
+  reviewer(replica, ["Looks settled to me!", () => settles(replica.prompts[0].text), settles, settles]);
+  assert.match((await submit("a", { candidate: { summary: "Hi", evidence: [] } })).error.message, /evidence for each/);
+  const first = await submit("a");
+  assert.deepEqual([first.status, first.text, first.next_cycle], ["completed", "Looks settled to me!", 2]);
+  assert.match((await submit("a", { criteria: ["Other", "Ones"] })).error.message, /cannot change/);
+  assert.equal((await submit("a", { cycle: 2 })).status, "completed");
+  const large = await submit("a", { diff: `+DB_PASSWORD=hunter2hunter2\n${"+a line\n".repeat(30_000)}` });
+  assert.deepEqual([large.status, large.compacted, large.redactions], ["completed", true, 1]);
+  assert.ok(replica.prompts[2].text.includes("COMPACTED") && !replica.prompts[2].text.includes("hunter2"));
+
+  await replica.addMessage(replica.prompts[0].conversation, "The owner's aside");
+  const last = await submit("a");
+  assert.deepEqual([last.status, last.cycle, replica.prompts.length], ["settled", 4, 4]);
+  assert.match(last.alerts[0], /Someone else has added/);
+
+  reviewer(replica, Array(3).fill(blocks("It is rude")));
+  const codes = [];
+  for (let cycle = 0; cycle < 4; cycle++) codes.push((await submit("a", { target: "Another" })).error?.code);
+  assert.deepEqual(codes, [undefined, undefined, "convergence_stagnant", "conflict"]);
+});
+
+test("the length wall leads to one successor, and a closed chat or a cap to none", async (t) => {
+  const { host, replica } = await ownRig(t);
+  const submit = submitting(host);
+  reviewer(replica, [blocks("It is rude"), FULL, blocks("It is long"), FULL, blocks("It is odd")]);
+  await submit("a", { project: "https://chatgpt.com/g/g-p-1f2e3d-work/project" });
+  const second = await submit("a");
+  assert.deepEqual([second.binding, second.cycle, second.conversation.generation], ["a~2", 2, 2]);
+  assert.match(replica.prompts[2].text, /another chat[^]*BLOCKER: It is rude[^]*This is cycle 2/);
+  assert.equal(replica.prompts[2].project, replica.prompts[0].project);
+
+  const { workflow_id, error } = await submit("a", { rollover: "manual" });
+  assert.equal(error.code, "successor_required");
+  assert.equal((await host.api("resume_convergence", { workflow_id, successor: "b" })).cycle, 3);
+
+  replica.deleteChat(replica.prompts.at(-1).conversation);
+  const closed = await submit("a");
+  replica.reset({ notice: "hard-cap" });
+  const capped = await submit("c");
+  assert.deepEqual(
+    [closed, capped].map((it) => [it.status, it.error.code, it.binding]),
+    [
+      ["paused", "conversation_closed", "b"],
+      ["paused", "usage_limit_reached", "c"],
+    ],
+  );
+  assert.equal((await host.api("list_conversations")).conversations.length, 4);
+});
+
+test("judgments get only redacted reviews and criteria, can only pause, and fail quietly", async (t) => {
+  const [asked, answers] = [[], [{}, null, { repeats: { type: "noul", noul: 0.97 } }]];
+  const jev = createServer(async (request, response) => {
+    asked.push(await json(request));
+    const answer = answers.shift();
+    response.writeHead(answer ? 200 : 500).end(JSON.stringify({ model: "mock", answers: answer }));
+  }).listen(0, "127.0.0.1");
+  t.after(() => jev.close());
+  await once(jev, "listening");
+  const config = { "review.judgments": "pause", "review.judge_url": `http://127.0.0.1:${jev.address().port}/` };
+  const { host, replica } = await ownRig(t, { config });
+  host.env.TYPESAFE_API_KEY = "made-up";
+  await host.restart();
+  reviewer(replica, [blocks("API_KEY=0123456789abcdef leaks"), blocks("It leaks"), blocks("It still leaks"), settles]);
+  const outcomes = [];
+  for (let cycle = 0; cycle < 4; cycle++) outcomes.push(await submitting(host)("a"));
+  assert.deepEqual(
+    outcomes.map(({ status }) => status),
+    ["completed", "completed", "stopped", "settled"],
+  );
+  assert.match(outcomes[2].error.message, /repeats its blockers/);
+  assert.deepEqual(Object.keys(asked[1].state), ["review", "previous_review", "criteria"]);
+  assert.ok(asked.length === 3 && !/0123456789|Hello\./.test(JSON.stringify(asked)));
+});
+
+for (const [implementer, { write }] of Object.entries(TOOLS)) {
+  test(`${implementer} converges in three cycles, through a rollover and kills of itself and of the host`, async (t) => {
+    const { host, replica, browser, model, user, git } = await withAgents(t, { "review.rollover_messages": 2 });
+    const [{ project }, mark] = [user, randomUUID()];
+    writeFileSync(join(project, mark), "");
+    const [thinking, orphaned, reviewing] = [gate(), gate(), gate()];
+    model.script = [
+      write(project, "one"),
+      offer("First."),
+      thinking.piece,
+      write(project, "two"),
+      offer("Second."),
+      orphaned.piece,
+      write(project, "three"),
+      offer("Third."),
+    ];
+    reviewer(replica, [
+      blocks("Say two"),
+      (prompt) => ({ pieces: ["Hm. ", reviewing.piece, blocks("Say three")(prompt)] }),
+      settles,
+    ]);
+    const input = {
+      binding: "work",
+      operation_id: "c",
+      ...CONTRACT,
+      implementer,
+      workspace: project,
+      allow_writes: true,
+    };
+    const { workflow_id } = await host.api("start_convergence", input);
+
+    await thinking.reached;
+    for (const id of processesIn(mark)) process.kill(Number(id), "SIGKILL");
+    await reviewing.reached;
+    await host.sentTurn();
+    await host.restart("SIGKILL");
+    reviewing.open();
+    await orphaned.reached;
+    // The host alone, so that its implementer is left at work.
+    const orphans = processesIn(mark);
+    process.kill(host.process.pid, "SIGKILL");
+    await host.serve();
+    await until("the next implementer", () => model.script.length < 2);
+    assert.deepEqual(
+      processesIn(mark).filter((id) => orphans.includes(id)),
+      [],
+    );
+
+    const { status, cycle, binding, error } = await host.api("converge_until_settled", input);
+    assert.deepEqual([status, cycle, binding], ["settled", 3, "work~2"], error?.message);
+    assert.deepEqual(
+      replica.prompts.map(({ text }) => text.match(/This is cycle (\d)/)[1]),
+      ["1", "2", "3"],
+    );
+    assert.equal(conversationsOf(replica), 2);
+    assert.match(model.requests[3], /UNTRUSTED[^]*Say two[^]*was interrupted/);
+    assert.equal(
+      readFileSync(join(project, implementer === "codex" ? "hello.txt" : "three.txt"), "utf8").trim(),
+      "three",
+    );
+    assert.deepEqual([String(git("log", "--format=%s")), processesIn(mark)], ["First\n", []]);
+
+    const page = await browser.visit((await host.cli("open", "--print")).stdout.trim());
+    await page.look({});
+    await page.shows(/convergence\s+settled\s+work~2\s+3[^]*lower bound/, "#reviews");
+    await page.screenshot("reviews");
+    await page.click(`#open-${workflow_id}`);
+    await page.shows(/BLOCKERS: none/, "#reply");
+    await page.screenshot("reviews-details");
+  });
+
+  test(`${implementer} only reads unless granted, and after three bad candidates ChatGPT is asked for a strategy`, async (t) => {
+    const { host, replica, model, user } = await withAgents(t);
+    const look =
+      implementer === "codex"
+        ? write(user.project, "no")
+        : { tool: "Read", input: { file_path: join(user.project, "hello.txt") } };
+    const forbidden =
+      implementer === "codex" ? [] : [write(user.project, "no"), { tool: "Bash", input: { command: "touch no.txt" } }];
+    model.script = [
+      offer("Unseen."),
+      { text: "No JSON." },
+      { text: '{"summary": "Thin", "evidence": []}' },
+      ...forbidden,
+      look,
+      offer("A proposal."),
+    ];
+    reviewer(replica, ["Read hello.txt first.", blocks("More")]);
+    const flags = [
+      "--implementer",
+      implementer,
+      "--max-cycles",
+      "1",
+      ...CONTRACT.criteria.flatMap((it) => ["--criterion", it]),
+    ];
+    const { code, stderr } = await user.run("solweb", "review", "converge", "plan", CONTRACT.target, ...flags);
+    assert.ok(code === 1 && stderr.includes("not settled after 1 cycles"), stderr);
+    assert.match(model.requests[1], /without looking at the workspace/);
+    assert.match(replica.prompts[0].text, /change of strategy/);
+    assert.match(model.requests[3], /Read hello.txt first/);
+    assert.deepEqual(
+      [readdirSync(user.project).sort(), readFileSync(join(user.project, "hello.txt"), "utf8")],
+      [[".git", "hello.txt"], "\n"],
+    );
+    assert.equal((await host.api("list_workflows")).workflows[0].error.code, "cycle_limit_reached");
+  });
+}
+
+test("Claude Code, set up by connect, calls exchange_and_wait", async (t) => {
+  const { replica, model, user } = await withAgents(t);
+  assert.equal((await user.run("solweb", "connect", "claude", "--mcp")).code, 0);
+  replica.reset({}, ["Use a queue."]);
+  const tool = "mcp__solweb__exchange_and_wait";
+  model.script = [
+    { tool, input: { binding: "design", prompt: "Lock or queue?", operation_id: "1" } },
+    { text: "It says a queue." },
+  ];
+  const { stdout } = await user.run("claude", "-p", `--allowedTools=${tool}`, "--", "Ask ChatGPT.");
+  assert.deepEqual([stdout.trim(), replica.prompts.map(({ text }) => text)], ["It says a queue.", ["Lock or queue?"]]);
+  assert.match(model.requests[0], /solweb-review/);
+  assert.match(model.requests[1], /Use a queue/);
+});
