@@ -25,15 +25,17 @@ const submitting = (host) => (binding, more) =>
 const offer = (summary) => ({ text: `Here it is.\n${JSON.stringify(candidate(summary))}` });
 const TOOLS = {
   codex: {
-    write: (_, text) => ({
-      tool: "exec_command",
-      input: { cmd: `echo ${text} > hello.txt; git -c user.name=a -c user.email=a@example.com commit -am mine` },
-    }),
+    shell: (cmd) => ({ tool: "exec_command", input: { cmd } }),
+    write: (_, text) => TOOLS.codex.shell(`echo ${text} > ${text}.txt`),
+    read: () => TOOLS.codex.shell("cat hello.txt"),
   },
   claude: {
+    shell: (command) => ({ tool: "Bash", input: { command } }),
     write: (project, text) => ({ tool: "Write", input: { file_path: join(project, `${text}.txt`), content: text } }),
+    read: (project) => ({ tool: "Read", input: { file_path: join(project, "hello.txt") } }),
   },
 };
+const COMMIT = "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m mine";
 
 /** A rig whose host runs the pinned agents on a scripted model, and a project under git. */
 async function withAgents(t, config) {
@@ -51,11 +53,9 @@ async function withAgents(t, config) {
   return { ...rig, model, user, git };
 }
 
-/** Every process whose folder is the project's. */
-const processesIn = (project) =>
-  readdirSync("/proc").filter(
-    (id) => /^\d+$/.test(id) && existsSync(`/proc/${id}/cwd/.git`) && readdirSync(`/proc/${id}/cwd`).includes(project),
-  );
+/** Every process whose folder has a file of that name. */
+const processesIn = (mark) =>
+  readdirSync("/proc").filter((id) => /^\d+$/.test(id) && existsSync(`/proc/${id}/cwd/${mark}`));
 
 test("only this cycle's verdict on a whole packet settles, and three like outcomes stop", async (t) => {
   const { host, replica } = await ownRig(t);
@@ -134,7 +134,7 @@ test("judgments get only redacted reviews and criteria, can only pause, and fail
   assert.ok(asked.length === 3 && !/0123456789|Hello\./.test(JSON.stringify(asked)));
 });
 
-for (const [implementer, { write }] of Object.entries(TOOLS)) {
+for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
   test(`${implementer} converges in three cycles, through a rollover and kills of itself and of the host`, async (t) => {
     const { host, replica, browser, model, user, git } = await withAgents(t, { "review.rollover_messages": 2 });
     const [{ project }, mark] = [user, randomUUID()];
@@ -142,6 +142,7 @@ for (const [implementer, { write }] of Object.entries(TOOLS)) {
     const [thinking, orphaned, reviewing] = [gate(), gate(), gate()];
     model.script = [
       write(project, "one"),
+      shell(COMMIT),
       offer("First."),
       thinking.piece,
       write(project, "two"),
@@ -189,11 +190,9 @@ for (const [implementer, { write }] of Object.entries(TOOLS)) {
       ["1", "2", "3"],
     );
     assert.equal(conversationsOf(replica), 2);
-    assert.match(model.requests[3], /UNTRUSTED[^]*Say two[^]*was interrupted/);
-    assert.equal(
-      readFileSync(join(project, implementer === "codex" ? "hello.txt" : "three.txt"), "utf8").trim(),
-      "three",
-    );
+    assert.match(replica.prompts[0].text, /\?\? one.txt/);
+    assert.match(model.requests[4], /UNTRUSTED[^]*Say two[^]*was interrupted/);
+    assert.equal(readFileSync(join(project, "three.txt"), "utf8").trim(), "three");
     assert.deepEqual([String(git("log", "--format=%s")), processesIn(mark)], ["First\n", []]);
 
     const page = await browser.visit((await host.cli("open", "--print")).stdout.trim());
@@ -207,12 +206,7 @@ for (const [implementer, { write }] of Object.entries(TOOLS)) {
 
   test(`${implementer} only reads unless granted, and after three bad candidates ChatGPT is asked for a strategy`, async (t) => {
     const { host, replica, model, user } = await withAgents(t);
-    const look =
-      implementer === "codex"
-        ? write(user.project, "no")
-        : { tool: "Read", input: { file_path: join(user.project, "hello.txt") } };
-    const forbidden =
-      implementer === "codex" ? [] : [write(user.project, "no"), { tool: "Bash", input: { command: "touch no.txt" } }];
+    const [look, forbidden] = [read(user.project), [write(user.project, "no"), shell("touch no.txt")]];
     model.script = [
       offer("Unseen."),
       { text: "No JSON." },
@@ -241,6 +235,25 @@ for (const [implementer, { write }] of Object.entries(TOOLS)) {
     assert.equal((await host.api("list_workflows")).workflows[0].error.code, "cycle_limit_reached");
   });
 }
+
+test("an implementer ends with a cancel, and with the host", async (t) => {
+  const { host, model, user } = await withAgents(t);
+  const mark = randomUUID();
+  writeFileSync(join(user.project, mark), "");
+  for (const [operation_id, end] of [
+    ["1", (workflow_id) => host.api("cancel_workflow", { workflow_id })],
+    ["2", () => host.cli("stop")],
+  ]) {
+    const thinking = gate();
+    model.script = [thinking.piece];
+    const input = { binding: "work", operation_id, ...CONTRACT, implementer: "claude", workspace: user.project };
+    const { workflow_id } = await host.api("start_convergence", input);
+    await thinking.reached;
+    assert.notDeepEqual(processesIn(mark), []);
+    await end(workflow_id);
+    assert.deepEqual(processesIn(mark), []);
+  }
+});
 
 test("Claude Code, set up by connect, calls exchange_and_wait", async (t) => {
   const { replica, model, user } = await withAgents(t);

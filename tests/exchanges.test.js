@@ -38,12 +38,9 @@ describe("in one host", () => {
     assert.deepEqual([conversation.messages, conversation.rotation_advisable], [2, false]);
     assert.deepEqual(await host.api("get_conversation", { binding: "one" }), conversation);
     assert.equal((await host.api("verify_conversation", { binding: "one" })).ok, true);
-    const sent = replica.prompts.map(({ turn, effort, model, project }) => [turn, effort, model, Boolean(project)]);
-    assert.deepEqual(sent, [
-      [0, "pro", "6.2", true],
-      [0, "pro", "6.2", false],
-      [1, "pro", "6.2", true],
-    ]);
+    const sent = replica.prompts.map(({ turn, effort, model }) => `${turn} ${effort} ${model}`);
+    assert.deepEqual(sent, ["0 pro 6.2", "0 pro 6.2", "1 pro 6.2"]);
+    assert.deepEqual([replica.prompts[0].project, replica.prompts[1].project], ["g-p-1f2e3d-work", ""]);
     for (const [url, why] of [
       ["https://chatgpt.com/share/abc", /public copy/],
       ["https://example.com/c/abc", /address/],

@@ -125,7 +125,12 @@ impl Cycles {
     /// Takes in the review of the next cycle.
     pub fn record(&mut self, message: &Message, review: &str) {
         self.reviewed += 1;
-        self.outcomes.push(verdict::outcome(review));
+        // A packet that stays too large could never settle, whatever is said of it.
+        self.outcomes.push(if message.is_compacted {
+            "compacted".into()
+        } else {
+            verdict::outcome(review)
+        });
         self.outcomes.drain(..self.outcomes.len().saturating_sub(STAGNATION));
         let blockers = verdict::blockers(review).join(" ");
         let said = clip(if blockers.is_empty() { review } else { &blockers }, 500);

@@ -14,6 +14,7 @@ use crate::{Result, Review, Status};
 
 pub type Step<T> = std::result::Result<T, Halt>;
 
+const SAVE_AGAIN: std::time::Duration = std::time::Duration::from_secs(10);
 const MOST_ALERTS: usize = 20;
 
 pub struct Driver {
@@ -55,8 +56,10 @@ impl Driver {
         {
             files.clear();
         }
-        if let Err(error) = self.save() {
+        // Until this is stored, its binding stays held and its callers wait.
+        while let Err(error) = self.save() {
             tracing::error!(%error, "the end of a workflow could not be recorded");
+            tokio::time::sleep(SAVE_AGAIN).await;
         }
     }
 

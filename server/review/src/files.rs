@@ -135,7 +135,10 @@ impl Attachments {
             mime_guess::from_path(name).first_or_octet_stream(),
         );
         // A file in some older encoding is still text, and must not get past the redaction.
-        let is_text = !bytes.contains(&0) && !bytes.starts_with(b"%PDF");
+        let is_binary = bytes.starts_with(b"%PDF")
+            || bytes.iter().filter(|it| **it == 0).count() * 1000 > bytes.len();
+        let is_text =
+            !is_binary && !matches!(kind.type_().as_str(), "image" if kind.subtype() != "svg");
         let text = is_text.then(|| secrets::redact(&String::from_utf8_lossy(&bytes)));
         let tokens = text.as_ref().map(|(text, _)| count_tokens(text));
         self.preview.files.push(FileLine { path: path.clone(), bytes: bytes.len(), tokens });

@@ -104,16 +104,17 @@ impl Cycles {
     }
 
     pub fn summary(&self) -> String {
-        let last = self
-            .feedback
-            .as_deref()
-            .map(|text| quoted("\n\nYour last reply there:", &clip(text, 6000)));
+        let last = self.feedback.as_deref().map(|text| {
+            quoted("\n\nYour last reply there:", &clip(&secrets::redact(text).0, 6000))
+        });
         let history = quoted("The cycles so far:", &self.history.join("\n\n"));
-        secrets::redact(&format!(
+        let summary = format!(
             "This review began in another chat, which is full.\n\n{history}{}",
             last.unwrap_or_default()
-        ))
-        .0
+        );
+        // An old cycle's verdict would invite the reviewer to repeat its token.
+        let lines: Vec<_> = summary.lines().filter(|line| !line.contains("VERDICT ")).collect();
+        secrets::redact(&lines.join("\n")).0
     }
 
     /// It stands alone, as the implementer's session may have been lost.

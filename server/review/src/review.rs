@@ -186,32 +186,56 @@ impl Review {
     pub(crate) async fn end(&self, id: String, status: Status) -> Result<()> {
         let review = self.clone();
         let ending = tokio::spawn(async move {
-            let driver = review.door.lock().remove(&id);
-            if let Some(driver) = driver {
-                driver.abort();
-                drop(driver.await);
-            }
-            let mut record = review.records.workflow(&id)?;
-            let was = record.view.status;
-            if !matches!(was, Status::Running | Status::Paused | Status::Unknown) {
-                return Ok(());
-            }
-            if was.holds_binding() {
-                let conversation = review.records.binding(&record.view.binding)?.conversation;
-                review.chat.withdraw(&conversation, true);
-                review.chat.abandon_unknown(&conversation)?;
-            }
-            if let Some(Progress { work: Work::Cycles(cycles), .. }) = &mut record.progress
-                && let Some(agent) = &mut cycles.agent
-            {
-                review.end_process(agent).await;
-            }
+            while !review.try_to_end(&id, status).await? {}
+            Ok(())
+        });
+        ending.await.map_err(|error| Error::Conflict(format!("It could not be ended: {error}.")))?
+    }
+
+    /// Before the host stops. The next one takes the workflows up, but no implementer may work on alone.
+    pub async fn close(&self) -> Result<()> {
+        for view in self.records.views(0)? {
+            self.halt(&view.workflow_id).await?;
+        }
+        Ok(())
+    }
+
+    /// False if it was resumed meanwhile.
+    async fn try_to_end(&self, id: &str, status: Status) -> Result<bool> {
+        let mut record = self.halt(id).await?;
+        let (was, door) = (record.view.status, self.door.lock());
+        if door.contains_key(id) {
+            return Ok(false);
+        }
+        if was.holds_binding() {
+            let conversation = self.records.binding(&record.view.binding)?.conversation;
+            self.chat.withdraw(&conversation, true);
+            self.chat.abandon_unknown(&conversation)?;
+        }
+        if was.holds_binding() || was == Status::Paused {
             let view = &mut record.view;
             (view.status, view.phase, view.error, view.updated_at) =
                 (status, None, None, Timestamp::now());
-            review.records.save(Some(&record), &[]).map(|()| review.changed.send_replace(()))
-        });
-        ending.await.map_err(|error| Error::Conflict(format!("It could not be ended: {error}.")))?
+            self.records.save(Some(&record), &[])?;
+            self.changed.send_replace(());
+        }
+        Ok(true)
+    }
+
+    /// Ends its driver and its implementer, and stores nothing.
+    async fn halt(&self, id: &str) -> Result<Record> {
+        let driver = self.door.lock().remove(id);
+        if let Some(driver) = driver {
+            driver.abort();
+            drop(driver.await);
+        }
+        let mut record = self.records.workflow(id)?;
+        if let Some(Progress { work: Work::Cycles(cycles), .. }) = &mut record.progress
+            && let Some(agent) = &mut cycles.agent
+        {
+            self.end_process(agent).await;
+        }
+        Ok(record)
     }
 
     pub(crate) async fn wait(&self, id: &str, limit: Duration) -> Result<Workflow> {

@@ -1,5 +1,7 @@
 //! What a review says. Only the exact form, for this very cycle, settles: all else is feedback.
 
+const NONE: &str = "blockers: none";
+
 /// `token` names one cycle of one convergence.
 pub fn instructions(token: &str) -> String {
     format!(
@@ -15,35 +17,34 @@ pub fn instructions(token: &str) -> String {
 pub fn settles(review: &str, token: &str) -> bool {
     let lines: Vec<_> = lines(review).collect();
     let own = format!("verdict {}", token.to_lowercase());
-    lines.ends_with(&["blockers: none".into(), format!("{own}: settled")])
+    lines.ends_with(&[NONE.into(), format!("{own}: settled")])
         && lines.iter().filter(|line| line.contains(&own)).count() == 1
-        && lines.iter().filter(|line| is_blocker(line)).count() == 1
+        && blockers(review).is_empty()
 }
 
-/// The same for two reviews that block on the same things, or else say the same.
+/// The same for two reviews that block on the same things or on nothing, or else say the same.
 pub fn outcome(review: &str) -> String {
-    let said: Vec<_> = lines(review).filter(|line| !line.starts_with("verdict")).collect();
-    let mut blockers: Vec<_> = said
-        .iter()
-        .filter(|line| is_blocker(line) && line.len() > "blockers: none".len())
-        .collect();
-    blockers.sort();
-    let lines = if blockers.is_empty() { said.iter().collect() } else { blockers };
-    crate::digest(
-        lines
-            .iter()
-            .flat_map(|line| line.chars())
-            .filter(|it| it.is_alphanumeric())
-            .collect::<String>(),
-    )
+    let mut said: Vec<_> = blockers(review).into_iter().flat_map(lines).collect();
+    said.sort();
+    if said.is_empty() {
+        said = lines(review).filter(|line| !line.starts_with("verdict")).collect();
+    }
+    if blockers(review).is_empty() && said.iter().any(|line| line == NONE) {
+        return NONE.into();
+    }
+    crate::digest(said.concat().replace(|it: char| !it.is_alphanumeric(), ""))
 }
 
+/// The lines that name one. A heading names none.
 pub fn blockers(review: &str) -> Vec<&str> {
-    review.lines().filter(|line| lines(line).any(|line| is_blocker(&line))).map(str::trim).collect()
-}
-
-fn is_blocker(line: &str) -> bool {
-    line.trim_start_matches(|it: char| !it.is_alphabetic()).starts_with("blocker")
+    let names_one = |line: String| {
+        line.split("blocker").skip(1).any(|rest| {
+            let rest =
+                rest.trim_start_matches(|it: char| it == 's' || it == ' ' || it.is_ascii_digit());
+            rest.strip_prefix(':').is_some_and(|what| !["", "none"].contains(&what.trim()))
+        })
+    };
+    review.lines().filter(|line| lines(line).any(names_one)).map(str::trim).collect()
 }
 
 /// Those that have words, without Markdown's dressing. A quotation keeps its mark.
@@ -68,7 +69,7 @@ mod tests {
     fn only_the_exact_verdict_of_this_cycle_settles() {
         for review in [
             GOOD,
-            "Fine.\n\n**Blockers:** None.\n\n**VERDICT c2-ab: SETTLED**\n",
+            "## Blockers\nBlockers from cycle 1 are fixed.\n\n**Blockers:** None.\n\n**VERDICT c2-ab: SETTLED**\n",
             &format!("```text\n{GOOD}\n```"),
         ] {
             assert!(settles(review, "c2-ab"), "{review}");
@@ -80,6 +81,7 @@ mod tests {
             &GOOD.replace("none", "none but one"),
             &GOOD.replace("SETTLED", "NOT SETTLED"),
             &format!("1. **BLOCKER:** it crashes\n{GOOD}"),
+            &format!("Criterion 2 — BLOCKER: it crashes\n{GOOD}"),
             &format!("{GOOD}\nBut mend the crash first."),
             "> BLOCKERS: none\n> VERDICT c2-ab: SETTLED",
             &instructions("c2-ab"),
@@ -96,6 +98,10 @@ mod tests {
             outcome("Again.\n**Blocker:** It crashes.\nBLOCKER: No test\nVERDICT c2-b: CONTINUE")
         );
         assert_ne!(first, outcome("BLOCKER: no test"));
-        assert_ne!(outcome("## Blockers\n- one"), outcome("## Blockers\n- another"));
+        assert_ne!(
+            outcome("Blockers (must fix):\n- one"),
+            outcome("Blockers (must fix):\n- another")
+        );
+        assert_eq!(outcome("Fine.\nBLOCKERS: none"), outcome("Good.\nBLOCKERS: none\nThanks!"));
     }
 }

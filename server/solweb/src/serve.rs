@@ -120,8 +120,14 @@ async fn serve(
         config.review_surroundings(home)?,
         stopping.clone(),
     )?;
-    let host =
-        Host { chat: chat.clone(), board, swarm, review, workspaces, config: config.clone() };
+    let host = Host {
+        chat: chat.clone(),
+        board,
+        swarm,
+        review: review.clone(),
+        workspaces,
+        config: config.clone(),
+    };
     let dashboard = Dashboard::new(host.clone(), home.token()?, stopping.clone());
     let gateway = Gateway::new(chat.clone(), store, config.gateway_settings(), stopping.clone())?;
     tokio::spawn(keep_pruning(gateway.clone(), host.clone()));
@@ -165,6 +171,7 @@ async fn serve(
     }
     instance.withdraw();
     stop.send_replace(true);
+    review.close().await?;
     drop(
         tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await,
     );

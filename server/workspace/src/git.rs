@@ -11,6 +11,10 @@ const MOST_BYTES: u64 = 16 << 20;
 const MOST_DIFFED_FILES: usize = 200;
 
 impl Workspace {
+    pub fn git_status(&self) -> Result<String> {
+        ask(&self.root, &["status", "--short", "--branch", "--ignore-submodules", "--", "."])
+    }
+
     /// Of the tracked files under `path` that no guard blocks, with the names of those that are too many.
     pub fn git_diff(&self, path: &str) -> Result<(String, Vec<String>)> {
         let under = format!("./{}", self.folder()?.readable(path.as_ref())?);

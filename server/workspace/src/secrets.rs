@@ -8,7 +8,7 @@ use crate::Result;
 
 /// Forms that nothing but a real secret has.
 const CERTAIN: [&str; 7] = [
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\[nr])+[+-]?(?:[A-Za-z0-9+/=]{40}|Proc-Type)(?:(?s:.)*?-----END [A-Z ]*PRIVATE KEY-----|[A-Za-z0-9+/=\s]*)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr])+[+-]?(?:[A-Za-z0-9+/=]{40}|Proc-Type|Version:|Comment:)(?:(?s:.)*?-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|[A-Za-z0-9+/=\s]*)",
     r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
     r"\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{36})",
     r"\bsk-(?:ant-|proj-)[\w-]{32,}|\bsk-[A-Za-z0-9]{32,}",
@@ -17,12 +17,14 @@ const CERTAIN: [&str; 7] = [
     r"\bAIza[\w-]{35}",
 ];
 /// Each ends in one group, which is the secret. A test's fixture may look so too.
-const LIKELY: [&str; 5] = [
+const LIKELY: [&str; 6] = [
     r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
     r"(?i:\b(?:bearer|authorization:\s*basic))\s+([\w.~+/-]{20,}=*)",
-    r"://[^\s/:@]+:([^\s/@${]{3,})@",
-    r#"(?i:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key)["']?\s*[:=]\s*["']([^\s"'${<]{8,})["']"#,
-    r"\b[A-Z0-9_]*(?:PASSWORD|PASSWD|SECRET|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)(?:=|: )([\w+/=!@#%^&*~-]{8,})(?:$|[^.(\[\w])",
+    r"://[^\s/:@]*:([^\s/@${]{3,})@",
+    r#"(?i:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key)["']?\s*[:=]\s*["']([^\s"'${<][^\s"']{7,})["']"#,
+    r"\b[A-Z0-9_]*(?:PASSWORD|PASSWD|SECRET|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)=([\w+/=!@#%^&*~.-]{8,})(?:$|[^.(\[\w])",
+    // Unquoted, only a digit tells it from a name in code.
+    r"(?i:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key) ?[:=] ?((?:[\w+/=.-]{7,}[0-9]|[\w+/=.-]*[0-9][\w+/=.-]{7,}|[\w+/=.-]{4,}[0-9][\w+/=.-]{3,})[\w+/=.-]*)(?:\s|$)",
 ];
 const MARK: &str = "[REDACTED]";
 
@@ -79,6 +81,13 @@ mod tests {
         for (text, expected) in [
             (format!("a {key} b"), "a [REDACTED] b"),
             (format!("token = \"ghp_{}\"", "a1".repeat(20)), "token = \"[REDACTED]\""),
+            ("redis://:hunter22@db".into(), "redis://:[REDACTED]@db"),
+            ("API_KEY=SG.abcdefgh.ijkl".into(), "API_KEY=[REDACTED]"),
+            (
+                "aws_secret_access_key = wJalr7XUtn/K7MDENG\n".into(),
+                "aws_secret_access_key = [REDACTED]\n",
+            ),
+            ("password = 'pa$$word'".into(), "password = '[REDACTED]'"),
             ("postgres://zoë:hunter22@db/x".into(), "postgres://zoë:[REDACTED]@db/x"),
             ("export DB_PASSWORD=hunter2hunter2\nok".into(), "export DB_PASSWORD=[REDACTED]\nok"),
             (r#"{"apiKey": "0123456789abc"}"#.into(), r#"{"apiKey": "[REDACTED]"}"#),

@@ -121,8 +121,9 @@ impl Chat {
             {
                 return Err(pause.fault.clone());
             }
-            // No turn has an id below 1.
-            let id = state.errands.keys().next().map_or(0, |lowest| lowest - 1);
+            // No turn has an id below 1, and a late report must not reach a later errand.
+            state.last_errand -= 1;
+            let id = state.last_errand;
             state.errands.insert(id, sender);
             let order = Order { ticket: Ticket { turn: id, attempt: 0 }, action };
             let conversation = conversation.clone();
@@ -153,7 +154,10 @@ impl Chat {
         let last = tokio::time::timeout(limit, last).await;
         // A challenge reloads itself for ever, so its tab is no spare.
         let needs_owner = matches!(&last, Ok(Err(fault)) if fault.cause.needs_owner());
-        self.update(|state, _| {
+        self.update(|state, now| {
+            if let Ok(Err(fault @ Fault { cause: Cause::RateLimited, .. })) = &last {
+                state.engine.pause(fault.clone(), now);
+            }
             state.errands.remove(&id);
             let spare_ms = if needs_owner { 0 } else { state.settings.tab_idle };
             state.tell(ToBrowser::Release { conversation, spare_ms });

@@ -25,6 +25,7 @@ pub struct State {
     /// With the extension's build.
     pub browser: Option<(mpsc::UnboundedSender<ToBrowser>, String)>,
     pub errands: BTreeMap<TurnId, mpsc::UnboundedSender<Event>>,
+    pub last_errand: TurnId,
     /// Of the latest answered turns.
     pub durations: VecDeque<Millis>,
     /// The efforts that a lesser model answers now, and that model.
@@ -78,6 +79,7 @@ impl State {
             settings,
             browser: None,
             errands: BTreeMap::new(),
+            last_errand: 0,
             durations: VecDeque::new(),
             demotions: BTreeMap::new(),
             waiting: BTreeMap::new(),

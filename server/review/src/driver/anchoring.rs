@@ -5,6 +5,8 @@ use solweb_wire::{Cause, Sight};
 use super::{Driver, Step};
 use crate::Status;
 
+const MOST_MISSES: u32 = 4;
+
 impl Driver {
     /// Makes the next turn begin where the binding stands, on a fresh page, which shows what others have added.
     pub(super) async fn take_place(&mut self) -> Step<()> {
@@ -32,8 +34,8 @@ impl Driver {
     pub(super) async fn anchor_on_finished_reply(&mut self) -> Step<(String, Option<String>)> {
         self.enter("Reading the chat's last reply.")?;
         let url = self.binding.place.url.clone().unwrap_or_default();
-        let mut sight = self.look().await?;
-        loop {
+        let (mut sight, mut misses) = (self.look().await?, 0);
+        while misses < MOST_MISSES {
             let empty = || {
                 sight
                     .closure
@@ -52,7 +54,9 @@ impl Driver {
                 self.binding.anchor(&sight);
                 return Ok(reply);
             }
+            misses = if sight.is_generating { 0 } else { misses + 1 };
         }
+        Err(Cause::Unreadable.because("The chat would not show one finished reply twice.").into())
     }
 
     /// Whether the last reply is whole does not matter, so long as it has ended.

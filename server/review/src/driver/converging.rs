@@ -69,7 +69,10 @@ impl Driver {
             return Err(Halt::new(
                 Status::Stopped,
                 "convergence_stagnant",
-                format!("{STAGNATION} cycles in a row had the same outcome."),
+                format!(
+                    "{STAGNATION} cycles in a row had the same outcome{}.",
+                    if message.is_compacted { ": a packet too large to settle" } else { "" }
+                ),
             ));
         }
         if cycles.max_cycles.is_some_and(|most| cycles.reviewed >= most) {

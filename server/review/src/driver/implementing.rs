@@ -1,6 +1,7 @@
 //! Getting a candidate out of the implementer, however often its process dies.
 
 use serde::Deserialize;
+use solweb_workspace::text::clip;
 
 use super::{Driver, Step};
 use crate::agent::{Agent, Event, Run};
@@ -72,20 +73,28 @@ impl Driver {
         let mut run = Run::launch(agent, &review.settings).map_err(failed)?;
         agent.process = run.id().and_then(|id| Some((id, (review.surroundings.birth_of)(id)?)));
         let agent = agent.clone();
+        let outcome = self.follow(&mut run, &agent).await;
+        review.end_process(self.agent()).await;
+        Ok(outcome?)
+    }
+
+    async fn follow(
+        &mut self,
+        run: &mut Run,
+        agent: &Agent,
+    ) -> Result<std::result::Result<String, String>> {
         let cycle = self.cycles().reviewed + 1;
         self.enter(format!("Cycle {cycle}: {} is at work.", agent.implementer))?;
-        run.begin(self.cycles().assignment(&agent)).await;
-        let outcome = loop {
+        run.begin(self.cycles().assignment(agent)).await;
+        loop {
             match run.next().await {
                 Event::Session(id) => self.agent().session = Some(id),
                 Event::Looked if self.agent().has_looked => continue,
                 Event::Looked => self.agent().has_looked = true,
-                Event::Ended(outcome) => break outcome,
+                Event::Ended(outcome) => return Ok(outcome),
             }
             self.save()?;
-        };
-        review.end_process(self.agent()).await;
-        Ok(outcome)
+        }
     }
 
     fn note_death(&mut self, why: &str) -> Step<()> {
@@ -99,7 +108,7 @@ impl Driver {
             let why = format!(
                 "{} has failed {MOST_DEATHS} times in a row. {}",
                 agent.implementer,
-                solweb_workspace::text::clip(why, 1000)
+                clip(why, 1000)
             );
             return Err(Halt::new(Status::Paused, "implementer_failed", why));
         }
@@ -118,10 +127,28 @@ impl Driver {
         require!(agent.has_looked, Invalid, "It was made without looking at the workspace.");
         let attachments = self.review.attach(files, Some(agent.workspace.clone())).await?;
         let workspace = self.review.workspaces.get(&agent.workspace)?;
-        let diff = tokio::task::spawn_blocking(move || {
-            workspace.git_diff("").ok().filter(|_| agent.may_write)
-        });
-        let (diff, rest) = diff.await.ok().flatten().unwrap_or_default();
-        Ok((candidate, Exhibits { diff, attachments, is_partial: !rest.is_empty() }))
+        let exhibits = Exhibits { attachments, ..Exhibits::default() };
+        if !agent.may_write {
+            return Ok((candidate, exhibits));
+        }
+        let ask_git = move || Ok::<_, Error>((workspace.git_diff("")?, workspace.git_status()?));
+        Ok((
+            candidate,
+            match tokio::task::spawn_blocking(ask_git).await {
+                Ok(Ok(((diff, rest), status))) => Exhibits {
+                    diff: format!(
+                        "git's status, which also names what the diff lacks:\n{}\n{diff}",
+                        clip(&status, 4000)
+                    ),
+                    is_partial: !rest.is_empty(),
+                    ..exhibits
+                },
+                _ => Exhibits {
+                    diff: "git gives none, so the agent may have changed files that are not shown."
+                        .into(),
+                    ..exhibits
+                },
+            },
+        ))
     }
 }

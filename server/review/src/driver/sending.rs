@@ -15,6 +15,10 @@ impl Driver {
     /// The caller saves what follows from the answer together with it.
     pub(super) async fn send(&mut self, prompt: String, files: Vec<File>) -> Step<Answer> {
         let chat = self.review.chat.clone();
+        if self.progress.is_sending && !chat.knows(&self.binding.conversation)? {
+            let why = "Its prompt may have been sent, and the record of that has been removed for its age.";
+            return Err(Halt::new(Status::Failed, Cause::SendUnknown.code(), why));
+        }
         if !self.progress.is_sending {
             self.take_place().await?;
             (self.progress.sends, self.progress.is_sending) = (self.progress.sends + 1, true);

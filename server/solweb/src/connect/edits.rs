@@ -99,8 +99,8 @@ impl Edit<'_> {
 pub fn toml_server(text: &str, servers: &str, entry: &Value) -> Result<String> {
     let mut file: DocumentMut = text.parse()?;
     let servers = table(file.as_table_mut(), servers)?;
-    servers.remove(PROVIDER);
     let ours = table(servers, PROVIDER)?;
+    ours.clear();
     for (key, value) in entry.as_object().into_iter().flatten() {
         set_toml(ours, key, toml::Value::try_from(value)?.to_string().parse()?);
     }

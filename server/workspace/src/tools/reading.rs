@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Image, LARGEST_TEXT, Output, Place, Tool};
 use crate::text::{self, OUTPUT_BYTES};
-use crate::{Error, Result, git, objects};
+use crate::{Error, Result, objects};
 
 const LARGEST_IMAGE: usize = 5 << 20;
 const LONGEST_LINE: usize = 4000;
@@ -119,11 +119,7 @@ impl Tool for GitStatus {
     const ACCESS: Access = Access::Reads;
 
     fn run(self, place: &Place) -> Result<Output> {
-        let status = git::ask(
-            &place.workspace.root,
-            &["status", "--short", "--branch", "--ignore-submodules", "--", "."],
-        )?;
-        Ok(text::clip(&status, OUTPUT_BYTES).into())
+        Ok(text::clip(&place.workspace.git_status()?, OUTPUT_BYTES).into())
     }
 }
 
