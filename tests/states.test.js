@@ -97,7 +97,7 @@ test("a dialog that blocks the page is named, and one that does not is left alon
 });
 
 test("an unknown picker never sends at another effort", async () => {
-  rig.replica.reset({ generation: "classic", locale: "sv", rename: ["pro: 5", "pro: 4"] });
+  rig.replica.reset({ generation: "classic", locale: "sv", withoutPro: ["6"] });
   assertFails(await rig.host.ask("Effort.", { model: "sol-web-high" }), 502, "page_unknown", "[picker.labels]");
   assert.deepEqual(rig.replica.prompts, []);
 });

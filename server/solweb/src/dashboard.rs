@@ -106,6 +106,7 @@ impl Dashboard {
                     "text/css",
                     concat!(
                         include_str!("../dashboard/style.css"),
+                        include_str!("../dashboard/picture.css"),
                         include_str!("../dashboard/swarm.css")
                     ),
                 ),

@@ -72,7 +72,7 @@ pub fn workflow_facts(workflow: &Workflow) -> Vec<(&'static str, String)> {
         ("Kind", Some(workflow.kind.to_string())),
         ("Binding", Some(workflow.binding.clone())),
         ("Chat", chat.and_then(|it| it.url.clone())),
-        ("Size", chat.map(|it| format!("{} messages, {} tokens", it.messages, it.tokens))),
+        ("Size", chat.map(|it| format!("{} sent, {} tokens", it.messages, it.tokens))),
         ("Doing", workflow.phase.clone()),
         ("Cycles", workflow.cycle.map(|cycle| cycle.to_string())),
         ("Model", workflow.model.clone()),
