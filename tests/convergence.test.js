@@ -13,6 +13,7 @@ import { freePort, until } from "./rig/processes.js";
 import { blocks, candidate, CONTRACT, reviewer, settles } from "./rig/reviews.js";
 import { conversationsOf, gate, ownRig } from "./rig/testing.js";
 
+const OUTAGE = { type: "choice", choice: "an outage", confidence: 0.9, probabilities: { "an outage": 0.95 } };
 const FULL = { status: 400, detail: { code: "conversation_too_large" } };
 const submitting = (host) => (binding, more) =>
   host.api("review_candidate_and_wait", {
@@ -110,7 +111,7 @@ test("the length wall leads to one successor, and a closed chat or a cap to none
 });
 
 test("judgments get only redacted reviews and criteria, can only pause, and fail quietly", async (t) => {
-  const [asked, answers] = [[], [{}, null, { repeats: { type: "noul", noul: 0.97 } }]];
+  const [asked, answers] = [[], [{}, null, { repeats: { type: "noul", noul: 0.97 } }, { meaning: OUTAGE }]];
   const jev = createServer(async (request, response) => {
     asked.push(await json(request));
     const answer = answers.shift();
@@ -132,6 +133,10 @@ test("judgments get only redacted reviews and criteria, can only pause, and fail
   assert.match(outcomes[2].error.message, /repeats its blockers/);
   assert.deepEqual(Object.keys(asked[1].state), ["review", "previous_review", "criteria"]);
   assert.ok(asked.length === 3 && !/0123456789|Hello\./.test(JSON.stringify(asked)));
+
+  replica.reset({ notice: "onboarding" });
+  assert.deepEqual((await submitting(host)("b")).alerts, ["Jev judges that the page shows an outage."]);
+  assert.ok(asked[3].state.labels.includes("tips for getting started"));
 });
 
 for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {

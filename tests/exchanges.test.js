@@ -231,3 +231,19 @@ test("report 20: a wait that is cancelled, a killed MCP process and a killed hos
     ["Waiting for ChatGPT's reply.", [], 1],
   );
 });
+
+test("a cap on Pro leaves the next effort, and a sign-out pauses with nothing sent", async (t) => {
+  const { host, replica } = await ownRig(t);
+  const ask = asking(host);
+  const capped = { status: 429, detail: { code: "model_cap_exceeded", clears_in: 7200 } };
+  replica.reset({ generation: "classic" }, ({ effort }) => (effort === "pro" ? capped : "OK"));
+  const { effort, alerts } = await ask("a", "?");
+  assert.deepEqual([effort, alerts.length], ["xhigh", 1]);
+  const { error } = await ask("a", "?", { require_pro: true });
+  assert.ok(error.code === "usage_limit_reached" && error.message.includes(error.resume_at));
+  assert.equal(replica.prompts.length, 2);
+
+  replica.reset({ screen: "guest" });
+  const out = await ask("b", "?");
+  assert.deepEqual([out.status, out.error.code, replica.prompts], ["paused", "signed_out", []]);
+});

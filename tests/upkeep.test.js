@@ -90,6 +90,20 @@ test("the monitor only records in shadow mode, and in safe mode restarts a dead 
   assert.equal(await monitor("status"), "No monitor is running.\n");
 });
 
+test("the monitor's unit quotes its paths, and a service that will not start leaves a plain process", async (t) => {
+  const user = terminal(ownHost(t));
+  const standIn = '#!/bin/sh\ncp "$HOME"/.config/systemd/user/*.service "$HOME/unit"\ntest "$2" != start\n';
+  writeFileSync(user.path("systemctl"), standIn, { mode: 0o755 });
+  const { stdout } = await user.run("solweb", "monitor", "start");
+  await user.run("solweb", "monitor", "stop");
+  assert.match(stdout, /No service could be installed[^]*running in shadow mode/);
+  const unit = readFileSync(join(user.env.HOME, "unit"), "utf8");
+  assert.match(
+    unit,
+    /"SOLWEB_HOME=.*données solweb"[^]*ExecStart="\/.*" monitor watch --mode shadow\nKillMode=process/,
+  );
+});
+
 test("an upgrade takes over from an idle host only, and an older MCP process then changes nothing", async (t) => {
   const host = ownHost(t);
   const [older, bytes] = [join(host.folder, "solweb"), readFileSync(BINARY)];

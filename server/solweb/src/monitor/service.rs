@@ -80,19 +80,19 @@ pub fn claim(home: &Home, orders: Orders) -> Result<File> {
 fn install(home: &Home, arguments: &[&str]) -> Result<()> {
     let (manager, label) = manager()?;
     home.write(SERVICE_MARK, b"")?;
-    let path = std::env::var("PATH").unwrap_or_default();
+    let (program, path) = (instance::own_program()?, std::env::var("PATH").unwrap_or_default());
+    // A host that it starts must find the implementers.
+    let environment =
+        vec![(home::VARIABLE.into(), home.root().to_string_lossy().into()), ("PATH".into(), path)];
     manager.install(ServiceInstallCtx {
         label: label.clone(),
-        program: instance::own_program()?,
+        contents: cfg!(target_os = "linux")
+            .then(|| unit(&program.to_string_lossy(), arguments, &environment)),
+        program,
         args: arguments.iter().map(Into::into).collect(),
-        contents: None,
         username: None,
         working_directory: None,
-        // A host that it starts must find the implementers.
-        environment: Some(vec![
-            (home::VARIABLE.into(), home.root().to_string_lossy().into()),
-            ("PATH".into(), path),
-        ]),
+        environment: Some(environment),
         autostart: true,
         restart_policy: RestartPolicy::OnFailure {
             delay_secs: Some(10),
@@ -101,6 +101,20 @@ fn install(home: &Home, arguments: &[&str]) -> Result<()> {
         },
     })?;
     Ok(manager.start(ServiceStartCtx { label })?)
+}
+
+/// The library's own unit would split a path at a space, and end the host together with the monitor.
+fn unit(program: &str, arguments: &[&str], environment: &[(String, String)]) -> String {
+    let quoted = |text: &str| serde_json::json!(text.replace('%', "%%")).to_string();
+    let variables: Vec<_> =
+        environment.iter().map(|(name, value)| quoted(&format!("{name}={value}"))).collect();
+    format!(
+        "[Unit]\nDescription=solweb monitor\n[Service]\nEnvironment={}\nExecStart={} {}\nKillMode=process\n\
+         Restart=on-failure\nRestartSec=10\n[Install]\nWantedBy=default.target\n",
+        variables.join(" "),
+        quoted(program),
+        arguments.join(" ")
+    )
 }
 
 fn uninstall(home: &Home) {
