@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
+use solweb_toolcall::fenced;
 use solweb_wire::File;
 use solweb_workspace::{is_sensitive, secrets};
 
@@ -157,11 +158,8 @@ impl Attachments {
     }
 }
 
-/// In a fence that nothing in it can close.
 pub fn quoted(lead: &str, text: &str) -> String {
-    let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(3.max(longest_run + 1));
-    format!("{lead}\n{fence}\n{}\n{fence}", text.trim_end_matches('\n').replace('\0', "␀"))
+    format!("{lead}\n{}", fenced(&text.trim_end_matches('\n').replace('\0', "␀")))
 }
 
 /// A file stands for itself. A folder or a glob leaves out what is hidden, ignored or sensitive.

@@ -58,6 +58,12 @@ impl Home {
         options.open(&path).with_context(|| format!("could not open {}", path.display()))
     }
 
+    /// Whether a process holds that file's lock. The system frees it however the process ends.
+    pub fn is_locked(&self, name: &str) -> bool {
+        self.file(name)
+            .is_ok_and(|it| matches!(it.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
     /// None when there is no such file.
     pub fn read(&self, name: &str) -> Result<Option<String>> {
         let path = self.path(name);

@@ -54,7 +54,7 @@ impl<'a> Instance<'a> {
 }
 
 pub fn running_port(home: &Home) -> Option<u16> {
-    let is_held = matches!(home.file(LOCK).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+    let is_held = home.is_locked(LOCK);
     recorded_port(home).filter(|_| is_held)
 }
 

@@ -59,9 +59,14 @@ pub fn headed(header: &str, content: &str) -> String {
     if !HEADER.is_match(&content) && !leaves_a_fence_open(&content) {
         return format!("{header}\n{content}");
     }
+    format!("{header}\n{}", fenced(&content))
+}
+
+/// In a fence that nothing in it can close.
+pub fn fenced(content: &str) -> String {
     let longest_run = content.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest_run + 1));
-    format!("{header}\n{fence}\n{content}\n{fence}")
+    format!("{fence}\n{content}\n{fence}")
 }
 
 /// A name or an id, kept to its line.

@@ -13,7 +13,7 @@ mod violation;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use crate::blocks::Block;
+pub use crate::blocks::{Block, fenced};
 pub use crate::format::check_schema;
 pub use crate::prompt::{FollowUp, correction, opening};
 pub use crate::reply::{Context, parse};

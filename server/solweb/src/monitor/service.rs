@@ -1,6 +1,6 @@
 //! Starting and stopping the one monitor of a data folder.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -63,9 +63,9 @@ pub fn stop(home: &Home) -> Result<bool> {
     Ok(was_running)
 }
 
-/// The system frees the lock however the monitor ends, so a record counts only while it is held.
+/// A record counts only while the lock is held.
 pub fn running(home: &Home) -> Option<Running> {
-    let is_held = matches!(home.file(LOCK).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+    let is_held = home.is_locked(LOCK);
     serde_json::from_str(&home.read(RECORD).ok()??).ok().filter(|_| is_held)
 }
 
