@@ -83,7 +83,7 @@ test("a full queue and a full disk refuse before the send", async (t) => {
   await until("the queue", async () => (await host.health()).queue === 1);
   assertFails(await host.ask("Three"), 429, "queue_full", "max_queue");
   assert.match((await host.cli("status")).stdout, /1 in flight, 1 queued/);
-  assert.match((await host.cli("turns")).stdout, /^ +1 .* waiting .*\n +2 .* queued /m);
+  assert.match((await host.cli("turns")).stdout, /^1 .* waiting .*\n2 .* queued /m);
   held.open();
   await Promise.all(asked);
 

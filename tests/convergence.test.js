@@ -11,7 +11,8 @@ import { test } from "node:test";
 import { scriptedAgents } from "./rig/models.js";
 import { freePort, until } from "./rig/processes.js";
 import { blocks, candidate, CONTRACT, reviewer, settles } from "./rig/reviews.js";
-import { conversationsOf, gate, ownRig } from "./rig/testing.js";
+import { Project } from "./rig/swarm.js";
+import { conversationsOf, gate, ownHost, ownRig } from "./rig/testing.js";
 
 const OUTAGE = { type: "choice", choice: "an outage", confidence: 0.9, probabilities: { "an outage": 0.95 } };
 const FULL = { status: 400, detail: { code: "conversation_too_large" } };
@@ -202,6 +203,7 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
 
     const page = await browser.visit((await host.cli("open", "--print")).stdout.trim());
     await page.look({});
+    await page.click("nav [href=reviews]");
     await page.shows(/convergence\s+settled\s+work~2\s+3[^]*lower bound/, "#reviews");
     await page.screenshot("reviews");
     await page.click(`#open-${workflow_id}`);
@@ -240,6 +242,43 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
     assert.equal((await host.api("list_workflows")).workflows[0].error.code, "cycle_limit_reached");
   });
 }
+
+test("Claude Code runs the commands that the owner allows, in the sandbox", async (t) => {
+  const { host, replica, model, user, git } = await withAgents(t, { "workspace.all_commands": true });
+  const bash = (command) => ({ tool: "mcp__solweb__bash", input: { command } });
+  model.script = [bash("echo $((6 * 7)) | tee made.txt"), bash(COMMIT), offer("Tested.")];
+  reviewer(replica, [settles]);
+  const input = { ...CONTRACT, implementer: "claude", workspace: user.project, allow_writes: true };
+  const { status } = await host.api("converge_until_settled", { binding: "work", operation_id: "1", ...input });
+  assert.deepEqual(
+    [status, readFileSync(join(user.project, "made.txt"), "utf8"), String(git("log", "--format=%s"))],
+    ["settled", "42\n", "First\n"],
+  );
+});
+
+test("an implementer that dies three times in a row pauses the loop, which can be resumed", async (t) => {
+  const host = ownHost(t);
+  const [program, runs] = [join(host.userHome, "codex"), join(host.userHome, "runs")];
+  writeFileSync(program, '#!/bin/sh\necho >> "$HOME/runs"\n', { mode: 0o700 });
+  host.configure({ "review.codex": program });
+  const { path } = new Project(await host.serve(), { "a.txt": "a" });
+  const input = { binding: "work", operation_id: "1", ...CONTRACT, implementer: "codex", workspace: path };
+  const { workflow_id, status, error } = await host.api("converge_until_settled", input);
+  assert.deepEqual([status, error.code, readFileSync(runs).length], ["paused", "implementer_failed", 3]);
+  await host.api("resume_convergence", { workflow_id });
+  assert.equal(readFileSync(runs).length, 6);
+});
+
+test("the loop stops when it has filled 32 chats", async (t) => {
+  const { host, replica } = await ownRig(t, { config: { "review.rollover_messages": 1 } });
+  replica.reset({}, ({ text }) => blocks(randomUUID())(text));
+  let outcome;
+  for (let cycle = 0; cycle <= 32; cycle++) outcome = await submitting(host)("a");
+  assert.deepEqual(
+    [outcome.error.code, outcome.binding, conversationsOf(replica)],
+    ["generation_limit_reached", "a~32", 32],
+  );
+});
 
 test("an implementer ends with a cancel, and with the host", async (t) => {
   const { host, model, user } = await withAgents(t);

@@ -60,11 +60,11 @@ test("a bad setting, a stopped host, a missing browser and an old extension are 
   await host.serve();
   assert.match(await broken(host), /^extension: No browser is connected[^\n]*$/);
 
-  host.write("extension/manifest.json", host.read("extension/manifest.json").replace(/\+[0-9a-f]{8}"/, '+old"'));
+  host.write("extension/manifest.json", host.read("extension/manifest.json").replace(/"[\d.]+\+\w+"/, '"99.0.0+new"'));
   rig.startBrowser();
   await host.connected();
   await host.cli("setup", "--profile", rig.profile);
-  assert.match(await broken(host), /^extension: The browser runs version .*\+old.*reload the extension[^\n]*$/);
+  assert.match(await broken(host), /^extension: The browser runs version 99.*reload the extension[^\n]*$/);
 });
 
 test("a selector that the site has broken is named, and page.toml mends it", async (t) => {

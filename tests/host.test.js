@@ -108,5 +108,5 @@ test("setup --profile touches nothing else, and the extension asks for little", 
   assert.deepEqual(readdirSync(join(host.folder, "profile/NativeMessagingHosts")), ["dev.solweb.host.json"]);
   const manifest = JSON.parse(host.read("extension/manifest.json"));
   assert.deepEqual(manifest.host_permissions, ["https://chatgpt.com/*", "http://127.0.0.1/*"]);
-  assert.equal(`solweb ${manifest.version}\n`, (await host.cli("--version")).stdout);
+  assert.equal(`solweb ${manifest.version.replace(/\.\d+$/, "")}\n`, (await host.cli("--version")).stdout);
 });

@@ -49,7 +49,7 @@ test("the host refuses another origin, another version and a wrong proof", async
   }
 
   const mismatch = await answerTo(open(ORIGIN), { hello: { protocol: 0, nonce: "n" } });
-  assertFails(await host.ask("hi"), 503, "version_mismatch", "Run `solweb setup`");
+  assertFails(await host.ask("hi"), 503, "version_mismatch", "run `solweb setup`");
 
   const socket = open(ORIGIN);
   const challenge = await answerTo(socket, {

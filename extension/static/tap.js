@@ -13,7 +13,8 @@
   let sides = null;
   /** @type {[string, Response][] | null} Unread copies, from before the worker could say that the tab is ours. */
   let early = [];
-  setTimeout(() => (early = null), 5000);
+  // By then the host has given up on a page that the worker could not reach.
+  setTimeout(() => (early = null), 120_000);
 
   document.addEventListener("solweb-watch", (event) => {
     sides = JSON.parse(/** @type {CustomEvent<string>} */ (event).detail);

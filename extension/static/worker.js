@@ -1,7 +1,14 @@
 // A service worker must add its listeners before it awaits anything, so they cannot live in WASM.
 import load, * as worker from "./solweb_worker.js";
 
+/** Whether the extension's folder holds another build than the one that runs. The module asks this too. */
+const isOutdated = async () =>
+  (await (await fetch("manifest.json")).json()).version_name !== chrome.runtime.getManifest().version_name;
+Object.assign(globalThis, { isOutdated });
+
 const loaded = load();
+// The browser keeps this script but reads the module from the disk, where an upgrade may have replaced it.
+loaded.catch(async () => (await isOutdated()) && chrome.runtime.reload());
 
 chrome.runtime.onMessage.addListener((message, sender, respond) => {
   if (sender.origin === location.origin) {

@@ -4,16 +4,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_util::{SinkExt, StreamExt};
-use solweb_wire::{LINK_PATH, chunk};
+use solweb_wire::{LARGEST_MESSAGE, LINK_PATH, chunk};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::ClientRequestBuilder;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
 const START_LIMIT: Duration = Duration::from_secs(10);
 const START_CHECK: Duration = Duration::from_millis(20);
-const RETURN_CHECK: Duration = Duration::from_millis(500);
+/// A new host waits only a few seconds for a browser.
+const RAREST_CHECK: Duration = Duration::from_secs(2);
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
@@ -78,14 +80,18 @@ async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
     };
     let request = ClientRequestBuilder::new(format!("ws://127.0.0.1:{port}{LINK_PATH}").parse()?)
         .with_header("Origin", origin.trim_end_matches('/'));
+    let largest = Some(LARGEST_MESSAGE);
+    let config = WebSocketConfig::default().max_frame_size(largest).max_message_size(largest);
     let no_delay = true;
-    let connected = tokio_tungstenite::connect_async_with_config(request, None, no_delay).await;
+    let connected = tokio_tungstenite::connect_async_with_config(request, Some(config), no_delay).await;
     Ok(connected.context("could not connect to the host")?.0)
 }
 
 async fn wait_for_return(host: &impl Host) {
+    let mut pause = START_CHECK;
     loop {
-        tokio::time::sleep(RETURN_CHECK).await;
+        pause = RAREST_CHECK.min(pause * 2);
+        tokio::time::sleep(pause).await;
         if host.port().is_some() {
             return;
         }

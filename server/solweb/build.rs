@@ -63,10 +63,13 @@ fn name_build(extension: &Path) -> Result<()> {
     for file in files {
         hasher.write(&fs::read(file)?);
     }
-    let build = format!("{}+{:08x}", env::var("CARGO_PKG_VERSION")?, hasher.finish() as u32);
+    let (version, hash) = (env::var("CARGO_PKG_VERSION")?, hasher.finish() as u32);
+    let build = format!("{version}+{hash:08x}");
     println!("cargo::rustc-env=EXTENSION_BUILD={build}");
     let path = extension.join("manifest.json");
     let mut manifest: serde_json::Value = serde_json::from_slice(&fs::read(&path)?)?;
+    // After a restart, a browser keeps its copy of the worker's script unless this has changed.
+    manifest["version"] = format!("{version}.{}", hash as u16).into();
     manifest["version_name"] = build.into();
     Ok(fs::write(path, format!("{manifest:#}\n"))?)
 }

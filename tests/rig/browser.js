@@ -55,11 +55,13 @@ export class Browser {
     });
   }
 
+  port() {
+    return until("DevTools", () => parseInt(readFileSync(join(this.#profile, "DevToolsActivePort"), "utf8")));
+  }
+
   /** These requests list, open and close targets without attaching a debugger to any. */
   async devtools(path, method = "GET") {
-    const port = await until("DevTools", () =>
-      parseInt(readFileSync(join(this.#profile, "DevToolsActivePort"), "utf8")),
-    );
+    const port = await this.port();
     const text = await (await fetch(`http://127.0.0.1:${port}/json/${path}`, { method })).text();
     return /^[[{]/.test(text) ? JSON.parse(text) : text;
   }

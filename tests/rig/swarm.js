@@ -53,7 +53,7 @@ export const swarm = (host, project, verb, ...args) =>
   start(BINARY, ["swarm", verb, "--workspace", project.path, "--yes", ...args], { env: host.env });
 
 export const addTasks = (host, ...tasks) =>
-  host.api("swarm_task_import", { tasks: tasks.map((task) => ({ title: `Do ${task.id}`, ...task })) });
+  host.api("swarm_task_import", { tasks: tasks.flat().map((task) => ({ title: `Do ${task.id}`, ...task })) });
 
 export const taskOf = (host, task_id) => host.api("swarm_task_get", { task_id });
 

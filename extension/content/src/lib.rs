@@ -3,6 +3,7 @@
 //! `stream`, `efforts`, `likeness` and `limits` are pure and tested natively. The rest touches the page.
 
 mod composer;
+mod decode;
 mod dom;
 mod efforts;
 mod files;

@@ -1,15 +1,13 @@
 //! Recognising a prompt, and labels, in what the page shows.
 
-use std::collections::BTreeSet;
-
 /// The site may draw a prompt as Markdown, which costs it list numbers and link addresses, and
 /// may add a word such as "Show more". So this compares the words, and allows for a few.
 pub fn resembles(prompt: &str, shown: &str) -> bool {
     if prompt == shown {
         return true;
     }
-    let [prompt, shown] = [prompt, shown].map(|text| words(text).collect::<BTreeSet<_>>());
-    let shared = prompt.intersection(&shown).count();
+    let [prompt, shown] = [prompt, shown].map(|text| distinct(words(text).collect()));
+    let shared = prompt.iter().filter(|word| shown.binary_search(word).is_ok()).count();
     shared * 10 >= prompt.len() * 8 && shared * 10 >= shown.len() * 8
 }
 
@@ -17,6 +15,13 @@ pub fn resembles(prompt: &str, shown: &str) -> bool {
 pub fn adds_nothing(prompt: &str, shown: &str) -> bool {
     let mut prompt = words(prompt);
     words(shown).all(|word| prompt.any(|it| it == word))
+}
+
+/// In order.
+pub fn distinct(mut words: Vec<&str>) -> Vec<&str> {
+    words.sort_unstable();
+    words.dedup();
+    words
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

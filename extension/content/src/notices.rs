@@ -21,9 +21,13 @@ impl<'a> Notices<'a> {
     }
 
     pub fn saying(&self, phrases: &[String]) -> Option<&str> {
+        self.all_saying(phrases).next()
+    }
+
+    fn all_saying<'s>(&'s self, phrases: &[String]) -> impl Iterator<Item = &'s str> + use<'s> {
         let phrases: Vec<_> = phrases.iter().map(|phrase| folded(phrase)).collect();
-        let has_one = |text: &&String| phrases.iter().any(|phrase| text.contains(phrase));
-        self.texts.iter().find(has_one).map(String::as_str)
+        let has_one = move |text: &&String| phrases.iter().any(|phrase| text.contains(phrase));
+        self.texts.iter().filter(has_one).map(String::as_str)
     }
 
     /// A limit of the account. It need not cover the effort in use.
@@ -40,8 +44,7 @@ impl<'a> Notices<'a> {
         } else {
             // The model's name and the phrase may be in different elements.
             self.saying(&profile.notices.soft_cap)?;
-            let with_limit = self.texts.iter().filter(|text| text.contains("limit"));
-            let banner = with_limit.map(String::as_str).collect::<Vec<_>>().join(" ");
+            let banner = self.all_saying(&profile.notices.cap_words).collect::<Vec<_>>().join(" ");
             Some(cap(limits::named_by_banner(&profile.families, &banner)))
         }
     }

@@ -11,6 +11,7 @@ use solweb_wire::{
 };
 use wasm_bindgen::prelude::*;
 
+use crate::decode::decode;
 use crate::dom::{self, ElementExt};
 use crate::follow::{Follower, Subject};
 use crate::page::Page;
@@ -59,7 +60,7 @@ thread_local! {
 }
 
 pub fn receive(port: Port, message: &str) {
-    let Ok(message) = serde_json::from_str::<ToPage<Profile>>(message) else { return };
+    let Some(message) = decode::<ToPage<Profile>>(message) else { return };
     SESSION.with_borrow_mut(|session| {
         session.port = Some(port);
         match message {

@@ -1,7 +1,6 @@
 //! What the page's other requests tell: whether a stored chat loaded, how its replies ended, and when limits reset.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
 use gloo_events::EventListener;
 use serde::Deserialize;
@@ -25,9 +24,12 @@ struct Side {
 
 thread_local! {
     /// The latest for each path.
-    static SEEN: RefCell<BTreeMap<String, Side>> = RefCell::default();
+    static SEEN: RefCell<Vec<Side>> = RefCell::default();
     static LISTENER: EventListener = tap::listen(EVENT, |side: Side| {
-        SEEN.with_borrow_mut(|seen| seen.insert(side.path.clone(), side));
+        SEEN.with_borrow_mut(|seen| {
+            seen.retain(|it| it.path != side.path);
+            seen.push(side);
+        });
     });
 }
 
@@ -41,25 +43,25 @@ pub fn watch(rules: &Stream) {
 
 /// The page may show a cap or a reply before our copy of its response has been read.
 pub fn is_reading() -> bool {
-    SEEN.with_borrow(|seen| seen.values().any(|side| side.body.is_none()))
+    SEEN.with_borrow(|seen| seen.iter().any(|side| side.body.is_none()))
 }
 
 pub fn resets(rules: &Stream) -> Resets {
     let parse = |side: &Side| {
         Resets::parse(side.body.as_deref().unwrap_or_default(), dom::clock(), parse_time)
     };
-    SEEN.with_borrow(|seen| seen.get(&rules.limits_path).map(parse).unwrap_or_default())
+    SEEN.with_borrow(|seen| find(seen, &rules.limits_path).map(parse).unwrap_or_default())
 }
 
 /// Why the site would not give the page this conversation.
 pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
     let status = SEEN.with_borrow(|seen| {
         let paths = rules.history_paths.iter().map(|prefix| format!("{prefix}{conversation}"));
-        paths.filter_map(|path| Some(seen.get(&path)?.status)).min()
+        paths.filter_map(|path| Some(find(seen, &path)?.status)).min()
     })?;
     match status {
         401 => Some(Cause::SignedOut.because("The session on chatgpt.com has expired.")),
-        404 => Some(Cause::ChatClosed.because("The chat has been deleted.")),
+        404 => Some(Cause::ChatClosed.because("The chat has been deleted, or is not in this account.")),
         429 => Some(Cause::RateLimited.because("chatgpt.com refused to load the chat at a limit.")),
         _ => None,
     }
@@ -77,9 +79,13 @@ pub fn was_stored_cut(answer: &str) -> bool {
     }
     SEEN.with_borrow(|seen| {
         let bodies =
-            seen.values().filter_map(|side| side.body.as_deref()).filter(|it| mentions_a_cut(it));
+            seen.iter().filter_map(|side| side.body.as_deref()).filter(|it| mentions_a_cut(it));
         bodies.filter_map(|body| serde_json::from_str(body).ok()).any(|it| holds_it(&it, answer))
     })
+}
+
+fn find<'a>(seen: &'a [Side], path: &str) -> Option<&'a Side> {
+    seen.iter().find(|side| side.path == path)
 }
 
 fn parse_time(text: &str) -> Option<u64> {

@@ -19,7 +19,7 @@ use solweb_wire::{Body, Cause, Fault, Reply};
 use self::markup::Cleaner;
 pub use self::refusal::Refusal;
 use self::slots::Slots;
-use crate::likeness::resembles;
+use crate::likeness::{distinct, resembles};
 use crate::stop::interrupted;
 
 /// What `tap.js` sees.
@@ -169,7 +169,7 @@ impl<'a> StreamReader<'a> {
         });
         let parts = replies.filter_map(|message| message["content"]["parts"].as_array()).flatten();
         let generated = parts.filter(|part| !part["metadata"]["dalle"].is_null());
-        generated.filter_map(|part| part["asset_pointer"].as_str()).collect::<BTreeSet<_>>().len()
+        distinct(generated.filter_map(|part| part["asset_pointer"].as_str()).collect()).len()
     }
 
     pub fn outcome(&self, generation: &Generation) -> Option<Result<Reply, Fault>> {

@@ -10,6 +10,7 @@ use solweb_wire::profile;
 use wasm_bindgen::{JsCast, UnwrapThrowExt};
 use web_sys::{CustomEvent, CustomEventInit};
 
+use crate::decode::decode;
 use crate::dom;
 use crate::stream::Signal;
 use crate::wake::Bell;
@@ -51,7 +52,7 @@ pub fn listen<T: DeserializeOwned>(
 ) -> EventListener {
     EventListener::new(&dom::document(), kind, move |event| {
         let detail = event.unchecked_ref::<CustomEvent>().detail().as_string();
-        detail.and_then(|json| serde_json::from_str(&json).ok()).map(&take);
+        detail.and_then(|json| decode(&json)).map(&take);
     })
 }
 

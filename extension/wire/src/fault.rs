@@ -72,7 +72,7 @@ causes! {
     NoBrowser = "no_browser":
         "Open the browser that has the solweb extension, and look at the extension's popup.",
     VersionMismatch = "version_mismatch":
-        "Run `solweb setup`, then reload the extension on the browser's extensions page.",
+        "The extension reloads itself when the host is idle. If it does not, run `solweb setup` and reload the extension by hand.",
     PairingFailed = "pairing_failed":
         "Run `solweb setup` and reload the extension, or enter what `solweb pairing` prints on its options page.",
     OtherBrowser = "other_browser":
@@ -82,9 +82,9 @@ causes! {
     BadProfile = "bad_profile":
         "Correct it in page.toml in the data folder, and restart the host.",
     SignedOut = "signed_out":
-        "Sign in to chatgpt.com in the browser. Work then goes on.",
+        "Sign in to chatgpt.com in the browser.",
     Challenged = "challenged":
-        "Open chatgpt.com in the browser and complete the check yourself. Work then goes on.",
+        "Open chatgpt.com in the browser and complete the check yourself.",
     RateLimited = "rate_limited":
         "Wait a few minutes. Lower `parallel` or raise `send_gap_ms` if it happens often.",
     UsageCap = "usage_limit_reached":

@@ -24,6 +24,9 @@ pub type Millis = u64;
 /// Raised whenever a message changes shape. The two ends must agree on it exactly.
 pub const PROTOCOL: u32 = 3;
 
+/// In bytes, on the link. A turn's files travel in one message.
+pub const LARGEST_MESSAGE: usize = 64 << 20;
+
 /// Follows from the `key` in the extension's manifest.
 pub const EXTENSION_ID: &str = "iklmphlcgfbcnoobhdaniobhikjabbpe";
 

@@ -73,6 +73,8 @@ pub enum ToBrowser {
     },
     /// Traffic keeps a service worker alive.
     Ping,
+    /// The host has written a newer extension into its folder, and has no work under way.
+    Reload,
     /// The host is stopping on purpose.
     Goodbye,
 }

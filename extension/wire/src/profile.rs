@@ -84,6 +84,7 @@ pub struct Notices {
     pub rate_limit: Vec<String>,
     pub hard_cap: Vec<String>,
     pub soft_cap: Vec<String>,
+    pub cap_words: Vec<String>,
     pub full: Vec<String>,
     pub closed: Vec<String>,
     pub upload_failed: Vec<String>,

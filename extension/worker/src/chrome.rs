@@ -48,6 +48,10 @@ extern "C" {
 
     #[wasm_bindgen(js_namespace = ["chrome", "runtime"], js_name = getManifest)]
     fn manifest() -> JsValue;
+    #[wasm_bindgen(js_namespace = ["chrome", "runtime"])]
+    pub fn reload();
+    #[wasm_bindgen(catch, js_name = isOutdated)]
+    pub async fn is_outdated() -> Result<JsValue, JsValue>;
     #[wasm_bindgen(js_namespace = ["chrome", "notifications"], js_name = create)]
     pub fn notify(options: JsValue);
 

@@ -88,6 +88,8 @@ impl Link {
                 (ToBrowser::Refused(fault), _) => {
                     attempt.stage = Stage::Over;
                     self.trouble = fault.to_string();
+                    // It needs no proof: all that it can cause is a look at the extension's own folder.
+                    return (fault.cause == Cause::VersionMismatch).then_some(ToBrowser::Reload);
                 }
                 (welcome @ ToBrowser::Welcome { .. }, Stage::Proven) => {
                     attempt.stage = Stage::Up;

@@ -94,6 +94,12 @@ impl Worker {
                 self.tabs.sweep().await;
                 return Some(ToHost::Pong);
             }
+            ToBrowser::Reload => {
+                if chrome::is_outdated().await.is_ok_and(|it| it.is_truthy()) {
+                    self.tabs.dismiss_all().await;
+                    chrome::reload();
+                }
+            }
             ToBrowser::Challenge { .. } | ToBrowser::Refused(_) | ToBrowser::Goodbye => {}
         }
         None

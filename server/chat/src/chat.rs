@@ -17,7 +17,7 @@ use tokio::sync::{Notify, mpsc, watch};
 pub use self::owner::{Refusal, Status};
 use self::state::State;
 use crate::journal::Journal;
-use crate::parts::Cursor;
+use crate::parts::{self, Cursor};
 use crate::{Ask, Outcome, Reach, Settings};
 
 /// A sent turn waits for its browser, but its caller is told after this, and can ask again.
@@ -60,22 +60,26 @@ impl Chat {
     /// Starts a turn, or joins the one with this key. A long prompt takes a turn for each part.
     /// `on_text` gets all of the answer so far. Dropping the future ends no turn that has begun.
     pub async fn ask(&self, key: &str, ask: Ask, mut on_text: impl FnMut(&str)) -> Outcome {
-        let mut from = Cursor::default();
+        let (mut from, mut most) = (Cursor::default(), self.0.state.lock().most_chars(ask.effort));
         loop {
             let key = format!("{key}#{}", from.parts);
-            let (outcome, rest) = match self.update(|state, now| state.begin(&key, &ask, from, now))
+            let (outcome, rest) = match self.update(|state, now| state.begin(&key, &ask, (from, most), now))
             {
                 Ok((progress, rest)) => (state::follow(progress, &mut on_text).await, rest),
                 Err(fault) => (Err(Reach::Unsent.because(fault)), None),
             };
+            if outcome.is_ok() {
+                self.0.state.lock().note_fit(ask.effort, most);
+            }
             match (outcome, rest) {
                 (Ok(_), Some(rest)) => from = rest,
                 (Err(failure), _) if failure.reach == Reach::Unsent => {
                     let is_too_long = failure.fault.cause == Cause::MessageTooLong;
-                    if !(is_too_long && self.0.state.lock().shorten_messages(&ask, from)) {
+                    let Some(shorter) = parts::halved(&ask, from, most).filter(|_| is_too_long) else {
                         let reach = if from.parts == 0 { Reach::Unsent } else { Reach::Begun };
                         return Err(reach.because(failure.fault));
-                    }
+                    };
+                    most = shorter;
                 }
                 (outcome, _) => return outcome,
             }
@@ -161,6 +165,10 @@ impl Chat {
 
 impl Link {
     pub fn hear(&self, message: ToHost) {
+        // It changes nothing, and must not wake all who watch.
+        if message == ToHost::Pong {
+            return;
+        }
         self.chat.update(|state, now| match message {
             ToHost::Report(report) if state.errands.contains_key(&report.ticket.turn) => {
                 drop(state.errands[&report.ticket.turn].send(report.event));

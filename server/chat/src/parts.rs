@@ -60,6 +60,13 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
     (ask, (!is_last).then_some(next))
 }
 
+/// The limit to try after the site has refused this part as too long. None if a shorter one would not help.
+pub fn halved(whole: &Ask, from: Cursor, most_chars: usize) -> Option<usize> {
+    const SHORTEST_PART: usize = 8_000;
+    let half = part(whole, from, most_chars).0.prompt.chars().count() / 2;
+    (half >= SHORTEST_PART).then_some(half + SHORTEST_PART / 8)
+}
+
 #[cfg(test)]
 mod tests {
     use solweb_wire::{ConversationId, Effort, File, Pick};

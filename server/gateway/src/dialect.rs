@@ -77,12 +77,6 @@ pub fn refusal(path: &str, error: &Error) -> Response {
     refusal(error, Client::Other)
 }
 
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        Chat::refusal(&self, Client::Other)
-    }
-}
-
 /// It has the fields of both OpenAI's list and Anthropic's.
 async fn models(State(gateway): State<Gateway>) -> Json<Value> {
     let model = |id| {
@@ -100,11 +94,10 @@ async fn count_tokens(
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Response {
-    let counted = tokio::task::spawn_blocking(move || {
-        read(&gateway, &headers, body, Messages::request_to_count)
-            .map(|request| gateway.ledger.counter.input(&request))
-    });
-    match counted.await.expect("counting does not panic") {
+    let count = |incoming: &Incoming| {
+        Messages::request_to_count(incoming).map(|request| incoming.ledger.counter.input(&request))
+    };
+    match read(gateway, headers, body, count).await {
         Ok(count) => Json(json!({"input_tokens": count})).into_response(),
         Err(error) => Messages::refusal(&error, Client::Other),
     }
@@ -115,9 +108,10 @@ async fn serve<D: Dialect>(
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Response {
-    let (request, mut dialect, streamed) = match read(&gateway, &headers, body, D::read) {
+    let client = Client::of(&headers);
+    let (request, mut dialect, streamed) = match read(gateway.clone(), headers, body, D::read).await {
         Ok(read) => read,
-        Err(error) => return D::refusal(&error, Client::of(&headers)),
+        Err(error) => return D::refusal(&error, client),
     };
     let client = request.client;
     // The headers wait for the first text or ping, so that an early failure has a real status.
@@ -154,18 +148,22 @@ async fn serve<D: Dialect>(
     (headers, Body::from_stream(events)).into_response()
 }
 
-fn read<T>(
-    gateway: &Gateway,
-    headers: &HeaderMap,
+/// On a thread of its own, so that a long history holds up no other caller's stream.
+async fn read<T: Send + 'static>(
+    gateway: Gateway,
+    headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
-    parse: impl Fn(&Incoming) -> Result<T, Error>,
+    parse: fn(&Incoming) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let body = body.map_err(|rejection| match rejection.status() {
         StatusCode::PAYLOAD_TOO_LARGE => Code::RequestTooLarge
             .because(format!("The request is larger than {LARGEST_REQUEST_MIB} MiB. Send less.")),
         _ => Code::InvalidRequest.because(rejection.body_text()),
     })?;
-    parse(&Incoming { body: &body, headers, models: &gateway.models, ledger: &gateway.ledger })
+    let parsed = tokio::task::spawn_blocking(move || {
+        parse(&Incoming { body: &body, headers: &headers, models: &gateway.models, ledger: &gateway.ledger })
+    });
+    parsed.await.expect("reading does not panic")
 }
 
 async fn next(

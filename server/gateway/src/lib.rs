@@ -5,7 +5,6 @@
 
 mod attachment;
 mod dialect;
-mod error;
 mod gateway;
 mod identity;
 mod ledger;
@@ -14,11 +13,11 @@ mod request;
 mod title;
 mod usage;
 
+use solweb_errors::{Code, Error, iso_time};
+
 pub use crate::dialect::{refusal, routes};
-pub use crate::error::{Code, Error, iso_time};
 pub use crate::gateway::{Gateway, Settings};
 pub use crate::models::{Models, model_name};
-
 pub use crate::usage::count_tokens;
 
 pub const SCHEMA: &str = include_str!("schema.sql");

@@ -10,8 +10,6 @@ use crate::request::{Completion, Item, Request};
 
 /// What a header and the space around it cost.
 const TOKENS_PER_ITEM: usize = 4;
-/// The tokeniser is slow on a long run without spaces, so it gets text in pieces.
-const PIECE_BYTES: usize = 4096;
 /// A guess: the site does not say what it makes of a file.
 const TOKENS_PER_FILE: usize = 1_000;
 /// A longer text fits no window, so its count is an estimate.
@@ -45,7 +43,7 @@ impl Counter {
 
     /// The first count would otherwise take a while.
     pub fn warm_up() {
-        tiktoken_rs::o200k_base_singleton();
+        count_tokens("");
     }
 
     pub fn output(&self, reply: &Completion) -> usize {
@@ -82,12 +80,6 @@ impl Counter {
     }
 }
 
-pub fn count_tokens(mut text: &str) -> usize {
-    let mut count = 0;
-    while !text.is_empty() {
-        let piece;
-        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-        count += tiktoken_rs::o200k_base_singleton().encode_ordinary(piece).len();
-    }
-    count
+pub fn count_tokens(text: &str) -> usize {
+    tiktoken::get_encoding("o200k_base").expect("it is compiled in").count(text)
 }

@@ -74,11 +74,11 @@ impl Implementer {
 
 impl Run {
     /// It does nothing until it is [given its task](Self::begin).
-    pub fn launch(agent: &Agent, settings: &Settings) -> Result<Self> {
-        let mut command = Command::new(agent.implementer.program(settings)?);
+    pub fn launch(agent: &Agent, review: &Review) -> Result<Self> {
+        let mut command = Command::new(agent.implementer.program(&review.settings)?);
         let protocol = match agent.implementer {
             Implementer::Claude => {
-                command.args(claude::arguments(agent));
+                command.args(claude::arguments(agent, review.surroundings.shell.as_ref()));
                 Protocol::Claude
             }
             Implementer::Codex => {

@@ -60,6 +60,8 @@ pub struct Cycles {
     pub history: Vec<String>,
     /// ChatGPT's last words, for the implementer.
     pub feedback: Option<String>,
+    /// The summary of the implementer's last one.
+    pub candidate: Option<String>,
     /// What is to be sent next. It is fixed, as it may have been.
     pub message: Option<Message>,
     /// The chat has not been told what went before.
@@ -137,6 +139,10 @@ impl Cycles {
         self.history
             .push(format!("Cycle {}: {}\nIts review: {said}", self.reviewed, message.summary));
         self.history.drain(..self.history.len().saturating_sub(REMEMBERED_CYCLES));
+    }
+
+    pub fn written_folder(&self) -> Option<&std::path::Path> {
+        self.agent.as_ref().filter(|it| it.may_write).map(|it| &*it.workspace)
     }
 
     pub fn is_stagnant(&self) -> bool {

@@ -79,7 +79,7 @@ impl Review {
         for path in paths {
             let failed =
                 |error| Error::Invalid(format!("{} could not be read: {error}.", path.display()));
-            let real = path.canonicalize().map_err(failed)?;
+            let real = dunce::canonicalize(&path).map_err(failed)?;
             let inside = root.as_ref().map_or(Ok(&*real), |root| real.strip_prefix(root));
             let Some(name) = inside
                 .ok()
@@ -111,26 +111,22 @@ impl Review {
 }
 
 impl Attachments {
-    /// The text files as a part of the prompt or, where they need more than `room`, as one more upload.
+        /// The text files as a part of the prompt or, where they need more than `room`, as one more upload.
+    /// A prompt that is itself too long goes there too, as a review is one message.
     pub fn into_message(mut self, prompt: String, room: usize) -> (String, Vec<File>) {
-        let bundle: String = self
-            .texts
-            .iter()
-            .map(|(name, text)| format!("\n\n{}", quoted(&format!("File {name}:"), text)))
-            .collect();
-        if prompt.len() + bundle.len() <= room || bundle.is_empty() {
-            return (prompt + &bundle, self.uploads);
-        }
-        let base64 = BASE64_STANDARD.encode(bundle.trim_start());
-        self.uploads.push(File {
-            name: "files.md".into(),
-            media_type: "text/markdown".into(),
-            base64,
-        });
-        (format!("{prompt}\n\nThe files are in the attached files.md."), self.uploads)
+        let quote = |(name, text): &(String, String)| format!("\n\n{}", quoted(&format!("File {name}:"), text));
+        let bundle: String = self.texts.iter().map(quote).collect();
+        let (name, text, prompt) = match prompt.len() {
+            bytes if bytes + bundle.len() <= room => return (prompt + &bundle, self.uploads),
+            bytes if bytes <= room => ("files.md", bundle, format!("{prompt}\n\nThe files are in the attached files.md.")),
+            _ => ("message.md", prompt + &bundle, "My message is in the attached message.md. Read all of it, and answer it.".into()),
+        };
+        let base64 = BASE64_STANDARD.encode(text.trim_start());
+        self.uploads.push(File { name: name.into(), media_type: "text/markdown".into(), base64 });
+        (prompt, self.uploads)
     }
 
-    fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) {
+fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) {
         let (path, kind) = (
             name.to_string_lossy().into_owned(),
             mime_guess::from_path(name).first_or_octet_stream(),

@@ -69,6 +69,8 @@ pub struct Surroundings {
     /// In tokens.
     pub window: usize,
     pub count_tokens: fn(&str) -> usize,
+    /// The MCP entry of a server with the workspace's `bash` tool, where the owner has allowed commands.
+    pub shell: Option<serde_json::Value>,
     /// What tells a process from a later one with its id.
     pub birth_of: fn(u32) -> Option<u64>,
     /// Returns when that process and all below it have ended.

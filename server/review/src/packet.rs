@@ -109,7 +109,7 @@ impl Cycles {
         });
         let history = quoted("The cycles so far:", &self.history.join("\n\n"));
         let summary = format!(
-            "This review began in another chat, which is full.\n\n{history}{}",
+            "This review began in another chat, and goes on here.\n\n{history}{}",
             last.unwrap_or_default()
         );
         // An old cycle's verdict would invite the reviewer to repeat its token.

@@ -10,7 +10,7 @@ use solweb_store::{Json, Store};
 use crate::binding::Binding;
 use crate::policy::Standard;
 use crate::workflow::Record;
-use crate::{Error, Result, Workflow};
+use crate::{Error, Result, Status, Workflow};
 
 pub struct Records(pub Store);
 
@@ -35,6 +35,11 @@ impl Records {
         Ok(self
             .values("SELECT json_quote(id) FROM review_workflows WHERE holds = ?", [binding])?
             .pop())
+    }
+
+    pub fn is_running(&self, id: &str) -> Result<bool> {
+        let status: Vec<Status> = self.values("SELECT view -> 'status' FROM review_workflows WHERE id = ?", [id])?;
+        Ok(status == [Status::Running])
     }
 
     pub fn by_operation(&self, operation_id: &str) -> Result<Option<Record>> {

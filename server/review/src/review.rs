@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::binding::Binding;
+use crate::cycles::Cycles;
 use crate::driver::Driver;
 use crate::policy::Aim;
 use crate::records::Records;
@@ -175,6 +176,12 @@ impl Review {
         if !record.view.status.holds_binding() {
             self.require_free(&binding.name)?;
         }
+        require!(
+            record.view.kind != Kind::Candidate || binding.last_review.as_deref() == Some(id),
+            Conflict,
+            "A later candidate has taken the place of workflow {id}."
+        );
+        record.cycles().map(|cycles| self.require_sole_writer(cycles, id)).transpose()?;
         adjust(&mut record, &mut binding)?;
         (record.view.status, record.view.error, record.view.updated_at) =
             (Status::Running, None, Timestamp::now());
@@ -241,7 +248,7 @@ impl Review {
     pub(crate) async fn wait(&self, id: &str, limit: Duration) -> Result<Workflow> {
         let (mut changes, mut stopping) = (self.changes(), self.stopping.clone());
         let ended = async {
-            while self.records.workflow(id)?.view.status == Status::Running
+            while self.records.is_running(id)?
                 && changes.changed().await.is_ok()
             {}
             Ok::<_, Error>(())
@@ -254,7 +261,9 @@ impl Review {
         self.show(self.records.workflow(id)?)
     }
 
-    pub(crate) fn show(&self, Record { mut view, text, .. }: Record) -> Result<Workflow> {
+    pub(crate) fn show(&self, record: Record) -> Result<Workflow> {
+        let candidate = record.cycles().and_then(|it| it.candidate.clone());
+        let (mut view, text) = (Workflow { candidate, ..record.view }, record.text);
         if let Some(text) = text {
             let end = text.floor_char_boundary(INLINE_BYTES);
             view.result = Some(Extent {
@@ -299,6 +308,20 @@ impl Review {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// Each would be reviewed on the other's changes.
+    pub(crate) fn require_sole_writer(&self, cycles: &Cycles, own_id: &str) -> Result<()> {
+        let Some(folder) = cycles.written_folder() else { return Ok(()) };
+        for Workflow { workflow_id: id, .. } in self.records.views(0)? {
+            require!(
+                id == own_id || self.records.workflow(&id)?.cycles().and_then(Cycles::written_folder) != Some(folder),
+                Conflict,
+                "Workflow {id} is writing in {}. Await it, or use another checkout.",
+                folder.display()
+            );
+        }
+        Ok(())
     }
 
     fn spawn(&self, door: &mut BTreeMap<String, JoinHandle<()>>, record: Record) -> Result<()> {

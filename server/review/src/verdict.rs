@@ -1,6 +1,16 @@
 //! What a review says. Only the exact form, for this very cycle, settles: all else is feedback.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 const NONE: &str = "blockers: none";
+
+/// In a plain line: a word that takes it back, the word itself, its mark, and what it names.
+static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+    let form = r"(\b(?:no|non|not a|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)(.*)";
+    Regex::new(form).expect("the pattern is valid")
+});
 
 /// `token` names one cycle of one convergence.
 pub fn instructions(token: &str) -> String {
@@ -22,41 +32,67 @@ pub fn settles(review: &str, token: &str) -> bool {
         && blockers(review).is_empty()
 }
 
+/// Why a review that says SETTLED does not settle.
+pub fn slip(review: &str, token: &str) -> Option<&'static str> {
+    let says_so = |line: String| line.starts_with("verdict") && line.ends_with(": settled");
+    (lines(review).any(says_so) && !settles(review, token)).then(|| match blockers(review).is_empty() {
+        true => "its last two lines are not this cycle's verdict",
+        false => "it also names a blocker",
+    })
+}
+
 /// The same for two reviews that block on the same things or on nothing, or else say the same.
 pub fn outcome(review: &str) -> String {
-    let mut said: Vec<_> = blockers(review).into_iter().flat_map(lines).collect();
+    let mut said: Vec<String> = blockers(review).iter().map(|it| lines(it).collect()).collect();
     said.sort();
     if said.is_empty() {
         said = lines(review).filter(|line| !line.starts_with("verdict")).collect();
-    }
-    if blockers(review).is_empty() && said.iter().any(|line| line == NONE) {
-        return NONE.into();
+        if said.iter().any(|line| line == NONE) {
+            return NONE.into();
+        }
     }
     crate::digest(said.concat().replace(|it: char| !it.is_alphanumeric(), ""))
 }
 
-/// The lines that name one. A heading names none.
-pub fn blockers(review: &str) -> Vec<&str> {
-    let names_one = |line: String| {
-        line.split("blocker").skip(1).any(|rest| {
-            let rest =
-                rest.trim_start_matches(|it: char| it == 's' || it == ' ' || it.is_ascii_digit());
-            rest.strip_prefix(':').is_some_and(|what| !["", "none"].contains(&what.trim()))
-        })
+/// Each with the lines that carry it on. A heading names one only by a list under it.
+pub fn blockers(review: &str) -> Vec<String> {
+    let is_none = |text: &str| text.trim_matches(['-', ' ']) == "none";
+    let ends_one = |line: &&str| {
+        let line = plain(line);
+        line.is_empty() || line.starts_with("verdict") || LEAD.is_match(&line)
     };
-    review.lines().filter(|line| lines(line).any(names_one)).map(str::trim).collect()
+    let (mut rest, mut found) = (review.lines().map(str::trim).peekable(), Vec::new());
+    while let Some(line) = rest.next() {
+        let words = plain(line);
+        let Some(lead) = LEAD.captures_iter(&words).find(|it| it.get(1).is_none()) else { continue };
+        let is_bare = lead[3].trim().is_empty();
+        while is_bare && rest.next_if(|line| line.is_empty()).is_some() {}
+        let more: Vec<_> = std::iter::from_fn(|| rest.next_if(|line| !ends_one(line))).collect();
+        let names_one = match more.first() {
+            _ if !is_bare => !is_none(&lead[3]),
+            Some(next) if lead[2].is_empty() && !is_listed(next) => false,
+            next => next.is_some_and(|next| !is_none(&plain(next))),
+        };
+        found.extend(names_one.then(|| [vec![line], more].concat().join("\n")));
+    }
+    found
 }
 
-/// Those that have words, without Markdown's dressing. A quotation keeps its mark.
+fn is_listed(line: &str) -> bool {
+    let rest = line.trim_start_matches(|it: char| it.is_ascii_digit());
+    ["- ", "* ", ". ", ") "].iter().any(|mark| rest.starts_with(mark))
+}
+
+/// Those that have words.
 fn lines(review: &str) -> impl Iterator<Item = String> {
-    let plain = |line: &str| {
-        line.replace(['*', '_', '`', '#', '\\'], "").trim().trim_end_matches('.').to_lowercase()
-    };
-    review
-        .lines()
-        .filter(|line| !line.trim_start().starts_with("```"))
-        .map(plain)
-        .filter(|line| !line.is_empty())
+    let prose = review.lines().filter(|line| !line.trim_start().starts_with("```"));
+    prose.map(plain).filter(|line| !line.is_empty())
+}
+
+/// Without Markdown's dressing. A quotation keeps its mark.
+fn plain(line: &str) -> String {
+    let line = line.replace(['*', '_', '`', '#', '\\'], "").replace(['\u{2010}', '\u{2011}', '–', '—'], "-");
+    line.trim().trim_end_matches('.').to_lowercase()
 }
 
 #[cfg(test)]
@@ -71,6 +107,9 @@ mod tests {
             GOOD,
             "## Blockers\nBlockers from cycle 1 are fixed.\n\n**Blockers:** None.\n\n**VERDICT c2-ab: SETTLED**\n",
             &format!("```text\n{GOOD}\n```"),
+            &format!("Non-blocker: a typo.\nNo blockers: well done.\nPrevious blocker: fixed.\n{GOOD}"),
+            &format!("Blockers:\n- None.\n\n{GOOD}"),
+            &GOOD.replace('-', "\u{2011}"),
         ] {
             assert!(settles(review, "c2-ab"), "{review}");
         }
@@ -82,6 +121,12 @@ mod tests {
             &GOOD.replace("SETTLED", "NOT SETTLED"),
             &format!("1. **BLOCKER:** it crashes\n{GOOD}"),
             &format!("Criterion 2 — BLOCKER: it crashes\n{GOOD}"),
+            &format!("BLOCKER:\n\nIt crashes.\n\n{GOOD}"),
+            &format!("Blockers:\n- it crashes\n{GOOD}"),
+            &format!("## Blockers\n1. It crashes\n\n{GOOD}"),
+            &format!("BLOCKER — it crashes\n{GOOD}"),
+            &format!("BLOCKER (criterion 2): it crashes\n{GOOD}"),
+            &format!("Previous blocker: fixed. New blocker: it crashes\n{GOOD}"),
             &format!("{GOOD}\nBut mend the crash first."),
             "> BLOCKERS: none\n> VERDICT c2-ab: SETTLED",
             &instructions("c2-ab"),
@@ -98,6 +143,7 @@ mod tests {
             outcome("Again.\n**Blocker:** It crashes.\nBLOCKER: No test\nVERDICT c2-b: CONTINUE")
         );
         assert_ne!(first, outcome("BLOCKER: no test"));
+        assert_ne!(outcome("BLOCKER: Criterion 1\nNo test."), outcome("BLOCKER: Criterion 1\nIt crashes."));
         assert_ne!(
             outcome("Blockers (must fix):\n- one"),
             outcome("Blockers (must fix):\n- another")

@@ -14,7 +14,7 @@ function listen() {
   source?.close();
   if (document.hidden) return;
   if (!hasFocus()) dialog("details")?.close();
-  source = new EventSource(`live?${focus()}`);
+  source = new EventSource(`live?page=${document.querySelector("[aria-current]")?.textContent}&${focus()}`);
   source.onmessage = ({ data }) => show(JSON.parse(data));
   source.onerror = () =>
     showLink(

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::instance::own_program;
+
 /// Each with the command that it stands for.
 pub const ALL: [(&str, &str); 3] = [("sw", "run"), ("solwebd", "serve"), ("ask-gpt", "ask")];
 
-pub fn install() -> io::Result<()> {
-    let binary = std::env::current_exe()?.canonicalize()?;
+pub fn install() -> anyhow::Result<()> {
+    let binary = own_program()?;
     for (name, command) in ALL {
         let path = path_of(&binary, name);
         match make(&binary, &path, command) {
@@ -24,12 +26,12 @@ pub fn install() -> io::Result<()> {
     Ok(())
 }
 
-pub fn remove() -> io::Result<()> {
-    let binary = std::env::current_exe()?.canonicalize()?;
+pub fn remove() -> anyhow::Result<()> {
+    let binary = own_program()?;
     let paths = ALL.map(|(name, command)| {
         Some(path_of(&binary, name)).filter(|it| is_ours(&binary, it, command))
     });
-    paths.into_iter().flatten().try_for_each(fs::remove_file)
+    Ok(paths.into_iter().flatten().try_for_each(fs::remove_file)?)
 }
 
 fn path_of(binary: &Path, name: &str) -> PathBuf {

@@ -82,17 +82,8 @@ fn compose(home: &Home, config: &Config, options: &Options) -> Result<Chat> {
     if let Some(model) = &options.model {
         chat.model = model_name(config.effort(model)?);
     }
-    let reads_stdin = !io::stdin().is_terminal() && (options.prompt.is_empty() || is_piped());
-    let piped = reads_stdin.then(|| io::read_to_string(io::stdin())).transpose();
-    let piped = piped
-        .context("what is piped in is not UTF-8 text; attach it with --file")?
-        .unwrap_or_default();
-    let text = format!("{}\n\n{}", options.prompt.join(" "), piped.trim_start_matches('\u{feff}'));
-    if text.trim().is_empty() {
-        bail!("the prompt is missing; give it as arguments, or pipe it in");
-    }
-    let mut parts = vec![json!({"type": "text", "text": text.trim_matches(['\r', '\n'])})];
-    for path in &options.file {
+        let mut parts = vec![json!({"type": "text", "text": crate::prompt::read(&options.prompt.join(" "))?})];
+for path in &options.file {
         let bytes = fs::read(path).with_context(|| format!("could not read {}", path.display()))?;
         let file =
             json!({"filename": path.to_string_lossy(), "file_data": BASE64_STANDARD.encode(bytes)});
@@ -100,18 +91,6 @@ fn compose(home: &Home, config: &Config, options: &Options) -> Result<Chat> {
     }
     chat.messages.push(json!({"role": "user", "content": parts}));
     Ok(chat)
-}
-
-/// A program that starts this one may leave it a socket which never ends. A shell's `|` and `<` do.
-#[cfg(unix)]
-fn is_piped() -> bool {
-    use std::os::unix::fs::FileTypeExt;
-    fs::metadata("/dev/stdin").is_ok_and(|it| it.is_file() || it.file_type().is_fifo())
-}
-
-#[cfg(windows)]
-fn is_piped() -> bool {
-    true
 }
 
 /// Gives the text and the images.
@@ -124,11 +103,8 @@ fn print_answer(events: impl io::Read) -> Result<(String, Value)> {
         };
         if let Some(error) = event.get("error") {
             let refused = Refused::deserialize(error)?;
-            let cause = Cause::ALL.iter().find(|cause| cause.code() == refused.code);
-            let status =
-                cause.map_or(502, |cause| solweb_gateway::Code::Turn(*cause).status().as_u16());
             write!(out, "{}", if answer.is_empty() { "" } else { "\n" })?;
-            return Err(Refused { status, ..refused }.into());
+            return Err(refused.into());
         }
         let choice = &mut event["choices"][0];
         let text = choice["delta"]["content"].as_str().unwrap_or_default();

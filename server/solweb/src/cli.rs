@@ -118,7 +118,7 @@ enum Command {
     },
     /// Serve the operations as MCP tools on stdin and stdout
     #[command(
-        after_help = "Examples:\n  claude mcp add solweb -- solweb mcp --tools tasks,interrupts\n  solweb mcp --http --tools workspace --workspace ~/project"
+        after_help = "Examples:\n  claude mcp add board -- solweb mcp --tools tasks,interrupts\n  solweb mcp --http --tools workspace --workspace ~/project"
     )]
     Mcp(mcp::Options),
     /// Stop the running host

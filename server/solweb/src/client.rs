@@ -32,8 +32,6 @@ pub struct Client {
 #[derive(Debug, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Refused {
-    #[serde(skip)]
-    pub status: u16,
     pub code: String,
     pub message: String,
     pub resume_at: Option<String>,
@@ -102,7 +100,7 @@ impl Client {
             return Ok(body);
         }
         let refused = Refused::deserialize(&serde_json::from_reader::<_, Value>(body)?["error"])?;
-        Err(Refused { status: status.as_u16(), ..refused }.into())
+        Err(refused.into())
     }
 
     fn start(home: &Home) -> Result<Self> {

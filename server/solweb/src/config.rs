@@ -17,7 +17,7 @@ use toml::{Table, Value};
 
 use crate::browser::Mode;
 use crate::home::Home;
-use crate::{processes, run};
+use crate::{mcp, processes, run};
 
 const CONFIG: &str = "config.toml";
 const PAGE: &str = "page.toml";
@@ -201,10 +201,12 @@ impl Config {
     }
 
     pub fn review_surroundings(&self, home: &Home) -> Result<solweb_review::Surroundings> {
+        let has_shell = self.permit().allows_any() && !self.workspace.network;
         Ok(solweb_review::Surroundings {
+            shell: has_shell.then(|| mcp::entry(home, &["--tools", "bash", "--workspace", "."])).transpose()?,
             // A binding's chat must last.
             start: Some(self.start("")?).filter(|start| !start.temporary).unwrap_or_default(),
-            data: home.root().canonicalize()?,
+            data: dunce::canonicalize(home.root())?,
             window: self.windows()[&Effort::High],
             count_tokens: solweb_gateway::count_tokens,
             birth_of: processes::birth_of,

@@ -96,7 +96,7 @@ pub fn run(home: &Home, options: &Options) -> Result<()> {
 /// Shows the change and keeps a backup. True if the file was written.
 fn rewrite(path: PathBuf, edit: Rewrite, is_dry_run: bool) -> Result<bool> {
     // A link into somebody's dotfiles stays a link.
-    let path = path.canonicalize().unwrap_or(path);
+    let path = dunce::canonicalize(&path).unwrap_or(path);
     let old = match fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         read => Some(read.with_context(|| format!("could not read {}", path.display()))?),

@@ -23,7 +23,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use solweb_board::interrupts::Resume;
 use solweb_board::tasks::editing::{Cancel, Create, Resolve, Retry};
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_review::requests::workflows::CancelWorkflow;
 use tokio::sync::watch;
 
@@ -57,9 +57,18 @@ pub struct Dashboard {
     stopping: watch::Receiver<bool>,
 }
 
-/// Whose details are open.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+enum Page {
+    #[default]
+    Board,
+    Reviews,
+}
+
+/// Which page is open, and whose details.
 #[derive(Default, Deserialize)]
 struct Focus {
+    #[serde(default)]
+    page: Page,
     task: Option<String>,
     job: Option<String>,
     workflow: Option<String>,
@@ -97,7 +106,8 @@ impl Dashboard {
             get(async move || ([(header::CONTENT_TYPE, kind)], text))
         };
         Router::new()
-            .route("/dashboard/{session}/", get(page))
+            .route("/dashboard/{session}/", get(|state| page(state, Page::Board)))
+            .route("/dashboard/{session}/reviews", get(|state| page(state, Page::Reviews)))
             .route("/dashboard/{session}/live", get(live))
             .route("/dashboard/{session}/api/{name}", post(act))
             .route(
@@ -134,8 +144,9 @@ impl Dashboard {
     }
 }
 
-async fn page(State(dashboard): State<Dashboard>) -> Html<String> {
-    Html(view::page(maud::PreEscaped(dashboard.render(&Focus::default()).await)).into_string())
+async fn page(State(dashboard): State<Dashboard>, page: Page) -> Html<String> {
+    let live = dashboard.render(&Focus { page, ..Focus::default() }).await;
+    Html(view::page(page, maud::PreEscaped(live)).into_string())
 }
 
 async fn live(

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
+use solweb_errors::Code;
 use solweb_wire::Cause;
 
 use crate::client::Refused;
@@ -28,8 +29,17 @@ impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
         match (error.downcast_ref::<Ending>(), error.downcast_ref::<Refused>()) {
             (Some(Ending(exit, _)), _) => *exit,
-            (_, Some(refused)) if refused.code == Cause::UsageCap.code() => Self::UsageCap,
-            (_, Some(refused)) if refused.status == 503 => Self::Unreachable,
+            (_, Some(refused)) => Self::of_code(&refused.code),
+            _ => Self::Failed,
+        }
+    }
+
+    pub fn of_code(code: &str) -> Self {
+        let is_mistake = [Code::InvalidRequest, Code::NotFound, Code::Refused].map(Code::name).contains(&code);
+        match Cause::ALL.iter().find(|cause| cause.code() == code) {
+            Some(Cause::UsageCap) => Self::UsageCap,
+            Some(cause) if Code::Turn(*cause).status() == 503 => Self::Unreachable,
+            _ if is_mistake => Self::BadArguments,
             _ => Self::Failed,
         }
     }

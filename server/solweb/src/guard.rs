@@ -7,7 +7,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_wire::{EXTENSION_ID, LINK_PATH};
 use subtle::ConstantTimeEq;
 

@@ -9,6 +9,7 @@ use etcetera::BaseStrategy;
 
 pub const VARIABLE: &str = "SOLWEB_HOME";
 
+#[derive(Clone)]
 pub struct Home(PathBuf);
 
 impl Home {

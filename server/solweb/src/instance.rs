@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::client::Client;
 use crate::home::{self, Home};
-use crate::{serve, version};
+use crate::{relay, serve, version};
 
 const LOCK: &str = "host.lock";
 const PORT: &str = "host.port";
@@ -77,15 +77,17 @@ pub fn start(home: &Home) -> Result<Child> {
 
 /// This program, apart from any terminal.
 pub fn detached(home: &Home) -> Result<Command> {
-    let mut command = Command::new(own_program()?);
+    let mut command = Command::new(relay::original(home)?);
     command.env(home::VARIABLE, home.root()).current_dir(home.root());
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     #[cfg(windows)]
     {
-        const DETACHED_PROCESS: u32 = 0x8;
-        std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
+        // With no console at all, each of its children would open a window.
+        const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+        std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NO_WINDOW);
+        crate::processes::keep_own_pipes();
     }
     Ok(command)
 }
@@ -94,7 +96,7 @@ pub fn detached(home: &Home) -> Result<Command> {
 /// system loses the path once an upgrade has replaced the file.
 pub fn own_program() -> Result<PathBuf> {
     static PATH: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| std::env::current_exe().ok()?.canonicalize().ok());
+        LazyLock::new(|| dunce::canonicalize(std::env::current_exe().ok()?).ok());
     PATH.clone().context("this program cannot find its own file")
 }
 

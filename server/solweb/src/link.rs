@@ -7,22 +7,24 @@ use anyhow::{Context, Result, bail};
 use axum::extract::State;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::response::Response;
-use solweb_chat::{Chat, Link};
+use solweb_chat::Link;
 use solweb_wire::pairing::{Handshake, Side};
-use solweb_wire::{Cause, Fault, PROTOCOL, ToBrowser, ToHost};
+use solweb_wire::{Cause, Fault, LARGEST_MESSAGE, PROTOCOL, ToBrowser, ToHost};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
 
-use crate::home::random_hex;
+use crate::home::{Home, random_hex};
+use crate::operations::Host;
+use crate::{setup, version};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// A service worker is stopped after 30 s without traffic.
 const PING_EVERY: Duration = Duration::from_secs(20);
 const MOST_UNANSWERED_PINGS: u32 = 2;
-const LARGEST_MESSAGE: usize = 64 << 20;
 
 pub struct Door {
-    pub chat: Chat,
+    pub host: Host,
+    pub home: Home,
     pub secret: String,
     pub profile: serde_json::Value,
     pub stopping: watch::Receiver<bool>,
@@ -41,10 +43,10 @@ pub async fn accept(State(door): State<Arc<Door>>, upgrade: WebSocketUpgrade) ->
 
 impl Door {
     async fn serve(&self, socket: &mut WebSocket) -> Result<()> {
-        let mut link = match timeout(HANDSHAKE_LIMIT, self.shake_hands(socket)).await?? {
+        let (mut link, mut is_outdated) = match timeout(HANDSHAKE_LIMIT, self.shake_hands(socket)).await?? {
             Ok(link) => link,
             Err(fault) => {
-                self.chat.note_refusal(fault.clone());
+                self.host.chat.note_refusal(fault.clone());
                 send(socket, &ToBrowser::Refused(fault.clone())).await?;
                 return Err(fault.into());
             }
@@ -54,16 +56,26 @@ impl Door {
         let mut stopping = self.stopping.clone();
         let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
         pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut unanswered = 0;
+        let (mut unanswered, mut is_quiet, mut has_ordered) = (0, true, false);
         while !*stopping.borrow_and_update() {
+            // At the start, and then only after a whole ping's quiet: an agent is idle between its steps too.
+            if std::mem::take(&mut is_quiet) && is_outdated && self.host.is_idle() {
+                is_outdated = false;
+                self.refresh_extension();
+                send(socket, &ToBrowser::Reload).await?;
+            }
             tokio::select! {
                 message = receive(socket) => {
                     unanswered = 0;
                     link.hear(message?);
                 }
-                Some(message) = link.outgoing.recv() => send(socket, &message).await?,
+                Some(message) = link.outgoing.recv() => {
+                    has_ordered |= matches!(message, ToBrowser::Order { .. });
+                    send(socket, &message).await?;
+                }
                 _ = pings.tick() => {
                     unanswered += 1;
+                    is_quiet = !std::mem::take(&mut has_ordered);
                     anyhow::ensure!(unanswered <= MOST_UNANSWERED_PINGS, "it does not answer");
                     send(socket, &ToBrowser::Ping).await?;
                 }
@@ -75,10 +87,21 @@ impl Door {
         Ok(socket.send(Message::Close(Some(on_purpose))).await?)
     }
 
-    async fn shake_hands(&self, socket: &mut WebSocket) -> Result<Result<Link, Fault>> {
+    /// Only just before a reload: the extension that runs could not use the new files.
+    fn refresh_extension(&self) {
+        if let Err(error) = setup::refresh_files(&self.home) {
+            tracing::error!("could not refresh the extension: {error:#}");
+        }
+    }
+
+    /// Gives the link, and whether the extension is outdated.
+    async fn shake_hands(&self, socket: &mut WebSocket) -> Result<Result<(Link, bool), Fault>> {
         let ToHost::Hello { protocol, nonce } = receive(socket).await? else {
             bail!("it did not say hello")
         };
+        if protocol < PROTOCOL {
+            self.refresh_extension();
+        }
         if protocol != PROTOCOL {
             let detail =
                 format!("The extension speaks protocol {protocol}, and the host {PROTOCOL}.");
@@ -92,7 +115,8 @@ impl Door {
         // An extension with another secret finds our proof wrong, and hangs up.
         Ok(match receive(socket).await {
             Ok(ToHost::Proof { proof, state }) if handshake.verify(Side::Browser, &proof) => {
-                self.chat.connect(state)
+                let is_outdated = version::is_extension_outdated(&state.build);
+self.host.chat.connect(state).map(|link| (link, is_outdated))
             }
             _ => Err(Cause::PairingFailed
                 .because("The extension does not have this host's pairing secret.")),

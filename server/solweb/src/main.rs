@@ -21,6 +21,7 @@ mod mcp;
 mod monitor;
 mod operations;
 mod processes;
+mod prompt;
 mod relay;
 mod review;
 mod run;

@@ -25,11 +25,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use solweb_board::Effect;
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_workspace::tools::Output;
 
 use crate::exit::Exit;
-use crate::home::Home;
+use crate::home::{self, Home};
+use crate::instance;
 use crate::operations::table::{self, Entry, SETS};
 use crate::operations::{Host, LARGEST_INPUT, Trouble};
 
@@ -84,6 +85,15 @@ pub fn routes(host: Host) -> Router {
     Router::new().route("/mcp", any(answer)).with_state(host)
 }
 
+/// What a client's configuration must say to start `solweb mcp` with those arguments.
+pub fn entry(home: &Home, arguments: &[&str]) -> anyhow::Result<Value> {
+    Ok(json!({
+        "command": instance::own_program()?,
+        "args": ([&["mcp"], arguments].concat()),
+        "env": {home::VARIABLE: home.root()},
+    }))
+}
+
 /// `solweb mcp`. It holds no state, so any number of them can run, and the host may restart.
 pub fn run(home: Home, Options { tools, workspace, http, port }: Options) -> anyhow::Result<()> {
     let bad = |why: &dyn std::fmt::Display| Exit::BadArguments.because(why);
@@ -93,7 +103,7 @@ pub fn run(home: Home, Options { tools, workspace, http, port }: Options) -> any
     if let Some(path) = workspace.as_ref().filter(|path| !path.is_dir()) {
         return Err(bad(&format_args!("{} is not a folder", path.display())));
     }
-    let is_unconfined = workspace.is_none() && tools.iter().any(|it| takes(it, WORKSPACE_FIELD));
+    let is_unconfined = workspace.is_none() && tools.iter().any(|it| it.takes(WORKSPACE_FIELD));
     if http && (is_unchosen || is_unconfined) {
         return Err(bad(&"--http needs --tools, and --workspace for tools that work on files"));
     }
@@ -179,10 +189,10 @@ impl Server {
                 )
                 .into());
         }
-        if let Some(path) = self.workspace.as_ref().filter(|_| takes(entry, WORKSPACE_FIELD)) {
+        if let Some(path) = self.workspace.as_ref().filter(|_| entry.takes(WORKSPACE_FIELD)) {
             input.insert(WORKSPACE_FIELD.into(), path.to_string_lossy().into());
         }
-        if takes(entry, "max_bytes") {
+        if entry.takes("max_bytes") {
             bounds::shorten_page(&mut input);
         }
         self.run(entry, Value::Object(input).to_string()).await
@@ -193,7 +203,7 @@ impl Server {
         match &self.host {
             Reach::Here(host) => Ok((entry.run)(host.clone(), input.into()).await?),
             Reach::ByHttp(home) => {
-                stdio::forward(home.clone(), name, input, takes(entry, progress::MODE)).await
+                stdio::forward(home.clone(), name, input, entry.takes(progress::MODE)).await
             }
         }
     }
@@ -243,10 +253,6 @@ impl ServerHandler for Server {
             None => Err(ErrorData::internal_error("The call was cancelled.", None)),
         }
     }
-}
-
-fn takes(entry: &Entry, field: &str) -> bool {
-    (entry.tool)(entry.name).schema["properties"].get(field).is_some()
 }
 
 /// A file's text is hard to read and to copy once it is escaped as JSON.

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use solweb_board::{Action, Board, Effect};
 use solweb_chat::Chat;
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_review::Review;
 use solweb_swarm::Swarm;
 use solweb_workspace::Workspaces;

@@ -49,7 +49,9 @@ pub fn end_tree(root: u32, spared: Option<u32>) {
         // The id of one that is gone may soon be a stranger's.
         tree.retain(|pid| system.process(*pid).is_some());
         while let Some(child) = system.processes().values().find(|process| {
-            process.parent().is_some_and(|parent| tree.contains(&parent))
+            // Windows keeps the id of a parent that is long gone, and gives it to another.
+            let parent = process.parent().filter(|it| tree.contains(it)).and_then(|it| system.process(it));
+            parent.is_some_and(|parent| parent.start_time() <= process.start_time())
                 && !tree.contains(&process.pid())
                 && Some(process.pid().as_u32()) != spared
         }) {
@@ -103,6 +105,29 @@ fn is_under_nohup() -> bool {
 
 #[cfg(windows)]
 pub fn signalled() -> Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+    let mut signals = (ctrl_c()?, ctrl_break()?, ctrl_close()?, ctrl_shutdown()?);
+    Ok(async move {
+        tokio::select! {
+            _ = signals.0.recv() => {}
+            _ = signals.1.recv() => {}
+            _ = signals.2.recv() => {}
+            _ = signals.3.recv() => {}
+        }
+    })
+}
+
+/// Windows passes these to every child, even one that has others. A caller that reads our output
+/// would then wait for the end of the host too.
+#[cfg(windows)]
+#[expect(unsafe_code)]
+pub fn keep_own_pipes() {
+    use std::io::{stderr, stdin, stdout};
+    use std::os::windows::io::AsRawHandle;
+
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+    for handle in [stdin().as_raw_handle(), stdout().as_raw_handle(), stderr().as_raw_handle()] {
+        // SAFETY: it only clears a flag, and fails without harm on a handle that is not open.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
 }

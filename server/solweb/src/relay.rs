@@ -15,6 +15,16 @@ pub fn path(home: &Home) -> PathBuf {
     home.path(&format!("solweb-relay{}", std::env::consts::EXE_SUFFIX))
 }
 
+/// Where the relay is a copy, this file has the path of the program, which an upgrade replaces.
+pub const ORIGINAL: &str = "relay-original";
+
+/// This program or, for a relay that is a copy, the one that it was copied from.
+pub fn original(home: &Home) -> Result<PathBuf> {
+    let own = instance::own_program()?;
+    let is_copy = own.file_name() == path(home).file_name();
+    Ok(home.read(ORIGINAL)?.map(PathBuf::from).filter(|it| is_copy && it.exists()).unwrap_or(own))
+}
+
 pub fn run(program: &Path, origin: &str) -> Result<()> {
     let host = LocalHost { home: Home::at(program.parent().context("the relay has no folder")?)? };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -4,7 +4,7 @@ mod show;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use indicatif::ProgressBar;
 use solweb_review::requests::convergence::{ResumeConvergence, StartConvergence};
 use solweb_review::requests::conversations::*;
@@ -25,7 +25,7 @@ const MOST_FAILURES: u32 = 10;
 pub const EXAMPLES: &str = "\
 Examples:
   solweb review ask design \"Is this lock order safe?\" --file \"src/store/*.rs\"
-  git diff | solweb review ask design -
+  git diff | solweb review ask design \"Review this change\"
   solweb review converge export \"Add CSV export\" --criterion \"Quotes are escaped\" --implementer codex --allow-writes
 
 Ctrl-C ends only the wait. `solweb review await WORKFLOW` takes it up again.";
@@ -45,7 +45,8 @@ enum Verb {
     Ask {
         #[command(flatten)]
         sending: Sending,
-        /// - for stdin
+        /// What is piped in is added to it
+        #[arg(default_value = "", hide_default_value = true)]
         prompt: String,
         /// A path or a glob to attach. Can be repeated
         #[arg(long, short, value_name = "PATH")]
@@ -165,7 +166,11 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
             prompt,
             file,
         } => {
-            let prompt = if prompt == "-" { read_stdin()? } else { prompt };
+            // A shell has expanded a glob, and its second file would be sent as the question.
+            if !file.is_empty() && std::path::Path::new(&prompt).is_file() {
+                return Err(Exit::BadArguments.because(format!("the prompt is the file {prompt}; put a glob in quotes")));
+            }
+            let prompt = crate::prompt::read(&prompt)?;
             let (operation_id, files) = (id.map_or_else(home::random_hex, Ok)?, absolute(&file)?);
             caller.follow(
                 StartExchange {
@@ -256,7 +261,10 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
             )
         }
         Verb::Verify { binding } => {
-            caller.print(VerifyConversation { binding }, show::verification)
+            let found = caller.call(VerifyConversation { binding })?;
+            caller.show(&found, show::verification);
+            ensure!(found.ok, "a prompt could not be sent there now");
+            Ok(())
         }
         Verb::Reanchor { binding } => {
             caller.print(ReanchorConversation { binding, observed_head: None }, show::conversation)
@@ -277,13 +285,11 @@ impl Caller<'_> {
     }
 
     fn print<R: Request>(&self, request: R, show: impl Fn(&R::Output)) -> Result<()> {
-        let output = self.call(request)?;
-        if self.json {
-            println!("{}", serde_json::json!(output))
-        } else {
-            show(&output)
-        }
-        Ok(())
+        self.call(request).map(|output| self.show(&output, show))
+    }
+
+    fn show<T: serde::Serialize>(&self, output: &T, show: impl Fn(&T)) {
+        if self.json { println!("{}", serde_json::json!(output)) } else { show(output) }
     }
 
     /// The reply goes to stdout, and all else to stderr.
@@ -303,11 +309,7 @@ impl Caller<'_> {
             result.next_offset = range.next_offset;
             workflow.text.get_or_insert_default().push_str(&range.text);
         }
-        if self.json {
-            println!("{}", serde_json::json!(workflow))
-        } else {
-            show::reply(&workflow)
-        }
+        self.show(&workflow, show::reply);
         let why = format!(
             "{} is {}. {}",
             workflow.workflow_id,
@@ -316,15 +318,16 @@ impl Caller<'_> {
         );
         match (workflow.status, workflow.error) {
             (Status::Completed | Status::Settled, _) => Ok(()),
-            (_, Some(error)) if error.code == Cause::UsageCap.code() => {
-                Err(Exit::UsageCap.because(why))
-            }
+            (_, Some(error)) => Err(Exit::of_code(&error.code).because(why)),
             _ => Err(anyhow!(why)),
         }
     }
 
     /// A host that dies is started again, and one that the owner stops is not.
     fn wait(&self, mut workflow: Workflow) -> Result<Workflow> {
+        if workflow.status == Status::Running && !self.json {
+            eprintln!("Waiting. If this is cut off, `solweb review await {}` goes on.", workflow.workflow_id);
+        }
         let (bar, mut failures) = (ProgressBar::new_spinner(), 0);
         while workflow.status == Status::Running {
             bar.set_message(format!(
@@ -361,8 +364,3 @@ fn absolute(paths: &[PathBuf]) -> Result<Vec<String>> {
     paths.iter().map(|path| Ok(std::path::absolute(path)?.to_string_lossy().into())).collect()
 }
 
-fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes)?;
-    home::decode(&bytes).context("could not read the prompt")
-}

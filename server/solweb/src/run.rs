@@ -174,7 +174,7 @@ impl Runner {
         };
         let checks::Pause { trouble, resume_at, .. } = pauses.into_iter().find(is_ours)?;
         Some(
-            Refused { status: 429, code: trouble.code, message: trouble.message, resume_at }.into(),
+            Refused { code: trouble.code, message: trouble.message, resume_at }.into(),
         )
     }
 }

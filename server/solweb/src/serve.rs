@@ -17,7 +17,8 @@ use file_rotate::{ContentLimit, FileRotate};
 use serde_json::{Value, json};
 use solweb_board::Board;
 use solweb_chat::Chat;
-use solweb_gateway::{Code, Gateway};
+use solweb_errors::Code;
+use solweb_gateway::Gateway;
 use solweb_review::Review;
 use solweb_store::Store;
 use solweb_swarm::Swarm;
@@ -133,7 +134,8 @@ async fn serve(
     tokio::spawn(keep_pruning(gateway.clone(), host.clone()));
     let (open, mut links_closed) = mpsc::channel(1);
     let door = Door {
-        chat: chat.clone(),
+        host: host.clone(),
+        home: home.clone(),
         secret: home.pairing_secret()?,
         profile: json!(profile),
         stopping: stopping.clone(),
@@ -226,7 +228,7 @@ async fn shut_down(State(stop): State<watch::Sender<bool>>) -> Json<Value> {
 
 async fn retire(
     State((stop, host)): State<(watch::Sender<bool>, Host)>,
-) -> Result<Json<Value>, solweb_gateway::Error> {
+) -> Result<Json<Value>, solweb_errors::Error> {
     match host.is_idle() {
         true => Ok(shut_down(State(stop)).await),
         false => Err(Code::Conflict.because("The host has work under way.")),

@@ -39,7 +39,7 @@ pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
     println!(
         "\nTo load the extension, open chrome://extensions (or edge://extensions), turn on \
          Developer mode,\nchoose \"Load unpacked\" and pick this folder:\n\n    {}\n\n\
-         If it is loaded already, reload it there.",
+         Once loaded, it follows later upgrades by itself.",
         home.path(FOLDER).display()
     );
     Ok(())
@@ -50,21 +50,35 @@ pub fn write_and_register(
     config: &Config,
     profile: Option<&Path>,
 ) -> Result<Vec<Target>> {
-    home.folder(FOLDER)?;
-    for file in EXTENSION.files() {
-        home.write(&format!("{FOLDER}/{}", file.path().display()), file.contents())?;
-    }
+    write_files(home)?;
     refresh_pairing(home, config, instance::running_port(home).unwrap_or(config.port))?;
     home.token()?;
-
     let relay = relay::path(home);
-    link_relay(&relay).with_context(|| {
-        format!("could not put {} in place; stop the host and close the browser", relay.display())
-    })?;
     let targets = targets(profile)?;
     targets.iter().try_for_each(|target| target.register(&relay))?;
     note_scope(home, profile, true)?;
     Ok(targets)
+}
+
+/// After an upgrade. Does nothing before `solweb setup`.
+pub fn refresh_files(home: &Home) -> Result<()> {
+    if home.path(FOLDER).is_dir() { write_files(home) } else { Ok(()) }
+}
+
+fn write_files(home: &Home) -> Result<()> {
+    home.folder(FOLDER)?;
+    let mut files: Vec<_> = EXTENSION.files().collect();
+    // The extension reloads when its manifest has changed, so the rest must be in place by then.
+    files.sort_by_key(|file| file.path().ends_with("manifest.json"));
+    for file in files {
+        home.write(&format!("{FOLDER}/{}", file.path().display()), file.contents())?;
+    }
+    #[cfg(windows)]
+    home.write(relay::ORIGINAL, instance::own_program()?.to_string_lossy().as_bytes())?;
+    let relay = relay::path(home);
+    link_relay(&relay).with_context(|| {
+        format!("could not put {} in place; stop the host and close the browser", relay.display())
+    })
 }
 
 pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
@@ -77,7 +91,10 @@ pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
     note_scope(home, profile, false)?;
     if profile.is_none() {
         aliases::remove().context("could not remove the other names")?;
-        unless_missing(fs::remove_file(&relay)).context("could not remove the relay")?;
+        // Windows can only rename it while a browser runs it.
+        unless_missing(fs::remove_file(&relay))
+            .or_else(|_| fs::rename(&relay, relay.with_extension("old")))
+            .context("could not remove the relay")?;
         unless_missing(fs::remove_dir_all(home.path(FOLDER)))
             .context("could not remove the extension")?;
     }
@@ -163,21 +180,21 @@ fn browser_data() -> Result<PathBuf> {
 }
 
 #[cfg(unix)]
-fn link_relay(relay: &Path) -> io::Result<()> {
-    let binary = std::env::current_exe()?.canonicalize()?;
+fn link_relay(relay: &Path) -> Result<()> {
+    let binary = instance::own_program()?;
     unless_missing(fs::remove_file(relay))?;
-    std::os::unix::fs::symlink(binary, relay)
+    Ok(std::os::unix::fs::symlink(binary, relay)?)
 }
 
 /// A symbolic link needs a privilege here. A running program cannot be replaced, only renamed.
 #[cfg(windows)]
-fn link_relay(relay: &Path) -> io::Result<()> {
-    let binary = fs::read(std::env::current_exe()?)?;
+fn link_relay(relay: &Path) -> Result<()> {
+    let binary = fs::read(instance::own_program()?)?;
     if fs::read(relay).is_ok_and(|installed| installed == binary) {
         return Ok(());
     }
     unless_missing(fs::rename(relay, relay.with_extension("old")))?;
-    fs::write(relay, binary)
+    Ok(fs::write(relay, binary)?)
 }
 
 fn unless_missing(result: io::Result<()>) -> io::Result<()> {

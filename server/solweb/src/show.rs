@@ -1,5 +1,6 @@
 //! The host's status and its turns, for a person at a terminal.
 
+use comfy_table::{ContentArrangement, Table, presets};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -47,19 +48,11 @@ pub fn turns(Turns { turns }: &Turns) {
     if turns.is_empty() {
         return println!("No turns yet.");
     }
-    println!(
-        "{:>6}  {:<19}  {:<10}  {:<7}  {:>7}  MODEL OR ERROR",
-        "TURN", "STARTED", "STATE", "EFFORT", "TIME"
-    );
-    for Turn { id, state, effort, created_at, seconds, model, error, .. } in turns {
+    let row = |Turn { id, state, effort, created_at, seconds, model, error, .. }: &Turn| {
         let detail = error.as_ref().map(|error| &error.code).or(model.as_ref());
-        let (started, effort, time) = (local(created_at), effort.name(), span(*seconds));
-        let detail = plain(detail.map_or("", String::as_str));
-        println!(
-            "{}",
-            format!("{id:>6}  {started}  {state:<10}  {effort:<7}  {time:>7}  {detail}").trim_end()
-        );
-    }
+        [id.to_string(), local(created_at), state.clone(), effort.to_string(), span(*seconds), detail.cloned().unwrap_or_default()]
+    };
+    table(["TURN", "STARTED", "STATE", "EFFORT", "TIME", "MODEL OR ERROR"], turns.iter().map(row));
     if turns.iter().any(|turn| turn.state == "unknown") {
         println!("\nAn unknown turn needs you. See `solweb turns show TURN`.");
     }
@@ -108,4 +101,12 @@ pub fn local(time: &str) -> String {
 
 pub fn span(seconds: f64) -> String {
     if seconds < 120.0 { format!("{seconds:.1} s") } else { format!("{:.0} min", seconds / 60.0) }
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(header).add_rows(rows.map(|row| row.map(|cell| plain(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    println!("{}", table.trim_fmt());
 }

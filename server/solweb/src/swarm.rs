@@ -151,14 +151,14 @@ pub fn run(home: &Home, verb: Verb) -> Result<()> {
         }
         Verb::Plan { wish, json } => {
             let plan = client()?.print(&wish.plan()?, json, |plan| print!("{}", show::plan(plan)));
-            plan.map(drop).map_err(blame_arguments)
+            plan.map(drop)
         }
         Verb::Scale { instances, max_workers, json } => {
             let scale = Scale { instances: instances.into_iter().collect(), max_workers };
             client()?
                 .print(&scale, json, |run| println!("{}", show::crew(&run.terms)))
                 .map(drop)
-                .map_err(blame_arguments)
+                
         }
         Verb::Status { json } => client()?.print(&Status::default(), json, show::status).map(drop),
         Verb::Stop { json } => client()?.print(&Stop {}, json, show::status).map(drop),
@@ -194,7 +194,7 @@ pub fn run(home: &Home, verb: Verb) -> Result<()> {
 /// Gives the cursor from which its activity is new, too.
 fn start(home: &Home, Launch { wish, yes, json }: Launch) -> Result<(Run, i64)> {
     let (wish, client) = (wish.plan()?, Client::running(home)?);
-    let plan = client.run(&wish).map_err(blame_arguments)?;
+    let plan = client.run(&wish)?;
     if json {
         eprintln!("{}", show::plan(&plan))
     } else {
@@ -247,11 +247,4 @@ impl Wish {
 fn target(text: &str) -> Result<(String, Option<usize>)> {
     let (role, count) = text.split_once('=').context("write it like implementer=4")?;
     Ok((role.trim().into(), (count != "auto").then(|| count.trim().parse()).transpose()?))
-}
-
-fn blame_arguments(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref::<Refused>() {
-        Some(Refused { status: 400 | 403 | 404, .. }) => Exit::BadArguments.because(error),
-        _ => error,
-    }
 }

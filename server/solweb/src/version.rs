@@ -3,11 +3,12 @@
 
 use axum::http::HeaderMap;
 use semver::Version;
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 
 use crate::client::Client;
 use crate::home::Home;
 use crate::instance;
+use crate::setup::EXTENSION_BUILD;
 
 pub const HEADER: &str = "solweb-client";
 /// Stops the host, unless it has work under way.
@@ -33,6 +34,12 @@ pub fn retire_older_host(home: &Home) {
     {
         drop(instance::wait_until_stopped(home));
     }
+}
+
+/// Of another build of this version too. A newer extension is never replaced.
+pub fn is_extension_outdated(build: &str) -> bool {
+    let version = |build: &str| Version::parse(build.split('+').next()?).ok();
+    build != EXTENSION_BUILD && version(build) <= version(EXTENSION_BUILD)
 }
 
 fn is_older(stamp: &str) -> bool {

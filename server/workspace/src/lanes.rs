@@ -266,8 +266,14 @@ impl Workspace {
         Ok(())
     }
 
-    pub(crate) fn has_lane_trees(&self) -> bool {
-        self.lanes().iter().any(|lane| lane.state != LaneState::Committed)
+    /// Of the files that lanes began with, which their diffs and merges need.
+    pub(crate) fn hashes_in_use(&self) -> Result<BTreeSet<String>> {
+        let lanes: Vec<_> = self.lanes.lock().values().cloned().collect();
+        let mut hashes = BTreeSet::new();
+        for lane in lanes.iter().filter(|lane| lane.info().state != LaneState::Committed) {
+            hashes.extend(lane.base()?.into_values().map(|(version, _)| version.hash));
+        }
+        Ok(hashes)
     }
 
     pub(crate) fn remove_unused_lanes(&self, age: Duration) -> Result<()> {

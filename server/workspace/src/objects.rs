@@ -1,6 +1,6 @@
 //! Versions of files, kept by their hash. Lanes are copied from here, and commits undone from here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -93,6 +93,15 @@ impl Objects {
             Ok(version)
         };
         add().map_err(|error: io::Error| Error::Io(format!("{}: {error}.", self.0.display())))
+    }
+
+    pub fn keep_only(&self, hashes: &BTreeSet<String>) -> Result<()> {
+        if hashes.is_empty() {
+            return fs::remove_dir_all(&self.0).about(&self.0);
+        }
+        let all = fs::read_dir(&self.0).about(&self.0)?.flatten();
+        all.filter(|it| !hashes.contains(&*it.file_name().to_string_lossy()))
+            .try_for_each(|it| fs::remove_file(it.path()).about(it.path()))
     }
 
     /// A power cut can leave a new one short.

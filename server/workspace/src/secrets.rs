@@ -17,12 +17,15 @@ const CERTAIN: [&str; 7] = [
     r"\bAIza[\w-]{35}",
 ];
 /// Each ends in one group, which is the secret. A test's fixture may look so too.
-const LIKELY: [&str; 6] = [
+const LIKELY: [&str; 8] = [
     r"\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
     r"(?i:\b(?:bearer|authorization:\s*basic))\s+([\w.~+/-]{20,}=*)",
     r"://[^\s/:@]*:([^\s/@${]{3,})@",
     r#"(?i:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key)["']?\s*[:=]\s*["']([^\s"'${<][^\s"']{7,})["']"#,
     r"\b[A-Z0-9_]*(?:PASSWORD|PASSWD|SECRET|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)=([\w+/=!@#%^&*~.-]{8,})(?:$|[^.(\[\w])",
+    // A line of an environment file, or of its form in YAML, where the value may be anything.
+    r#"(?mR:^[ \t+-]*(?:export )?[A-Z0-9_]*(?:PASSWORD|PASSWD|SECRET|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)(?:=|: )([^\s"'`${<(\[][^\s"'`(\[,;]{3,})[ \t]*$)"#,
+    r#"(?i:password|passwd|passphrase)["']?\s*(?:=|:)\s*["']([^\s"'${<][^"'\n]{6,}[^\s"':])["']"#,
     // Unquoted, only a digit tells it from a name in code.
     r"(?i:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key) ?[:=] ?((?:[\w+/=.-]{7,}[0-9]|[\w+/=.-]*[0-9][\w+/=.-]{7,}|[\w+/=.-]{4,}[0-9][\w+/=.-]{3,})[\w+/=.-]*)(?:\s|$)",
 ];
@@ -87,6 +90,10 @@ mod tests {
                 "aws_secret_access_key = wJalr7XUtn/K7MDENG\n".into(),
                 "aws_secret_access_key = [REDACTED]\n",
             ),
+            ("+DB_PASSWORD=Xy7$kLm9pQ2w\r\n".into(), "+DB_PASSWORD=[REDACTED]\r\n"),
+            ("  POSTGRES_PASSWORD: swordfish".into(), "  POSTGRES_PASSWORD: [REDACTED]"),
+            ("DB_PASSWORD=hunter2".into(), "DB_PASSWORD=[REDACTED]"),
+            ("password: \"correct horse battery\"".into(), "password: \"[REDACTED]\""),
             ("password = 'pa$$word'".into(), "password = '[REDACTED]'"),
             ("postgres://zoë:hunter22@db/x".into(), "postgres://zoë:[REDACTED]@db/x"),
             ("export DB_PASSWORD=hunter2hunter2\nok".into(), "export DB_PASSWORD=[REDACTED]\nok"),
@@ -98,7 +105,7 @@ mod tests {
         ] {
             assert_eq!(redact(&text), (expected.into(), 1));
         }
-        let code = "let token = next_token(); password = \"${PASSWORD}\"; API_KEY=os.environ.get(x) https://a.b:80/@c";
+        let code = "let token = next_token(); password = \"${PASSWORD}\"; API_KEY=os.environ.get(x) https://a.b:80/@c\nAPI_KEY=${KEY}\n  TOKEN: string;\nSECRET=read(path)";
         assert_eq!(redact(code), (code.into(), 0));
     }
 }

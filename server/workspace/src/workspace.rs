@@ -51,7 +51,7 @@ pub struct Index {
 impl Workspaces {
     pub fn new(settings: Settings) -> Result<Self> {
         let rules = Arc::new(Rules::new(&settings.unblock)?);
-        let data = fs::canonicalize(&settings.data).about(&settings.data)?;
+        let data = dunce::canonicalize(&settings.data).about(&settings.data)?;
         Ok(Self {
             settings: Arc::new(Settings { data, ..settings }),
             rules,
@@ -65,10 +65,10 @@ impl Workspaces {
             Invalid,
             "The workspace must be an absolute path, not {path:?}."
         );
-        let (root, data) = (fs::canonicalize(path).about(path)?, &self.settings.data);
+        let (root, data) = (dunce::canonicalize(path).about(path)?, &self.settings.data);
         require!(root.is_dir(), Invalid, "{} is not a folder.", root.display());
         let holds_home = std::env::home_dir()
-            .and_then(|it| it.canonicalize().ok())
+            .and_then(|it| dunce::canonicalize(it).ok())
             .is_some_and(|it| it.starts_with(&root));
         require!(
             !holds_home && !data.starts_with(&root) && !root.starts_with(data),
@@ -186,9 +186,9 @@ impl Workspace {
         self.remove_unused_lanes(age)?;
         let mut index = self.lock()?;
         let is_idle = index.used.is_none_or(|at| is_older(at, KEEP_COPIES));
-        if is_idle && !self.has_lane_trees() && self.objects.0.exists() {
+        if is_idle && self.objects.0.exists() {
             *index = Index::default();
-            fs::remove_dir_all(&self.objects.0).about(&self.objects.0)?;
+            self.objects.keep_only(&self.hashes_in_use()?)?;
         }
         Ok(())
     }

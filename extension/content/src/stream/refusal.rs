@@ -22,8 +22,8 @@ impl Refusal {
         let body: Value = serde_json::from_str(&self.body).unwrap_or_default();
         let detail = &body["detail"];
         let has_code = |codes: &[String]| codes.iter().any(|code| detail["code"] == *code);
-        let seconds =
-            detail["clears_in"].as_f64().or_else(|| self.retry_after.as_ref()?.parse().ok());
+        let from_header = || self.retry_after.as_ref()?.parse::<u32>().ok().map(f64::from);
+        let seconds = detail["clears_in"].as_f64().or_else(from_header);
         let until = seconds.map(|seconds| now.saturating_add((seconds * 1000.0) as Millis));
         match self.status {
             _ if has_code(&profile.stream.cap_codes) => {

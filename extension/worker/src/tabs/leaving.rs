@@ -45,6 +45,17 @@ impl Tabs {
         }
     }
 
+    /// Before a reload, which cuts the pages off and forgets whose they are.
+    pub async fn dismiss_all(&mut self) {
+        for tab in std::mem::take(&mut self.tabs) {
+            if tab.adopted || is_in_front(tab.id).await {
+                group::hand_over(tab.id).await;
+            } else {
+                drop(chrome::remove_tab(tab.id).await);
+            }
+        }
+    }
+
     pub async fn sweep(&mut self) {
         let is_due = |tab: &Tab| match tab.role {
             Role::Serving(_) => false,

@@ -15,8 +15,6 @@ use crate::{Answer, Ask, Failure, Outcome, Reach, Reader, Settings, markdown, pi
 
 const LOOK_AGAIN_AFTER: Millis = 60_000;
 const TIMED_TURNS: usize = 100;
-/// If the site refuses a message this short, its length is not the trouble.
-const SHORTEST_PART: usize = 8_000;
 
 pub struct State {
     pub engine: Engine,
@@ -105,7 +103,7 @@ impl State {
         &mut self,
         key: &str,
         whole: &Ask,
-        from: Cursor,
+        (from, most_chars): (Cursor, usize),
         now: Millis,
     ) -> Result<(watch::Receiver<Progress>, Option<Cursor>), Fault> {
         let ended =
@@ -125,7 +123,7 @@ impl State {
         // Refused here, a storm of retries leaves nothing in the store.
         self.engine.admit(whole.effort, now)?;
         self.require_room()?;
-        let (ask, rest) = parts::part(whole, from, self.most_chars(whole.effort));
+        let (ask, rest) = parts::part(whole, from, most_chars);
         let entered = self.journal.enter(key, &ask, rest, &self.settings.start, now);
         let (id, place) = entered.map_err(|error| storage(&error))?;
         Ok((self.take_on(Turn::new(id, ask, Saved::default(), now), place), rest))
@@ -162,14 +160,9 @@ impl State {
         receiver
     }
 
-    /// The site refused this part as too long. False if a shorter one would not help.
-    pub fn shorten_messages(&mut self, whole: &Ask, from: Cursor) -> bool {
-        let (refused, _) = parts::part(whole, from, self.most_chars(whole.effort));
-        let half = refused.prompt.chars().count() / 2;
-        half >= SHORTEST_PART && {
-            self.message_chars.insert(whole.effort, half + SHORTEST_PART / 8);
-            true
-        }
+    /// A shorter limit is kept only once a message under it has been answered.
+    pub fn note_fit(&mut self, effort: Effort, most_chars: usize) {
+        self.message_chars.insert(effort, most_chars.min(self.most_chars(effort)));
     }
 
     pub fn advance(&mut self, now: Millis) {
@@ -279,7 +272,7 @@ impl State {
         }
     }
 
-    fn most_chars(&self, effort: Effort) -> usize {
+    pub fn most_chars(&self, effort: Effort) -> usize {
         self.message_chars.get(&effort).copied().unwrap_or(self.settings.message_chars)
     }
 

@@ -31,11 +31,12 @@ impl Journal {
             let (mut total, mut stale) = (0, Vec::new());
             while let Some(row) = rows.next()? {
                 let conversation = ConversationId(row.get(0)?);
-                total +=
-                    row.get::<_, i64>(1)? as u64 + kept_elsewhere.get(&conversation).unwrap_or(&0);
+                let bytes = row.get::<_, i64>(1)? as u64 + kept_elsewhere.get(&conversation).unwrap_or(&0);
                 let is_old = row.get::<_, i64>(2)? as Millis + retention.age < now;
-                if (is_old || total > retention.bytes) && !row.get::<_, bool>(3)? {
+                if (is_old || total + bytes > retention.bytes) && !row.get::<_, bool>(3)? {
                     stale.push(conversation);
+                } else {
+                    total += bytes;
                 }
             }
             Ok(stale)
@@ -95,6 +96,7 @@ mod tests {
         assert_eq!(stale(7, 99_000, 0), "2");
         assert_eq!(stale(99, 25_000, 0), "2");
         assert_eq!(stale(99, 25_000, 10_000), "32");
+        assert_eq!(stale(99, 25_000, 90_000), "4");
         assert_eq!(stale(0, 0, 0), "432");
 
         journal.forget(&ConversationId("3".into())).unwrap();

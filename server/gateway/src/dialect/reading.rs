@@ -1,5 +1,9 @@
 //! What the dialects share in reading a request.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use solweb_toolcall::{Choice, Offer, Tool};
@@ -24,8 +28,21 @@ pub fn unsupported(what: impl std::fmt::Display) -> Error {
 }
 
 pub fn body<T: DeserializeOwned>(bytes: &[u8], dialect: &str) -> Result<T, Error> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
+    let parse = |bytes: &[u8]| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes));
+    parse(bytes)
+        .or_else(|_| parse(&without_lone_surrogates(bytes)))
         .map_err(|error| invalid(format!("The body is not a {dialect} request: {error}.")))
+}
+
+/// A JavaScript client that cuts a tool's output may split an emoji, and then has it in every later request.
+fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+            .expect("the pattern is valid")
+    });
+    ESCAPE.replace_all(json, |found: &Captures| {
+        found.get(1).map_or(&found[0], |_| br"\ufffd").to_vec()
+    })
 }
 
 /// Refuses the first of these fields that asks for something.

@@ -15,6 +15,8 @@ const MOST_FAILURES: usize = 3;
 const FAILURES_COUNT_FOR_S: i64 = 24 * 60 * 60;
 /// From the last of them. The site may have mended by then.
 const BARRED_FOR_S: i64 = 60 * 60;
+/// A script that asks the same each day must not get yesterday's reply.
+const UNCLAIMED_FOR_S: i64 = 12 * 60 * 60;
 /// A client's own retry must not undo the owner's cancelling.
 const CANCELLED_FOR_S: i64 = 60;
 
@@ -36,9 +38,12 @@ pub fn retried(
     let found = db.query_row(
         "UPDATE exchanges SET callers = callers + 1 WHERE id = (
              SELECT max(id) FROM exchanges
-             WHERE key IN (?1, ?2) AND error IS NULL AND (delivery IS NULL OR (?3 AND key = ?1))
+             WHERE key IN (?1, ?2) AND error IS NULL AND (
+                 prompt IS NOT NULL OR (?3 AND key = ?1)
+                 OR (delivery IS NULL AND (?3 OR changed_at > unixepoch() - ?4))
+             )
          ) RETURNING id, conversation, prompt, known, reply",
-        params![identity.key, identity.key_before_nudge, request.returns_our_results()],
+        params![identity.key, identity.key_before_nudge, request.returns_our_results(), UNCLAIMED_FOR_S],
         |row| match (row.get("id")?, row.get("prompt")?) {
             (id, Some(prompt)) => {
                 let conversation = ConversationId(row.get("conversation")?);

@@ -17,8 +17,16 @@ impl Ledger {
     pub fn keep(
         &self,
         id: ExchangeId,
-        Transcript { previous, items }: Transcript,
+        Transcript { mut previous, mut items }: Transcript,
     ) -> Result<(), Error> {
+        // A client that repeats its history would otherwise have all of it stored at every step.
+        let sql = "SELECT parent FROM exchanges WHERE id = ?1";
+        if previous.is_none()
+            && let Some(Some(parent)) = self.store.transact(|db| db.query_row(sql, [id], |row| row.get(0)).optional())?
+            && let Some(history) = self.history(parent)?.filter(|it| items.starts_with(it))
+        {
+            (previous, items) = (Some(parent), items.split_off(history.len()));
+        }
         // An exchange that is given again keeps its first transcript, so none can come to follow itself.
         let sql =
             "INSERT OR IGNORE INTO transcripts SELECT id, ?2, ?3 FROM exchanges WHERE id = ?1";

@@ -1,10 +1,11 @@
-//! Claude Code in print mode. It has no shell, so it cannot commit, push or deploy.
+//! Claude Code in print mode. Its only shell is solweb's sandbox, so it cannot commit, push or deploy.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use solweb_workspace::Sandbox;
 
 use super::{Agent, Event};
 
-pub fn arguments(agent: &Agent) -> Vec<String> {
+pub fn arguments(agent: &Agent, shell: Option<&Value>) -> Vec<String> {
     let (tools, mode) = match agent.may_write {
         true => ("Read,Glob,Grep,Edit,Write", "acceptEdits"),
         false => ("Read,Glob,Grep", "dontAsk"),
@@ -19,6 +20,11 @@ pub fn arguments(agent: &Agent) -> Vec<String> {
     ];
     let mut arguments = Vec::from(fixed.map(String::from));
     arguments.extend([format!("--tools={tools}"), format!("--permission-mode={mode}")]);
+    // What a command changes is published, so it needs the right to write.
+    if let Some(shell) = shell.filter(|_| agent.may_write && Sandbox::found() != Sandbox::None) {
+        arguments.push(format!("--mcp-config={}", json!({"mcpServers": {"solweb": shell}})));
+        arguments.push("--allowedTools=mcp__solweb__bash".into());
+    }
     arguments.extend(agent.session.as_ref().map(|id| format!("--resume={id}")));
     arguments
 }

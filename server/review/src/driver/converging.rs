@@ -60,7 +60,11 @@ impl Driver {
             self.record.view.next_cycle = None;
             return Ok(Some(Status::Settled));
         }
+        if let Some(why) = verdict::slip(&answer.text, token) {
+            self.alert(format!("Cycle {}: the review says SETTLED, but {why}.", cycles.reviewed));
+        }
         if message.is_compacted {
+            self.alert(format!("Cycle {}: the packet was compacted, so it could not settle.", cycles.reviewed));
             let note =
                 "\n\n[From solweb: the packet was compacted, so it could not settle. Show less.]";
             self.cycles().feedback = Some(format!("{}{note}", answer.text));
@@ -161,7 +165,7 @@ impl Driver {
         self.record.view.binding = self.binding.name.clone();
         self.cycles().owes_summary = true;
         self.alert(format!(
-            "{} is full, and the review goes on in {}.",
+            "The review has left {}, and goes on in {}.",
             full.name, self.binding.name
         ));
         Ok(self.save_with(Some(&full))?)

@@ -13,6 +13,8 @@ use crate::{Error, Result, Status};
 const MOST_DEATHS: u32 = 3;
 const MOST_FAULTS: u32 = 3;
 const MOST_PLEAS: u32 = 3;
+/// Of new files that the implementer did not name. A test's leavings must not crowd the packet.
+const NEW_FILE_BYTES: u64 = 30_000;
 
 #[derive(Deserialize)]
 struct Offered {
@@ -37,6 +39,7 @@ impl Driver {
                 (agent.faults, agent.pleas, agent.has_looked) = (0, 0, false);
                 let (message, redactions) = self.cycles().packet(&candidate, exhibits);
                 self.record.view.redactions += redactions;
+                self.cycles().candidate = Some(candidate.summary);
                 Some(message)
             }
             Err(error) => {
@@ -70,7 +73,7 @@ impl Driver {
         review.end_process(agent).await;
         let failed =
             |error: Error| Halt::new(Status::Paused, "implementer_failed", error.to_string());
-        let mut run = Run::launch(agent, &review.settings).map_err(failed)?;
+        let mut run = Run::launch(agent, &review).map_err(failed)?;
         agent.process = run.id().and_then(|id| Some((id, (review.surroundings.birth_of)(id)?)));
         let agent = agent.clone();
         let outcome = self.follow(&mut run, &agent).await;
@@ -127,22 +130,25 @@ impl Driver {
         require!(agent.has_looked, Invalid, "It was made without looking at the workspace.");
         let attachments = self.review.attach(files, Some(agent.workspace.clone())).await?;
         let workspace = self.review.workspaces.get(&agent.workspace)?;
-        let exhibits = Exhibits { attachments, ..Exhibits::default() };
+        let mut exhibits = Exhibits { attachments, ..Exhibits::default() };
         if !agent.may_write {
             return Ok((candidate, exhibits));
         }
-        let ask_git = move || Ok::<_, Error>((workspace.git_diff("")?, workspace.git_status()?));
+        let since = self.record.view.created_at.into();
+        let ask_git = move || {
+            Ok::<_, Error>((workspace.git_diff("")?, workspace.git_status()?, workspace.git_new_files(since, NEW_FILE_BYTES)?))
+        };
         Ok((
             candidate,
             match tokio::task::spawn_blocking(ask_git).await {
-                Ok(Ok(((diff, rest), status))) => Exhibits {
-                    diff: format!(
-                        "git's status, which also names what the diff lacks:\n{}\n{diff}",
-                        clip(&status, 4000)
-                    ),
-                    is_partial: !rest.is_empty(),
-                    ..exhibits
-                },
+                Ok(Ok(((diff, rest), status, mut new))) => {
+                    let texts = &mut exhibits.attachments.texts;
+                    new.retain(|(name, _)| texts.iter().all(|(named, _)| named != name));
+                    texts.extend(new);
+                    let status = clip(&status, 4000);
+                    let diff = format!("git's status, which also names what the diff lacks:\n{status}\n{diff}");
+                    Exhibits { diff, is_partial: !rest.is_empty(), ..exhibits }
+                }
                 _ => Exhibits {
                     diff: "git gives none, so the agent may have changed files that are not shown."
                         .into(),

@@ -52,7 +52,10 @@ macro_rules! convergence {
                 let workspace = review.workspaces.get(&self.workspace)?.root.clone();
                 let agent = Agent { implementer: self.implementer, workspace, may_write: self.allow_writes, ..Agent::default() };
                 let cycles = Cycles { contract, rollover: self.rollover, max_cycles: self.max_cycles, agent: Some(agent), ..Cycles::default() };
-                review.begin(Kind::Convergence, &opening, |_, _| Ok(Work::Cycles(cycles.into())))
+                review.begin(Kind::Convergence, &opening, |_, view| {
+                    review.require_sole_writer(&cycles, &view.workflow_id)?;
+                    Ok(Work::Cycles(cycles.into()))
+                })
             }
         }
     };
@@ -207,14 +210,8 @@ fn so_far(
         .filter(|_| cycle != Some(1))
         .map(|id| review.records.workflow(id))
         .transpose()?;
-    let open = last.filter(|last| last.view.status != Status::Settled).and_then(|last| match last
-        .progress?
-        .work
-    {
-        Work::Cycles(cycles) => Some(*cycles),
-        _ => None,
-    });
-    let cycles = open.unwrap_or_else(|| Cycles { contract: contract.clone(), ..Cycles::default() });
+    let open = last.filter(|last| last.view.status != Status::Settled).and_then(|last| last.cycles().cloned());
+let cycles = open.unwrap_or_else(|| Cycles { contract: contract.clone(), ..Cycles::default() });
     require!(
         cycles.contract == contract,
         Conflict,

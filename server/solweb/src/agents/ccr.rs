@@ -55,7 +55,7 @@ impl PrivateCcr {
         fs::write(private.path().join(FOLDER).join("config.json"), config.to_string())?;
         let mut command = super::command(program);
         command.arg("start").current_dir(&private).env_remove("SERVICE_PORT");
-        command.envs(["HOME", "USERPROFILE", "TMPDIR"].map(|name| (name, private.path())));
+        command.envs(["HOME", "USERPROFILE", "APPDATA", "TMPDIR"].map(|name| (name, private.path())));
         let process = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
         let mut ccr = Self {
             endpoint: Endpoint { url: format!("http://127.0.0.1:{port}"), key },
@@ -84,11 +84,11 @@ impl Drop for PrivateCcr {
 
 /// Read from its package, because ccr 3 takes an unknown command for a profile to open.
 fn major_version(program: &Path) -> Option<u32> {
-    let package = program
-        .canonicalize()
-        .ok()?
-        .ancestors()
-        .find_map(|it| fs::read(it.join("package.json")).ok())?;
+    let program = program.canonicalize().ok()?;
+    // npm's .cmd file on Windows is no link, but lies beside the packages.
+    let beside = program.with_file_name("node_modules/@musistudio/claude-code-router");
+    let mut folders = [beside.as_path()].into_iter().chain(program.ancestors());
+    let package = folders.find_map(|it| fs::read(it.join("package.json")).ok())?;
     let package: Value = serde_json::from_slice(&package).ok()?;
     package["name"].as_str().filter(|name| name.ends_with("claude-code-router"))?;
     package["version"].as_str()?.split('.').next()?.parse().ok()

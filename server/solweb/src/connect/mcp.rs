@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Options, Target, draft, edits, folder_in, rewrite};
 use crate::agents::{self, PROVIDER};
 use crate::exit::Exit;
 use crate::home::{self, Home};
-use crate::instance;
 
 /// The longest wait, and five minutes more.
 const TIMEOUT_SECONDS: u64 = 29_100;
@@ -74,7 +73,10 @@ pub(super) fn register(home: &Home, options: &Options) -> Result<()> {
 pub fn check(home: &Home) -> Vec<Result<String, String>> {
     let check = |target| {
         let it = Registration::of(target, home).ok()??;
-        let found = it.found().ok()??;
+        let found = match it.found() {
+            Ok(found) => found?,
+            Err(error) => return it.skill.exists().then(|| Err(format!("{} cannot be read: {}", it.file.display(), error.root_cause()))),
+        };
         let remedy = format!("`solweb connect {} --mcp --force` mends that.", it.name);
         // An entry for other tools alone is the owner's own business.
         let arguments = found["args"].to_string();
@@ -127,12 +129,8 @@ impl Registration {
             ),
             Target::Ccr | Target::Opencode => return Ok(None),
         };
-        let entry = json!({
-            "command": instance::own_program()?,
-            "args": ["mcp", "--tools", "review"],
-            "env": {home::VARIABLE: home.root()},
-            timeout.0: timeout.1,
-        });
+        let mut entry = crate::mcp::entry(home, &["--tools", "review"])?;
+        entry[timeout.0] = timeout.1.into();
         Ok(Some(Self {
             name,
             file,

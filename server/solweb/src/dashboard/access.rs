@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::Sha256;
-use solweb_gateway::Code;
+use solweb_errors::Code;
 use subtle::ConstantTimeEq;
 
 use super::view;

@@ -9,14 +9,14 @@ use solweb_board::graphs::{self, Graph};
 use solweb_board::interrupts::{self, Interrupts};
 use solweb_board::tasks::reading::{self, Counts};
 use solweb_board::tasks::{Status, Task};
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_review::requests::conversations::ListConversations;
 use solweb_review::requests::models::GetModelPolicy;
 use solweb_review::requests::workflows::{ListWorkflows, WorkflowStatus};
 use solweb_review::{Conversation, ModelPolicy, Workflow};
 
-use super::Focus;
 use super::layout::MOST_NODES;
+use super::{Focus, Page};
 use crate::operations::checks::{self, HostStatus, MessageCounts};
 use crate::operations::review::Reviewing;
 use crate::operations::turns::{self, Turn};
@@ -24,6 +24,7 @@ use crate::operations::{Host, Operation, swarm};
 
 const CARDS: u32 = 30;
 const TURNS: u32 = 8;
+const WORKFLOWS: u32 = 30;
 
 pub struct Snapshot {
     pub status: HostStatus,
@@ -36,6 +37,7 @@ pub struct Snapshot {
     /// The task that is open, with its history.
     pub focus: Option<Result<(Task, Vec<Event>), Error>>,
     pub swarm: solweb_swarm::Status,
+    /// Only on their page.
     pub reviews: Option<Reviews>,
     pub workflow: Option<Result<Workflow, Error>>,
     /// Of the job or the task that is open.
@@ -81,7 +83,10 @@ impl Snapshot {
             inbox,
             graph,
             swarm: swarm::Status::default().run(host).await?,
-            reviews: reviews(host).await?,
+            reviews: match focus.page {
+                Page::Board => None,
+                Page::Reviews => Some(reviews(host).await?),
+            },
             workflow: match focus.workflow.clone() {
                 None => None,
                 workflow_id => Some(
@@ -107,18 +112,12 @@ impl Snapshot {
     }
 }
 
-/// None before the first binding.
-async fn reviews(host: &Host) -> Result<Option<Reviews>, Error> {
-    let conversations = Reviewing(ListConversations {}).run(host).await?.conversations;
-    if conversations.is_empty() {
-        return Ok(None);
-    }
-    let workflows = Reviewing(ListWorkflows { limit: Some(TURNS) }).run(host).await?.workflows;
-    Ok(Some(Reviews {
-        workflows,
-        conversations,
+async fn reviews(host: &Host) -> Result<Reviews, Error> {
+    Ok(Reviews {
+        workflows: Reviewing(ListWorkflows { limit: Some(WORKFLOWS) }).run(host).await?.workflows,
+        conversations: Reviewing(ListConversations {}).run(host).await?.conversations,
         policy: Reviewing(GetModelPolicy {}).run(host).await?,
-    }))
+    })
 }
 
 async fn active_graph(host: &Host) -> Result<ActiveGraph, Error> {

@@ -8,12 +8,13 @@ mod swarm;
 use maud::{DOCTYPE, Markup, html};
 
 pub use self::board::task_link;
+use super::Page;
 use super::snapshot::Snapshot;
 
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'%3E\
     %3Ccircle cx='1' cy='1' r='1' fill='%23e8930c'/%3E%3C/svg%3E";
 
-pub fn page(live: Markup) -> Markup {
+pub fn page(page: Page, live: Markup) -> Markup {
     let head = html! {
         link rel="stylesheet" href="style.css";
         script type="module" src="app.js" {}
@@ -23,6 +24,9 @@ pub fn page(live: Markup) -> Markup {
         html! {
             header.top {
                 h1 { "solweb" }
+                nav { @for (it, address, name) in [(Page::Board, "./", "Board"), (Page::Reviews, "reviews", "Reviews")] {
+                    a href=(address) aria-current=[(it == page).then_some("page")] { (name) }
+                } }
                 p #link role="status" {}
                 button.primary #add-task type="button" aria-keyshortcuts="n" { "Add task" kbd aria-hidden="true" { "N" } }
             }
@@ -37,13 +41,16 @@ pub fn live(snapshot: &Snapshot, picture: Markup) -> Markup {
     html! {
         main {
             (host::notices(&snapshot.status))
-            (host::summary(snapshot))
-            (board::inbox(&snapshot.inbox))
-            @if let Some(reviews) = &snapshot.reviews { (review::section(reviews)) }
-            (swarm::section(&snapshot.swarm))
-            (board::columns(snapshot))
-            (picture)
-            (host::turns(&snapshot.turns))
+            @if let Some(reviews) = &snapshot.reviews {
+                (review::section(reviews))
+            } @else {
+                (host::summary(snapshot))
+                (board::inbox(&snapshot.inbox))
+                (swarm::section(&snapshot.swarm))
+                (board::columns(snapshot))
+                (picture)
+                (host::turns(&snapshot.turns))
+            }
         }
         (board::details(snapshot))
     }

@@ -1,7 +1,6 @@
 //! The checks that need the site.
 
 use std::fmt::Write;
-use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -105,14 +104,10 @@ impl Doctor<'_> {
     }
 }
 
-fn waiting<T>(what: &str, work: impl FnOnce() -> T) -> T {
-    let is_watched = std::io::stderr().is_terminal();
-    if is_watched {
-        eprint!("{what}\r");
-    }
+fn waiting<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = indicatif::ProgressBar::new_spinner().with_message(what);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
     let done = work();
-    if is_watched {
-        eprint!("{}\r", " ".repeat(what.chars().count()));
-    }
+    spinner.finish_and_clear();
     done
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use solweb_review::Request;
 use solweb_review::requests::workflows::WorkflowStatus;
 
-use super::{Server, takes};
+use super::Server;
 use crate::operations::table;
 
 /// The field that marks a tool which waits for a workflow.
@@ -26,7 +26,7 @@ pub async fn report(
 ) -> Infallible {
     let start = Instant::now();
     tokio::time::sleep(FIRST).await;
-    let is_wanted = table::find(tool).is_ok_and(|it| takes(it, MODE))
+    let is_wanted = table::find(tool).is_ok_and(|it| it.takes(MODE))
         && input.get(MODE).is_none_or(|it| it != "token_saver");
     let (Some(token), Ok(status), true) =
         (context.meta.get_progress_token(), table::find(WorkflowStatus::NAME), is_wanted)

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
 use solweb_chat::{Ask, Reader};
-use solweb_gateway::{Error, iso_time};
+use solweb_errors::{Error, iso_time};
 use solweb_wire::{Effort, Finding, Pick, Survey, TurnId};
 
 use super::{Host, Operation, Trouble};

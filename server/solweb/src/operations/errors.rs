@@ -1,6 +1,6 @@
 //! The code that each crate's errors get.
 
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_wire::Cause;
 
 pub trait Coded {

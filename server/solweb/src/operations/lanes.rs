@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
-use solweb_gateway::Error;
+use solweb_errors::Error;
 use solweb_workspace::{Claims, LaneInfo};
 
 use super::workspace::within;

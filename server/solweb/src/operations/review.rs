@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
-use solweb_gateway::Error;
+use solweb_errors::Error;
 use solweb_review::Request;
 
 use super::{Coded, Host, Operation};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_swarm::{self as swarm, Run, Terms};
 use solweb_workspace::Permit;
 

@@ -1,5 +1,8 @@
 //! Every operation, in the sets that an MCP client can choose from.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use axum::body::Bytes;
 use futures_util::future::BoxFuture;
 #[cfg(test)]
@@ -9,7 +12,7 @@ use solweb_board::tasks::{editing, leases, queue, reading, shards, transfer};
 use solweb_board::{
     Effect, checkpoints, events, graphs, interrupts, resources, status, steps, supersteps,
 };
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_review::requests::{convergence, conversations, exchanges, models, workflows};
 use solweb_toolcall::Tool;
 use solweb_workspace::each_tool;
@@ -27,6 +30,20 @@ pub struct Entry {
     #[cfg(test)]
     pub output: fn(SchemaGenerator) -> Schema,
     pub run: fn(Host, Bytes) -> BoxFuture<'static, Result<Value, Error>>,
+}
+
+impl Entry {
+    pub fn takes(&self, field: &str) -> bool {
+        static FIELDS: LazyLock<HashSet<(&str, String)>> = LazyLock::new(|| {
+            let fields = |entry: &Entry| {
+                let (name, schema) = (entry.name, (entry.tool)(entry.name).schema);
+                let fields = schema["properties"].as_object().into_iter().flatten();
+                fields.map(|(field, _)| (name, field.clone())).collect::<Vec<_>>()
+            };
+            SETS.iter().flat_map(|(_, entries)| *entries).flat_map(fields).collect()
+        });
+        FIELDS.contains(&(self.name, field.into()))
+    }
 }
 
 /// The set whose tools give text for a model to read.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
 use solweb_chat::{Chat, Reader, TurnRecord};
-use solweb_gateway::{Error, iso_time};
+use solweb_errors::{Error, iso_time};
 use solweb_wire::{Effort, TurnId};
 
 use super::{Host, Operation, Trouble};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use solweb_board::Effect;
 use solweb_board::resources::Touch;
-use solweb_gateway::{Code, Error};
+use solweb_errors::{Code, Error};
 use solweb_workspace::Workspace;
 use solweb_workspace::tools::{Access, Output, Place, Tool};
 

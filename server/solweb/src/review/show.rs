@@ -6,12 +6,13 @@ use solweb_review::requests::conversations::Verification;
 use solweb_review::requests::workflows::Workflows;
 use solweb_review::{Conversation, Kind, ModelPolicy, Preview, Status, Workflow};
 
-use crate::show::{field, local, plain};
+use crate::show::{field, local, plain, table};
 use crate::words::{self, short};
 
 pub fn reply(workflow: &Workflow) {
-    if let Some(text) = &workflow.text {
-        println!("{}", if std::io::stdout().is_terminal() { plain(text) } else { text.clone() });
+    let candidate = workflow.candidate.iter().map(|text| format!("The candidate:\n{text}\n\nChatGPT's last reply:"));
+    for text in candidate.chain(workflow.text.clone()) {
+        println!("{}", if std::io::stdout().is_terminal() { plain(&text) } else { text });
     }
     workflow.alerts.iter().for_each(|alert| eprintln!("{}", plain(alert)));
     if workflow.redactions > 0 {
@@ -29,8 +30,9 @@ pub fn trouble(
     Workflow { workflow_id: id, operation_id, binding, error, status, kind, .. }: &Workflow,
 ) -> String {
     let again = match kind {
-        Kind::Convergence => format!("`solweb review resume {id}`"),
-        _ => format!("the same command with `--id {operation_id}`"),
+        Kind::Convergence | Kind::Candidate => format!("`solweb review resume {id}`"),
+        Kind::Adoption => "the same command".into(),
+        Kind::Exchange => format!("the same command with `--id {operation_id}`"),
     };
     let advice = match (status, error.as_ref().map_or("", |error| &error.code)) {
         (Status::Unknown, _) => {
@@ -39,7 +41,12 @@ pub fn trouble(
         (_, "conversation_head_changed") => {
             format!("To accept that, run `solweb review reanchor {binding}`, then {again}.")
         }
-        (_, "successor_required") => {
+        (_, "conversation_closed") if matches!(kind, Kind::Exchange | Kind::Adoption) => "Use another binding.".into(),
+        (_, "cycle_limit_reached") => format!("To go on, run `solweb review resume {id} --max-cycles N`."),
+        (Status::Paused, "model_dropped") => {
+            format!("Wait for it to pass, or run `solweb review policy --ensure --accept-drop`. Then run {again}.")
+        }
+        (_, "successor_required" | "conversation_closed") => {
             format!("Run `solweb review resume {id} --successor BINDING`.")
         }
         (Status::Paused, _) => format!("To go on, run {again}."),
@@ -63,15 +70,10 @@ pub fn workflows(Workflows { workflows }: &Workflows) {
     if workflows.is_empty() {
         return println!("No workflows yet. See `solweb review --help`.");
     }
-    println!("{:<15}  {:<19}  {:<11}  {:<9}  BINDING", "WORKFLOW", "STARTED", "KIND", "STATUS");
-    for Workflow { workflow_id, created_at, kind, status, binding, .. } in workflows {
-        println!(
-            "{workflow_id:<15}  {}  {:<11}  {:<9}  {binding}",
-            local(&created_at.to_string()),
-            kind.to_string(),
-            status.to_string()
-        );
-    }
+    let row = |Workflow { workflow_id, created_at, kind, status, binding, .. }: &Workflow| {
+        [workflow_id.clone(), local(&created_at.to_string()), kind.to_string(), status.to_string(), binding.clone()]
+    };
+    table(["WORKFLOW", "STARTED", "KIND", "STATUS", "BINDING"], workflows.iter().map(row));
 }
 
 pub fn conversation(conversation: &Conversation) {
@@ -79,14 +81,12 @@ pub fn conversation(conversation: &Conversation) {
 }
 
 pub fn conversations(all: &[Conversation]) {
-    println!("{:<20} {:>8} {:>8}  CHAT", "BINDING", "MESSAGES", "TOKENS");
-    for Conversation { binding, messages, tokens, url, rotation_advisable, .. } in all {
+    let row = |Conversation { binding, messages, tokens, url, rotation_advisable, .. }: &Conversation| {
         let note = if *rotation_advisable { " (long)" } else { "" };
-        println!(
-            "{binding:<20} {messages:>8} {tokens:>8}  {}{note}",
-            plain(url.as_deref().unwrap_or("none yet"))
-        );
-    }
+        let chat = url.as_deref().unwrap_or("none yet").into();
+        [binding.clone(), format!("{messages}{note}"), tokens.to_string(), chat]
+    };
+    table(["BINDING", "MESSAGES", "TOKENS", "CHAT"], all.iter().map(row));
 }
 
 pub fn verification(Verification { ok, is_generating, closed, last_prompt, .. }: &Verification) {

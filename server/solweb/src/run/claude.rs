@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
 use super::options::Task;
@@ -52,12 +52,15 @@ pub async fn run(
         command.args(UNTRUSTED);
     }
     command.args(task.session.iter().map(|id| format!("--resume={id}")));
-    command.arg("--").arg(&task.prompt).current_dir(&task.workspace);
+    command.current_dir(&task.workspace);
     let mut child = command
-        .stdin(Stdio::null())
+        .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .context("could not start Claude Code")?;
+    // As an argument it would be limited in length and, by a .cmd file, to one line.
+    let (mut input, prompt) = (child.stdin.take().context("it has no input")?, task.prompt.clone());
+    tokio::spawn(async move { input.write_all(prompt.as_bytes()).await });
     let mut lines = BufReader::new(child.stdout.take().context("it has no output")?).split(b'\n');
     let reading = async {
         while let Ok(Some(line)) = lines.next_segment().await {

@@ -1,6 +1,5 @@
 //! Tasks, for a person at a terminal.
 
-use comfy_table::{ContentArrangement, Table, presets};
 use solweb_board::events::Events;
 use solweb_board::interrupts::Interrupts;
 use solweb_board::tasks::leases::{Claimed, Extended};
@@ -8,7 +7,7 @@ use solweb_board::tasks::queue::Planned;
 use solweb_board::tasks::reading::Tasks;
 use solweb_board::tasks::{Status, Task};
 
-use crate::show::{local, plain};
+use crate::show::{table, local, plain};
 use crate::words;
 
 pub fn count(tasks: usize) -> String {
@@ -103,12 +102,4 @@ pub fn inbox(Interrupts { interrupts, next }: &Interrupts) {
         println!("\nThere are more.");
     }
     println!("\nAnswer with `solweb task resolve TASK \"ANSWER\"`.");
-}
-
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-    table.set_header(header).add_rows(rows.map(|row| row.map(|cell| plain(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    println!("{}", table.trim_fmt());
 }

@@ -57,14 +57,15 @@ impl Permit {
             "Commands are off. The owner can allow them with --allow, or in config.toml."
         );
         let begins = |words: &[String], allowed: &str| {
-            shlex::split(allowed).is_some_and(|it| !it.is_empty() && words.starts_with(&it))
+            words_of(allowed).is_some_and(|it| !it.is_empty() && words.starts_with(&it))
         };
-        let words = shlex::split(line)
+        let words = words_of(line)
             .filter(|words| self.commands.iter().any(|allowed| begins(words, allowed)));
         let words =
             words.ok_or_else(|| Error::Refused(format!("That command is not allowed. {self}")))?;
         let leaves = |part: &str| {
-            part.starts_with(['/', '\\']) || part.split(['/', '\\']).any(|it| it == "..")
+            let has_drive = matches!(part.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
+            has_drive || part.starts_with(['/', '\\']) || part.split(['/', '\\']).any(|it| it == "..")
         };
         require!(
             !line.contains(SHELL_SIGNS)
@@ -74,6 +75,11 @@ impl Permit {
         );
         Ok(words)
     }
+}
+
+fn words_of(line: &str) -> Option<Vec<String>> {
+    // There a backslash is part of a path, and escapes nothing.
+    if cfg!(windows) { shlex::split(&line.replace('\\', "\\\\")) } else { shlex::split(line) }
 }
 
 impl std::fmt::Display for Permit {
@@ -112,6 +118,7 @@ mod tests {
             "npm test > f",
             "npm test ../x",
             "npm test --prefix=/etc",
+            "npm test C:/Users",
             "npm test 'open",
             "make a && make b && id",
         ] {

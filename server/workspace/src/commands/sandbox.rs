@@ -110,7 +110,7 @@ pub fn command(
     let (tree, own_home) = (lane.info().path, lane.home.join("home"));
     let temporary = own_home.join("tmp");
     fs::create_dir_all(&temporary).about(&temporary)?;
-    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    let home = env::home_dir().and_then(|home| dunce::canonicalize(home).ok());
     let in_home = |name: &str| home.as_ref().map(|home| home.join(name));
     let hidden: Vec<_> =
         home.iter().chain([&workspace.settings.data, &workspace.root]).cloned().collect();
@@ -123,7 +123,7 @@ pub fn command(
         )
         .chain(workspace.settings.readable.iter().cloned())
         .filter(|folder| {
-            folder.canonicalize().is_ok_and(|real| !hidden.iter().any(|it| it.starts_with(&real)))
+            dunce::canonicalize(folder).is_ok_and(|real| !hidden.iter().any(|it| it.starts_with(&real)))
         })
         .collect();
     // Nothing may be mounted through a link that an earlier command has made.
@@ -145,8 +145,8 @@ pub fn command(
         Sandbox::None => Vec::new(),
     };
     line.extend(arguments.iter().map(OsString::from));
-    let mut command = Command::new(&line[0]);
-    command.args(&line[1..]).current_dir(tree).env_clear();
+    let mut command = to_run(&line);
+    command.current_dir(tree).env_clear();
     command.envs(KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
     command.envs(
         TOOLCHAIN_HOMES
@@ -157,6 +157,27 @@ pub fn command(
     command.envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, &temporary)));
     command.envs([("CI", "1"), ("TERM", "dumb"), ("NO_COLOR", "1")]);
     Ok(command)
+}
+
+#[cfg(not(windows))]
+fn to_run(line: &[OsString]) -> Command {
+    let mut command = Command::new(&line[0]);
+    command.args(&line[1..]);
+    command
+}
+
+/// The system finds only an `.exe` by its bare name, and cmd has quoting rules of its own.
+#[cfg(windows)]
+fn to_run(line: &[OsString]) -> Command {
+    use std::os::windows::process::CommandExt;
+    let mut command = Command::new(which::which(&line[0]).unwrap_or_else(|_| (&line[0]).into()));
+    match line {
+        [shell, _, script] if shell == "cmd" => {
+            command.raw_arg(format!("/s /c \"{}\"", script.display()))
+        }
+        _ => command.args(&line[1..]),
+    };
+    command
 }
 
 impl Walls {

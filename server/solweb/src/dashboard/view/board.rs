@@ -60,7 +60,7 @@ pub fn columns(Snapshot { cards, counts, .. }: &Snapshot) -> Markup {
                     p { "Tasks wait here until an agent claims them. Press " kbd { "N" } " to add one, or use a terminal:" }
                     pre { "solweb task add \"Write the parser\" --writes src/parser" }
                     p { "To let Claude Code work the board:" }
-                    pre { "claude mcp add solweb -- solweb mcp --tools tasks,interrupts" }
+                    pre { "claude mcp add board -- solweb mcp --tools tasks,interrupts" }
                 }
             } @else {
                 div.columns {

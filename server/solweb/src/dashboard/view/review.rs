@@ -8,7 +8,7 @@ use super::time;
 use crate::dashboard::snapshot::Reviews;
 use crate::words::{self, short};
 
-const BINDINGS: usize = 8;
+const BINDINGS: usize = 30;
 
 pub fn section(Reviews { workflows, conversations, policy }: &Reviews) -> Markup {
     let ModelPolicy { effort, drop, warnings, meter, note, .. } = policy;
@@ -17,7 +17,9 @@ pub fn section(Reviews { workflows, conversations, policy }: &Reviews) -> Markup
         section #reviews aria-labelledby="reviews-heading" {
             header { h2 #reviews-heading { "Reviews" } @if let Some(effort) = effort { span.muted { "at " (effort) " effort" } } }
             @for warning in drop.iter().chain(warnings) { p.notice { (warning) } }
-            @if !workflows.is_empty() {
+            @if workflows.is_empty() {
+                p.muted { "No review yet. " code { "solweb connect claude --mcp" } " lets an agent ask for one." }
+            } @else {
                 div.panel.canvas { table {
                     (head(&["Workflow", "Status", "Binding", "Cycles", "Started", "Detail"]))
                     tbody { @for workflow in workflows { (row(workflow)) } }

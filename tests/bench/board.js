@@ -1,10 +1,10 @@
-// What the board costs. Each figure stands beside a baseline from the same run.
+// What the board costs.
 import { closeSync, fsyncSync, openSync, writeSync } from "node:fs";
 import { createConnection } from "node:net";
 import { join } from "node:path";
-import { Host } from "./rig/host.js";
+import { Host } from "../rig/host.js";
+import { median, row } from "./measuring.js";
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const hosts = [];
 
 /** A kept-alive connection, by hand: Node's own HTTP clients would take as much of the two cores as the host. */
@@ -70,24 +70,17 @@ function flushesPerSecond(folder, count) {
   return (count * 1000) / (performance.now() - start);
 }
 
-const row = (name, figure, value, baseline) =>
-  console.log(`| ${name} | ${figure} | ${(value / baseline).toFixed(2)} |`);
-
 try {
-  console.log("\n| Board | Figure | Ratio |\n|---|---|---|");
-  const [small, large] = [await boardOf(1000), await boardOf(100_000)];
+const [small, large] = [await boardOf(1000), await boardOf(100_000)];
   const [times, apis] = [[[], []], [small, large].map(connect)];
   for (let round = 0; round < 500; round++)
     for (const [index, api] of apis.entries()) times[index].push(await pair(api, "w"));
   const [few, many] = times.map(median);
-  row("A claim among 1,000 tasks (baseline)", `${few.toFixed(2)} ms`, few, few);
-  row("A claim among 100,000 tasks", `${many.toFixed(2)} ms`, many, few);
+  row("A claim among 100,000 tasks", many, "ms", "Among 1,000", few);
 
-  const [alone, together] = [await pairsPerSecond(large, 1, 2000), await pairsPerSecond(large, 16, 16_000)];
-  row("Claim and release, 1 client (baseline)", `${alone.toFixed(0)} pairs/s`, alone, alone);
-  row("Claim and release, 16 clients", `${together.toFixed(0)} pairs/s`, together, alone);
+  const together = await pairsPerSecond(large, 16, 16_000);
   const flushes = flushesPerSecond(hosts[0].folder, 2000) / 2;
-  row("Two bare writes to the disk, each flushed", `${flushes.toFixed(0)} pairs/s`, flushes, alone);
+  row("Claim and release, 16 clients", together, "pairs/s", "Two bare writes, each flushed", flushes);
 } finally {
   await Promise.all(hosts.map((host) => host.close()));
 }

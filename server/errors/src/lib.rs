@@ -1,6 +1,8 @@
 //! Every error that the host gives over HTTP: its stable code, its status and its message.
 
-use axum::http::StatusCode;
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use solweb_wire::{Cause, Fault, Millis};
 
@@ -146,6 +148,18 @@ impl Error {
             }
             _ => None,
         }
+    }
+}
+
+/// As `/api/<name>` gives it. Each dialect of the gateway has a shape of its own.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let mut body = serde_json::json!({"code": self.code.name(), "message": self.message});
+        if let Some(at) = self.resume_at {
+            body["resume_at"] = iso_time(at).into();
+        }
+        let retry_after = self.retry_after().map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        (self.code.status(), retry_after, Json(serde_json::json!({"error": body}))).into_response()
     }
 }
 

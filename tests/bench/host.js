@@ -1,0 +1,43 @@
+// What solweb costs when it does nothing. The baseline is a Node server that does nothing either.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BINARY, Host } from "../rig/host.js";
+import { start } from "../rig/processes.js";
+import { usageOf } from "../rig/usage.js";
+import { inTurn, median, row, timed, withRig } from "./measuring.js";
+
+const EMPTY = "An empty Node server";
+const SERVER = ["-e", "http.createServer().listen(0, '127.0.0.1', () => console.log('ready'))"];
+
+/** Until it prints its first line. */
+async function startTime(command, args, env) {
+  let child;
+  const time = await timed(() => once((child = spawn(command, args, { env })).stdout, "data"));
+  child.kill();
+  await once(child, "exit");
+  return time;
+}
+
+const host = new Host();
+try {
+  const ours = median(await inTurn(9, () => startTime(BINARY, ["serve"], host.env)));
+  row("From start to ready", ours, "ms", EMPTY, median(await inTurn(9, () => startTime(process.execPath, SERVER, {}))));
+} finally {
+  await host.close();
+}
+
+await withRig({}, async ({ host }) => {
+  const empty = start(process.execPath, SERVER, { env: {} });
+  const both = () => [host.process, empty].map(({ pid }) => usageOf(pid));
+  await sleep(15_000);
+  const [before, [ours, baseline]] = [both()[0], await sleep(60_000).then(both)];
+  await empty.kill();
+  row("Idle memory", ours.megabytes, "MB", EMPTY, baseline.megabytes);
+  const name = `CPU in an idle minute, over ${ours.wakeUps - before.wakeUps} wake-ups`;
+  row(name, ours.cpuMs - before.cpuMs, "ms", "The minute", 60_000);
+  const size = (part) => statSync(join(host.home, `extension/solweb_${part}_bg.wasm`)).size / 1000;
+  row("WASM in each page", size("content"), "KB", "In the extension's worker", size("worker"));
+});

@@ -1,0 +1,26 @@
+// What a process uses, as Linux reports it.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+
+const field = (path, name) => Number(readFileSync(path, "utf8").match(new RegExp(`^${name}:\\s*(\\d+)`, "m"))[1]);
+
+export function usageOf(pid) {
+  const megabytes = (name) => (field(`/proc/${pid}/status`, name) * 1024) / 1e6;
+  // Run time in ns, time spent waiting to run, and how often it has run.
+  const threads = readdirSync(`/proc/${pid}/task`).flatMap((id) => {
+    try {
+      return [readFileSync(`/proc/${pid}/task/${id}/schedstat`, "utf8").split(" ").map(Number)];
+    } catch {
+      return [];
+    }
+  });
+  const sum = (index) => threads.reduce((total, thread) => total + thread[index], 0);
+  return {
+    megabytes: megabytes("VmRSS"),
+    peak: megabytes("VmHWM"),
+    cpuMs: sum(0) / 1e6,
+    wakeUps: sum(2),
+    descriptors: readdirSync(`/proc/${pid}/fd`).length,
+  };
+}
+
+export const forgetPeak = (pid) => writeFileSync(`/proc/${pid}/clear_refs`, "5");
