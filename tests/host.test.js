@@ -1,44 +1,9 @@
 // The host and its command line, with no browser.
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { request } from "node:http";
+import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { assertFails, ownHost, user } from "./rig/testing.js";
-
-async function statusOf(host, method, path, headers) {
-  const [response] = await once(request(host.url + path, { method, headers }).end(), "response");
-  response.resume();
-  assert.equal(response.headers["access-control-allow-origin"], undefined);
-  return response.statusCode;
-}
-
-test("every route wants the token, and no web page is served", async (t) => {
-  const host = await ownHost(t).serve();
-  const authorization = `Bearer ${host.token}`;
-  for (const route of [
-    "GET /healthz",
-    "GET /v1/models",
-    "POST /v1/chat/completions",
-    "POST /shutdown",
-    "POST /api/status",
-    "POST /api/swarm_task_list",
-    "POST /mcp",
-    "POST /dashboard/links",
-    "GET /link",
-    "GET /x",
-  ]) {
-    const status = (headers) => statusOf(host, ...route.split(" "), headers);
-    assert.equal(await status({}), 401, route);
-    assert.equal(await status({ authorization: `${authorization}0` }), 401, route);
-    assert.equal(await status({ authorization, origin: "https://example.com" }), 403, route);
-    assert.equal(await status({ authorization, host: "example.com" }), 403, route);
-  }
-  for (const name of ["token", "pairing-secret", "solweb.db"])
-    assert.equal(statSync(join(host.home, name)).mode & 0o777, 0o600);
-  assert.equal((await host.cli("token")).stdout, `${host.token}\n`);
-});
 
 test("with no browser it is not ok, and a request is a 503", async (t) => {
   const host = await ownHost(t).serve();

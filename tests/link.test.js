@@ -3,10 +3,9 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
+import { ORIGIN } from "./rig/link.js";
 import { freePort, until } from "./rig/processes.js";
 import { assertFails, chat, ownHost, ownRig } from "./rig/testing.js";
-
-const ORIGIN = "chrome-extension://iklmphlcgfbcnoobhdaniobhikjabbpe";
 
 test("native messaging starts the host, and carries more than 1 MiB each way", async (t) => {
   const { host, replica, browser } = await ownRig(t, {

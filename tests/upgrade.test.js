@@ -10,10 +10,16 @@ const buildOf = async (host) => (await host.api("status")).extension;
 async function olderExtension(t) {
   const rig = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
   const { host } = rig;
-  const [build, manifest, popup] = [await buildOf(host), ...["manifest.json", "popup.js"].map((it) => host.read(`extension/${it}`))];
+  const [build, manifest, popup] = [
+    await buildOf(host),
+    ...["manifest.json", "popup.js"].map((it) => host.read(`extension/${it}`)),
+  ];
   const age = async () => {
     await rig.browser.close();
-    host.write("extension/manifest.json", JSON.stringify({ ...JSON.parse(manifest), version: "0.0.1", version_name: "0.0.1+old" }));
+    host.write(
+      "extension/manifest.json",
+      JSON.stringify({ ...JSON.parse(manifest), version: "0.0.1", version_name: "0.0.1+old" }),
+    );
     host.write("extension/popup.js", "// Old.");
   };
   const isRenewed = async () => (await buildOf(host)) === build && host.read("extension/popup.js") === popup;

@@ -83,7 +83,8 @@ async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
     let largest = Some(LARGEST_MESSAGE);
     let config = WebSocketConfig::default().max_frame_size(largest).max_message_size(largest);
     let no_delay = true;
-    let connected = tokio_tungstenite::connect_async_with_config(request, Some(config), no_delay).await;
+    let connected =
+        tokio_tungstenite::connect_async_with_config(request, Some(config), no_delay).await;
     Ok(connected.context("could not connect to the host")?.0)
 }
 

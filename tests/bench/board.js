@@ -71,7 +71,7 @@ function flushesPerSecond(folder, count) {
 }
 
 try {
-const [small, large] = [await boardOf(1000), await boardOf(100_000)];
+  const [small, large] = [await boardOf(1000), await boardOf(100_000)];
   const [times, apis] = [[[], []], [small, large].map(connect)];
   for (let round = 0; round < 500; round++)
     for (const [index, api] of apis.entries()) times[index].push(await pair(api, "w"));

@@ -16,7 +16,8 @@ export class Host {
   home = join(this.userHome, "données solweb");
   env = { HOME: this.userHome, SOLWEB_HOME: this.home };
 
-  constructor(config) {
+  constructor(config, binary = BINARY) {
+    this.binary = binary;
     mkdirSync(this.home, { recursive: true, mode: 0o700 });
     this.configure(config);
   }
@@ -28,7 +29,7 @@ export class Host {
 
   read = (name) => readFileSync(join(this.home, name), "utf8");
   write = (name, text) => writeFileSync(join(this.home, name), text);
-  cli = (...args) => run(BINARY, args, { env: this.env });
+  cli = (...args) => run(this.binary, args, { env: this.env });
 
   get port() {
     return Number(this.read("host.port"));
@@ -43,7 +44,7 @@ export class Host {
   }
 
   async serve(...args) {
-    this.process = start(BINARY, ["serve", ...args], { env: { PATH: COMMANDS_PATH, ...this.env } });
+    this.process = start(this.binary, ["serve", ...args], { env: { PATH: COMMANDS_PATH, ...this.env } });
     const { output, ended } = this.process;
     let hasEnded = false;
     ended.then(() => (hasEnded = true));

@@ -6,9 +6,9 @@ import { Host } from "./host.js";
 
 export class Rig {
   /** `serve: false` leaves it to the extension to start the host. */
-  async start({ config, files = {}, serve = true, register = true, headless } = {}) {
+  async start({ config, files = {}, serve = true, register = true, headless, binary } = {}) {
     this.replica = await startReplica();
-    this.host = new Host(config);
+    this.host = new Host(config, binary);
     for (const [name, text] of Object.entries(files)) this.host.write(name, text);
     this.profile = join(this.host.userHome, "browser profile");
     const setup = await this.host.cli("setup", "--profile", register ? this.profile : `${this.profile} 2`);

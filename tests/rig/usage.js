@@ -24,3 +24,15 @@ export function usageOf(pid) {
 }
 
 export const forgetPeak = (pid) => writeFileSync(`/proc/${pid}/clear_refs`, "5");
+
+/** Of a process group. Memory that its processes share is counted once. */
+export function groupMegabytes(group) {
+  const kibibytes = (id) => {
+    try {
+      return field(`/proc/${id}/status`, "NSpgid") === group ? field(`/proc/${id}/smaps_rollup`, "Pss") : 0;
+    } catch {
+      return 0;
+    }
+  };
+  return (readdirSync("/proc").reduce((total, id) => total + kibibytes(id), 0) * 1024) / 1e6;
+}

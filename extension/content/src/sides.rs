@@ -61,7 +61,9 @@ pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
     })?;
     match status {
         401 => Some(Cause::SignedOut.because("The session on chatgpt.com has expired.")),
-        404 => Some(Cause::ChatClosed.because("The chat has been deleted, or is not in this account.")),
+        404 => {
+            Some(Cause::ChatClosed.because("The chat has been deleted, or is not in this account."))
+        }
         429 => Some(Cause::RateLimited.because("chatgpt.com refused to load the chat at a limit.")),
         _ => None,
     }

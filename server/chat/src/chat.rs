@@ -63,11 +63,11 @@ impl Chat {
         let (mut from, mut most) = (Cursor::default(), self.0.state.lock().most_chars(ask.effort));
         loop {
             let key = format!("{key}#{}", from.parts);
-            let (outcome, rest) = match self.update(|state, now| state.begin(&key, &ask, (from, most), now))
-            {
-                Ok((progress, rest)) => (state::follow(progress, &mut on_text).await, rest),
-                Err(fault) => (Err(Reach::Unsent.because(fault)), None),
-            };
+            let (outcome, rest) =
+                match self.update(|state, now| state.begin(&key, &ask, (from, most), now)) {
+                    Ok((progress, rest)) => (state::follow(progress, &mut on_text).await, rest),
+                    Err(fault) => (Err(Reach::Unsent.because(fault)), None),
+                };
             if outcome.is_ok() {
                 self.0.state.lock().note_fit(ask.effort, most);
             }
@@ -75,7 +75,8 @@ impl Chat {
                 (Ok(_), Some(rest)) => from = rest,
                 (Err(failure), _) if failure.reach == Reach::Unsent => {
                     let is_too_long = failure.fault.cause == Cause::MessageTooLong;
-                    let Some(shorter) = parts::halved(&ask, from, most).filter(|_| is_too_long) else {
+                    let Some(shorter) = parts::halved(&ask, from, most).filter(|_| is_too_long)
+                    else {
                         let reach = if from.parts == 0 { Reach::Unsent } else { Reach::Begun };
                         return Err(reach.because(failure.fault));
                     };

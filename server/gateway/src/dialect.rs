@@ -109,7 +109,8 @@ async fn serve<D: Dialect>(
     body: Result<Bytes, BytesRejection>,
 ) -> Response {
     let client = Client::of(&headers);
-    let (request, mut dialect, streamed) = match read(gateway.clone(), headers, body, D::read).await {
+    let (request, mut dialect, streamed) = match read(gateway.clone(), headers, body, D::read).await
+    {
         Ok(read) => read,
         Err(error) => return D::refusal(&error, client),
     };
@@ -161,7 +162,12 @@ async fn read<T: Send + 'static>(
         _ => Code::InvalidRequest.because(rejection.body_text()),
     })?;
     let parsed = tokio::task::spawn_blocking(move || {
-        parse(&Incoming { body: &body, headers: &headers, models: &gateway.models, ledger: &gateway.ledger })
+        parse(&Incoming {
+            body: &body,
+            headers: &headers,
+            models: &gateway.models,
+            ledger: &gateway.ledger,
+        })
     });
     parsed.await.expect("reading does not panic")
 }

@@ -1,6 +1,8 @@
 //! Which exchange a request is: a retry, the next step of a live conversation, or a new one.
 
 mod briefing;
+#[cfg(test)]
+mod fuzz;
 mod matching;
 #[cfg(test)]
 mod tests;

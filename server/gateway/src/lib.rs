@@ -4,6 +4,7 @@
 //! it, and the `Gateway` runs the exchange: one turn, and a second if the reply needs correcting.
 
 mod attachment;
+mod density;
 mod dialect;
 mod gateway;
 mod identity;
@@ -15,6 +16,7 @@ mod usage;
 
 use solweb_errors::{Code, Error, iso_time};
 
+pub use crate::density::limit_values;
 pub use crate::dialect::{refusal, routes};
 pub use crate::gateway::{Gateway, Settings};
 pub use crate::models::{Models, model_name};

@@ -111,22 +111,30 @@ impl Review {
 }
 
 impl Attachments {
-        /// The text files as a part of the prompt or, where they need more than `room`, as one more upload.
+    /// The text files as a part of the prompt or, where they need more than `room`, as one more upload.
     /// A prompt that is itself too long goes there too, as a review is one message.
     pub fn into_message(mut self, prompt: String, room: usize) -> (String, Vec<File>) {
-        let quote = |(name, text): &(String, String)| format!("\n\n{}", quoted(&format!("File {name}:"), text));
+        let quote = |(name, text): &(String, String)| {
+            format!("\n\n{}", quoted(&format!("File {name}:"), text))
+        };
         let bundle: String = self.texts.iter().map(quote).collect();
         let (name, text, prompt) = match prompt.len() {
             bytes if bytes + bundle.len() <= room => return (prompt + &bundle, self.uploads),
-            bytes if bytes <= room => ("files.md", bundle, format!("{prompt}\n\nThe files are in the attached files.md.")),
-            _ => ("message.md", prompt + &bundle, "My message is in the attached message.md. Read all of it, and answer it.".into()),
+            bytes if bytes <= room => {
+                ("files.md", bundle, format!("{prompt}\n\nThe files are in the attached files.md."))
+            }
+            _ => (
+                "message.md",
+                prompt + &bundle,
+                "My message is in the attached message.md. Read all of it, and answer it.".into(),
+            ),
         };
         let base64 = BASE64_STANDARD.encode(text.trim_start());
         self.uploads.push(File { name: name.into(), media_type: "text/markdown".into(), base64 });
         (prompt, self.uploads)
     }
 
-fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) {
+    fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) {
         let (path, kind) = (
             name.to_string_lossy().into_owned(),
             mime_guess::from_path(name).first_or_octet_stream(),

@@ -38,7 +38,8 @@ impl Records {
     }
 
     pub fn is_running(&self, id: &str) -> Result<bool> {
-        let status: Vec<Status> = self.values("SELECT view -> 'status' FROM review_workflows WHERE id = ?", [id])?;
+        let status: Vec<Status> =
+            self.values("SELECT view -> 'status' FROM review_workflows WHERE id = ?", [id])?;
         Ok(status == [Status::Running])
     }
 

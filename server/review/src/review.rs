@@ -248,9 +248,7 @@ impl Review {
     pub(crate) async fn wait(&self, id: &str, limit: Duration) -> Result<Workflow> {
         let (mut changes, mut stopping) = (self.changes(), self.stopping.clone());
         let ended = async {
-            while self.records.is_running(id)?
-                && changes.changed().await.is_ok()
-            {}
+            while self.records.is_running(id)? && changes.changed().await.is_ok() {}
             Ok::<_, Error>(())
         };
         tokio::select! {
@@ -315,7 +313,9 @@ impl Review {
         let Some(folder) = cycles.written_folder() else { return Ok(()) };
         for Workflow { workflow_id: id, .. } in self.records.views(0)? {
             require!(
-                id == own_id || self.records.workflow(&id)?.cycles().and_then(Cycles::written_folder) != Some(folder),
+                id == own_id
+                    || self.records.workflow(&id)?.cycles().and_then(Cycles::written_folder)
+                        != Some(folder),
                 Conflict,
                 "Workflow {id} is writing in {}. Await it, or use another checkout.",
                 folder.display()

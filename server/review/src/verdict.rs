@@ -35,9 +35,11 @@ pub fn settles(review: &str, token: &str) -> bool {
 /// Why a review that says SETTLED does not settle.
 pub fn slip(review: &str, token: &str) -> Option<&'static str> {
     let says_so = |line: String| line.starts_with("verdict") && line.ends_with(": settled");
-    (lines(review).any(says_so) && !settles(review, token)).then(|| match blockers(review).is_empty() {
-        true => "its last two lines are not this cycle's verdict",
-        false => "it also names a blocker",
+    (lines(review).any(says_so) && !settles(review, token)).then(|| {
+        match blockers(review).is_empty() {
+            true => "its last two lines are not this cycle's verdict",
+            false => "it also names a blocker",
+        }
     })
 }
 
@@ -64,7 +66,9 @@ pub fn blockers(review: &str) -> Vec<String> {
     let (mut rest, mut found) = (review.lines().map(str::trim).peekable(), Vec::new());
     while let Some(line) = rest.next() {
         let words = plain(line);
-        let Some(lead) = LEAD.captures_iter(&words).find(|it| it.get(1).is_none()) else { continue };
+        let Some(lead) = LEAD.captures_iter(&words).find(|it| it.get(1).is_none()) else {
+            continue;
+        };
         let is_bare = lead[3].trim().is_empty();
         while is_bare && rest.next_if(|line| line.is_empty()).is_some() {}
         let more: Vec<_> = std::iter::from_fn(|| rest.next_if(|line| !ends_one(line))).collect();
@@ -91,7 +95,9 @@ fn lines(review: &str) -> impl Iterator<Item = String> {
 
 /// Without Markdown's dressing. A quotation keeps its mark.
 fn plain(line: &str) -> String {
-    let line = line.replace(['*', '_', '`', '#', '\\'], "").replace(['\u{2010}', '\u{2011}', '–', '—'], "-");
+    let line = line
+        .replace(['*', '_', '`', '#', '\\'], "")
+        .replace(['\u{2010}', '\u{2011}', '–', '—'], "-");
     line.trim().trim_end_matches('.').to_lowercase()
 }
 
@@ -107,7 +113,9 @@ mod tests {
             GOOD,
             "## Blockers\nBlockers from cycle 1 are fixed.\n\n**Blockers:** None.\n\n**VERDICT c2-ab: SETTLED**\n",
             &format!("```text\n{GOOD}\n```"),
-            &format!("Non-blocker: a typo.\nNo blockers: well done.\nPrevious blocker: fixed.\n{GOOD}"),
+            &format!(
+                "Non-blocker: a typo.\nNo blockers: well done.\nPrevious blocker: fixed.\n{GOOD}"
+            ),
             &format!("Blockers:\n- None.\n\n{GOOD}"),
             &GOOD.replace('-', "\u{2011}"),
         ] {
@@ -143,7 +151,10 @@ mod tests {
             outcome("Again.\n**Blocker:** It crashes.\nBLOCKER: No test\nVERDICT c2-b: CONTINUE")
         );
         assert_ne!(first, outcome("BLOCKER: no test"));
-        assert_ne!(outcome("BLOCKER: Criterion 1\nNo test."), outcome("BLOCKER: Criterion 1\nIt crashes."));
+        assert_ne!(
+            outcome("BLOCKER: Criterion 1\nNo test."),
+            outcome("BLOCKER: Criterion 1\nIt crashes.")
+        );
         assert_ne!(
             outcome("Blockers (must fix):\n- one"),
             outcome("Blockers (must fix):\n- another")

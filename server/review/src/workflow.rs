@@ -175,9 +175,10 @@ impl<E: Into<Error>> From<E> for Halt {
 }
 
 impl Workflow {
-        pub(crate) fn advice(&self) -> Option<String> {
+    pub(crate) fn advice(&self) -> Option<String> {
         let is_cut = self.result.as_ref().is_some_and(|it| it.next_offset.is_some());
-        let rest = (is_cut && self.status != Status::Running).then(|| "Read the rest with read_result.".to_owned());
+        let rest = (is_cut && self.status != Status::Running)
+            .then(|| "Read the rest with read_result.".to_owned());
         rest.into_iter().chain(self.next_step()).reduce(|first, then| format!("{first} {then}"))
     }
 

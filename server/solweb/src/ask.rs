@@ -10,7 +10,6 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use solweb_gateway::model_name;
-use solweb_wire::Cause;
 
 use crate::agents::USUAL_EFFORT;
 use crate::client::{Client, Refused};
@@ -82,8 +81,9 @@ fn compose(home: &Home, config: &Config, options: &Options) -> Result<Chat> {
     if let Some(model) = &options.model {
         chat.model = model_name(config.effort(model)?);
     }
-        let mut parts = vec![json!({"type": "text", "text": crate::prompt::read(&options.prompt.join(" "))?})];
-for path in &options.file {
+    let mut parts =
+        vec![json!({"type": "text", "text": crate::prompt::read(&options.prompt.join(" "))?})];
+    for path in &options.file {
         let bytes = fs::read(path).with_context(|| format!("could not read {}", path.display()))?;
         let file =
             json!({"filename": path.to_string_lossy(), "file_data": BASE64_STANDARD.encode(bytes)});

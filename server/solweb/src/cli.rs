@@ -42,7 +42,7 @@ Exit codes: 0 completed, 1 failed, 2 bad arguments, 3 unreachable or signed out,
 /// Puts your signed-in chatgpt.com tabs to work for local programs. Unofficial.
 #[derive(Parser)]
 #[command(name = "solweb", version, after_help = EXAMPLES)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }

@@ -203,7 +203,9 @@ impl Config {
     pub fn review_surroundings(&self, home: &Home) -> Result<solweb_review::Surroundings> {
         let has_shell = self.permit().allows_any() && !self.workspace.network;
         Ok(solweb_review::Surroundings {
-            shell: has_shell.then(|| mcp::entry(home, &["--tools", "bash", "--workspace", "."])).transpose()?,
+            shell: has_shell
+                .then(|| mcp::entry(home, &["--tools", "bash", "--workspace", "."]))
+                .transpose()?,
             // A binding's chat must last.
             start: Some(self.start("")?).filter(|start| !start.temporary).unwrap_or_default(),
             data: dunce::canonicalize(home.root())?,

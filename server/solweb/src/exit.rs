@@ -35,7 +35,8 @@ impl Exit {
     }
 
     pub fn of_code(code: &str) -> Self {
-        let is_mistake = [Code::InvalidRequest, Code::NotFound, Code::Refused].map(Code::name).contains(&code);
+        let is_mistake =
+            [Code::InvalidRequest, Code::NotFound, Code::Refused].map(Code::name).contains(&code);
         match Cause::ALL.iter().find(|cause| cause.code() == code) {
             Some(Cause::UsageCap) => Self::UsageCap,
             Some(cause) if Code::Turn(*cause).status() == 503 => Self::Unreachable,

@@ -43,14 +43,15 @@ pub async fn accept(State(door): State<Arc<Door>>, upgrade: WebSocketUpgrade) ->
 
 impl Door {
     async fn serve(&self, socket: &mut WebSocket) -> Result<()> {
-        let (mut link, mut is_outdated) = match timeout(HANDSHAKE_LIMIT, self.shake_hands(socket)).await?? {
-            Ok(link) => link,
-            Err(fault) => {
-                self.host.chat.note_refusal(fault.clone());
-                send(socket, &ToBrowser::Refused(fault.clone())).await?;
-                return Err(fault.into());
-            }
-        };
+        let (mut link, mut is_outdated) =
+            match timeout(HANDSHAKE_LIMIT, self.shake_hands(socket)).await?? {
+                Ok(link) => link,
+                Err(fault) => {
+                    self.host.chat.note_refusal(fault.clone());
+                    send(socket, &ToBrowser::Refused(fault.clone())).await?;
+                    return Err(fault.into());
+                }
+            };
         tracing::info!("a browser is connected");
         send(socket, &ToBrowser::Welcome { profile: self.profile.clone() }).await?;
         let mut stopping = self.stopping.clone();
@@ -116,7 +117,7 @@ impl Door {
         Ok(match receive(socket).await {
             Ok(ToHost::Proof { proof, state }) if handshake.verify(Side::Browser, &proof) => {
                 let is_outdated = version::is_extension_outdated(&state.build);
-self.host.chat.connect(state).map(|link| (link, is_outdated))
+                self.host.chat.connect(state).map(|link| (link, is_outdated))
             }
             _ => Err(Cause::PairingFailed
                 .because("The extension does not have this host's pairing secret.")),

@@ -8,6 +8,8 @@ mod ask;
 mod browser;
 mod cli;
 mod client;
+#[cfg(test)]
+mod compatibility;
 mod config;
 mod connect;
 mod dashboard;

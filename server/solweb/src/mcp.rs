@@ -156,7 +156,13 @@ impl Server {
             .with_max_request_body_bytes(LARGEST_INPUT);
         let sessions = Arc::new(NeverSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(self.clone()), sessions, config);
-        service.handle(request).await.map(Body::new)
+        let (head, body) = request.into_parts();
+        match crate::operations::read_input(body).await {
+            Ok(input) => {
+                service.handle(Request::from_parts(head, Body::from(input))).await.map(Body::new)
+            }
+            Err(error) => solweb_gateway::refusal(head.uri.path(), &error),
+        }
     }
 
     fn describe(&self, entry: &Entry) -> Tool {

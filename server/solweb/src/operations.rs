@@ -14,9 +14,8 @@ mod workspace;
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::routing::post;
 use axum::{Json, Router};
@@ -36,6 +35,7 @@ use crate::config::Config;
 use crate::version;
 
 pub const LARGEST_INPUT: usize = 64 << 20;
+const MOST_VALUES: usize = 5_000_000;
 
 /// Its fields are its input, and its doc comments are what users and models read of it.
 pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -73,26 +73,28 @@ pub struct Trouble {
 }
 
 pub fn routes(host: Host) -> Router {
-    Router::new()
-        .route("/api/{name}", post(call))
-        .layer(DefaultBodyLimit::max(LARGEST_INPUT))
-        .with_state(host)
+    Router::new().route("/api/{name}", post(call)).with_state(host)
 }
 
 async fn call(
     State(host): State<Host>,
     Path(name): Path<String>,
     headers: HeaderMap,
-    input: Result<Bytes, BytesRejection>,
+    body: Body,
 ) -> Result<Json<Value>, Error> {
-    let too_large = |_| {
-        Code::RequestTooLarge.because(format!("An input may have {LARGEST_INPUT} bytes at most."))
-    };
+    let input = read_input(body).await?;
     let entry = table::find(&name)?;
     if entry.effect != Effect::Reads {
         version::admit(&headers)?;
     }
-    (entry.run)(host, input.map_err(too_large)?).await.map(Json)
+    (entry.run)(host, input).await.map(Json)
+}
+
+pub async fn read_input(body: Body) -> Result<Bytes, Error> {
+    let input = axum::body::to_bytes(body, LARGEST_INPUT).await.map_err(|_| {
+        Code::RequestTooLarge.because(format!("An input may have {LARGEST_INPUT} bytes at most."))
+    })?;
+    solweb_gateway::limit_values(&input, MOST_VALUES).map(|()| input)
 }
 
 pub fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {

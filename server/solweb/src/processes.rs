@@ -50,7 +50,8 @@ pub fn end_tree(root: u32, spared: Option<u32>) {
         tree.retain(|pid| system.process(*pid).is_some());
         while let Some(child) = system.processes().values().find(|process| {
             // Windows keeps the id of a parent that is long gone, and gives it to another.
-            let parent = process.parent().filter(|it| tree.contains(it)).and_then(|it| system.process(it));
+            let parent =
+                process.parent().filter(|it| tree.contains(it)).and_then(|it| system.process(it));
             parent.is_some_and(|parent| parent.start_time() <= process.start_time())
                 && !tree.contains(&process.pid())
                 && Some(process.pid().as_u32()) != spared

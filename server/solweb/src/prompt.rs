@@ -9,7 +9,9 @@ pub fn read(words: &str) -> Result<String> {
     if words == "-" || (!io::stdin().is_terminal() && (words.is_empty() || is_piped())) {
         io::stdin().read_to_end(&mut piped)?;
     }
-    let piped = crate::home::decode(&piped).ok().context("what is piped in is not UTF-8 text; attach it with --file")?;
+    let piped = crate::home::decode(&piped)
+        .ok()
+        .context("what is piped in is not UTF-8 text; attach it with --file")?;
     let text = format!("{}\n\n{piped}", if words == "-" { "" } else { words });
     ensure!(!text.trim().is_empty(), "the prompt is missing; give it as arguments, or pipe it in");
     Ok(text.trim_matches(['\r', '\n']).into())

@@ -12,7 +12,6 @@ use solweb_review::requests::exchanges::{PreviewFiles, StartExchange};
 use solweb_review::requests::models::{EnsureModelPolicy, GetModelPolicy};
 use solweb_review::requests::workflows::*;
 use solweb_review::{Implementer, OnDrop, Request, Rollover, Status, Workflow};
-use solweb_wire::Cause;
 
 use crate::client::{Client, LONG_PATIENCE, Refused};
 use crate::exit::Exit;
@@ -168,7 +167,8 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
         } => {
             // A shell has expanded a glob, and its second file would be sent as the question.
             if !file.is_empty() && std::path::Path::new(&prompt).is_file() {
-                return Err(Exit::BadArguments.because(format!("the prompt is the file {prompt}; put a glob in quotes")));
+                return Err(Exit::BadArguments
+                    .because(format!("the prompt is the file {prompt}; put a glob in quotes")));
             }
             let prompt = crate::prompt::read(&prompt)?;
             let (operation_id, files) = (id.map_or_else(home::random_hex, Ok)?, absolute(&file)?);
@@ -326,7 +326,10 @@ impl Caller<'_> {
     /// A host that dies is started again, and one that the owner stops is not.
     fn wait(&self, mut workflow: Workflow) -> Result<Workflow> {
         if workflow.status == Status::Running && !self.json {
-            eprintln!("Waiting. If this is cut off, `solweb review await {}` goes on.", workflow.workflow_id);
+            eprintln!(
+                "Waiting. If this is cut off, `solweb review await {}` goes on.",
+                workflow.workflow_id
+            );
         }
         let (bar, mut failures) = (ProgressBar::new_spinner(), 0);
         while workflow.status == Status::Running {
@@ -363,4 +366,3 @@ impl Caller<'_> {
 fn absolute(paths: &[PathBuf]) -> Result<Vec<String>> {
     paths.iter().map(|path| Ok(std::path::absolute(path)?.to_string_lossy().into())).collect()
 }
-

@@ -173,9 +173,7 @@ impl Runner {
             it.trouble.code == Cause::UsageCap.code() && it.efforts.contains(&self.plan.effort)
         };
         let checks::Pause { trouble, resume_at, .. } = pauses.into_iter().find(is_ours)?;
-        Some(
-            Refused { code: trouble.code, message: trouble.message, resume_at }.into(),
-        )
+        Some(Refused { code: trouble.code, message: trouble.message, resume_at }.into())
     }
 }
 

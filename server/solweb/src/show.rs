@@ -50,7 +50,14 @@ pub fn turns(Turns { turns }: &Turns) {
     }
     let row = |Turn { id, state, effort, created_at, seconds, model, error, .. }: &Turn| {
         let detail = error.as_ref().map(|error| &error.code).or(model.as_ref());
-        [id.to_string(), local(created_at), state.clone(), effort.to_string(), span(*seconds), detail.cloned().unwrap_or_default()]
+        [
+            id.to_string(),
+            local(created_at),
+            state.clone(),
+            effort.to_string(),
+            span(*seconds),
+            detail.cloned().unwrap_or_default(),
+        ]
     };
     table(["TURN", "STARTED", "STATE", "EFFORT", "TIME", "MODEL OR ERROR"], turns.iter().map(row));
     if turns.iter().any(|turn| turn.state == "unknown") {

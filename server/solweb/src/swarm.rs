@@ -12,7 +12,7 @@ use serde_json::json;
 use solweb_swarm::Run;
 use solweb_workspace::Permit;
 
-use crate::client::{Client, LONG_PATIENCE, Refused};
+use crate::client::{Client, LONG_PATIENCE};
 use crate::exit::Exit;
 use crate::home::Home;
 use crate::operations::swarm::{Plan, Scale, Start, Status, Stop, Transcript};
@@ -155,10 +155,7 @@ pub fn run(home: &Home, verb: Verb) -> Result<()> {
         }
         Verb::Scale { instances, max_workers, json } => {
             let scale = Scale { instances: instances.into_iter().collect(), max_workers };
-            client()?
-                .print(&scale, json, |run| println!("{}", show::crew(&run.terms)))
-                .map(drop)
-                
+            client()?.print(&scale, json, |run| println!("{}", show::crew(&run.terms))).map(drop)
         }
         Verb::Status { json } => client()?.print(&Status::default(), json, show::status).map(drop),
         Verb::Stop { json } => client()?.print(&Stop {}, json, show::status).map(drop),

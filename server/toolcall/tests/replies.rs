@@ -200,6 +200,21 @@ proptest! {
     }
 
     #[test]
+    fn whatever_a_reply_holds_only_an_offered_tool_is_called_as_its_schema_says(
+        pieces in prop::collection::vec(prop::sample::select(&[
+            "```json\n", "```", "\n```\n", "~~~", "\n", "\r\n", " ", "{", "}", "[", "]", ",", ":", "\"", "\\",
+            "\\ud800", "//", "é", "\u{a0}", "“", "null", "1e999", "\"tool\":", "\"Bash\"", "\"Rm\"", "\"final\":",
+            "\"arguments\":", "{\"command\":\"ls\"}", "{\"command\":1}", "{\"tool\":\"Bash\",", LS,
+        ][..]), 0..16),
+        is_fenced: bool,
+    ) {
+        let reply = if is_fenced { fenced(pieces.concat()) } else { pieces.concat() };
+        for call in read(&reply).map(|message| message.calls).unwrap_or_default() {
+            prop_assert!(call.name == "Bash" && call.arguments["command"].is_string(), "{call:?}");
+        }
+    }
+
+    #[test]
     fn a_block_that_is_cut_short_never_runs(length in 0..LS.len()) {
         let cut = read(&format!("```json\n{}", &LS[..length]));
         prop_assert!(cut.is_err() || cut.is_ok_and(|message| message.calls.is_empty()));

@@ -16,16 +16,26 @@ impl Workspace {
     }
 
     /// The untracked text files written since then that no guard blocks, each with its name, as far as they fit.
-    pub fn git_new_files(&self, since: std::time::SystemTime, mut room: u64) -> Result<Vec<(String, String)>> {
+    pub fn git_new_files(
+        &self,
+        since: std::time::SystemTime,
+        mut room: u64,
+    ) -> Result<Vec<(String, String)>> {
         let names = ask(&self.root, &["ls-files", "--others", "--exclude-standard", "-z"])?;
         let read = |name: &str| {
             let path = self.root.join(name);
-            let file = path.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= room)?;
-            let text = (file.modified().ok()? >= since).then(|| std::fs::read_to_string(path).ok())??;
+            let file =
+                path.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= room)?;
+            let text =
+                (file.modified().ok()? >= since).then(|| std::fs::read_to_string(path).ok())??;
             room -= file.len();
             Some((name.to_owned(), text))
         };
-        Ok(names.split_terminator('\0').filter(|name| self.rules.bar(name).is_none()).filter_map(read).collect())
+        Ok(names
+            .split_terminator('\0')
+            .filter(|name| self.rules.bar(name).is_none())
+            .filter_map(read)
+            .collect())
     }
 
     /// Of the tracked files under `path` that no guard blocks, with the names of those that are too many.

@@ -246,6 +246,49 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
+    fn a_stream_that_is_cut_short_anywhere_gives_no_fragment(end: prop::sample::Index) {
+        let whole = sse(&[add(0, json!({})), append(0, "Two "), json!({"v": "words"}), finish(0, true), complete()]);
+        let mut reader = sent(&[]);
+        reader.feed(Signal::Data { id: 1, text: whole[..end.index(whole.len())].into() });
+        reader.feed(Signal::End { id: 1 });
+        if let Some(Ok(answer)) = outcome(&reader) {
+            prop_assert_eq!(answer, "Two words");
+        }
+    }
+
+    #[test]
+    fn no_sequence_of_patches_breaks_the_live_text(
+        patches in prop::collection::vec((
+            prop::sample::select(&[
+                "", "/", "/message", "/message/content", "/message/content/parts", "/message/content/parts/0",
+                "/message/content/parts/4000000000", "/message/content/parts/-1", "/message/status",
+                "/message/end_turn", "/message/channel", "/message/metadata/content_references",
+                "/message/metadata/content_references/0/matched_text",
+            ][..]),
+            prop::sample::select(&["add", "append", "append", "replace", "remove", "truncate", "patch", "?"][..]),
+            prop::sample::select(vec![json!(0), json!(0), json!(1), json!(-1), json!(u64::MAX), json!(null)]),
+            prop::sample::select(vec![
+                json!(null), json!(1), json!(u64::MAX), json!(""), json!("é😀 "), json!("\u{e200}"), json!([]), json!([[]]),
+                json!(["x"]), json!({}), json!([{"matched_text": "", "start_idx": 9, "end_idx": 1}]),
+                add(0, json!({}))["v"].clone(), finish(0, true)["v"].clone(),
+            ]),
+        ), 0..8),
+    ) {
+        let mut reader = sent(&[]);
+        let patches = patches.into_iter().map(|(p, o, c, v)| json!({"p": p, "o": o, "c": c, "v": v}));
+        let opening = [add(0, json!({})), append(0, "Café au lait ")];
+        let mut live = 0;
+        for event in opening.into_iter().chain(patches).chain([finish(0, true), complete()]) {
+            reader.feed(Signal::Data { id: 1, text: sse(&[event]) });
+            if let Some((from, text)) = reader.new_text(generation()) {
+                prop_assert_eq!(from, live);
+                live += text.len();
+            }
+            outcome(&reader);
+        }
+    }
+
+    #[test]
     fn live_text_always_leads_up_to_the_answer(
         pieces in prop::collection::vec(prop::sample::select(&[
             "a", " ", "\n", "é", "`", "```", "~~~", "<", ">", "<box>", "</text>", "<escape>",

@@ -31,7 +31,8 @@ impl Journal {
             let (mut total, mut stale) = (0, Vec::new());
             while let Some(row) = rows.next()? {
                 let conversation = ConversationId(row.get(0)?);
-                let bytes = row.get::<_, i64>(1)? as u64 + kept_elsewhere.get(&conversation).unwrap_or(&0);
+                let bytes =
+                    row.get::<_, i64>(1)? as u64 + kept_elsewhere.get(&conversation).unwrap_or(&0);
                 let is_old = row.get::<_, i64>(2)? as Millis + retention.age < now;
                 if (is_old || total + bytes > retention.bytes) && !row.get::<_, bool>(3)? {
                     stale.push(conversation);

@@ -18,6 +18,7 @@ pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 pub const SEARCH_YOURSELF: &str =
     "Use your own web search for this, and give each source's address.";
 const MOST_STOPS: usize = 16;
+const MOST_VALUES: usize = 1_000_000;
 
 pub fn invalid(message: impl Into<String>) -> Error {
     Code::InvalidRequest.because(message)
@@ -28,7 +29,10 @@ pub fn unsupported(what: impl std::fmt::Display) -> Error {
 }
 
 pub fn body<T: DeserializeOwned>(bytes: &[u8], dialect: &str) -> Result<T, Error> {
-    let parse = |bytes: &[u8]| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes));
+    crate::limit_values(bytes, MOST_VALUES)?;
+    let parse = |bytes: &[u8]| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
+    };
     parse(bytes)
         .or_else(|_| parse(&without_lone_surrogates(bytes)))
         .map_err(|error| invalid(format!("The body is not a {dialect} request: {error}.")))

@@ -43,7 +43,12 @@ pub fn retried(
                  OR (delivery IS NULL AND (?3 OR changed_at > unixepoch() - ?4))
              )
          ) RETURNING id, conversation, prompt, known, reply",
-        params![identity.key, identity.key_before_nudge, request.returns_our_results(), UNCLAIMED_FOR_S],
+        params![
+            identity.key,
+            identity.key_before_nudge,
+            request.returns_our_results(),
+            UNCLAIMED_FOR_S
+        ],
         |row| match (row.get("id")?, row.get("prompt")?) {
             (id, Some(prompt)) => {
                 let conversation = ConversationId(row.get("conversation")?);

@@ -8,7 +8,7 @@ use crate::dialect::{Dialect, Incoming};
 use crate::request::Call;
 
 /// A ledger, used as the gateway uses it.
-pub struct Desk(Ledger);
+pub struct Desk(pub Ledger);
 
 pub struct Case {
     pub request: Request,

@@ -22,7 +22,8 @@ impl Ledger {
         // A client that repeats its history would otherwise have all of it stored at every step.
         let sql = "SELECT parent FROM exchanges WHERE id = ?1";
         if previous.is_none()
-            && let Some(Some(parent)) = self.store.transact(|db| db.query_row(sql, [id], |row| row.get(0)).optional())?
+            && let Some(Some(parent)) =
+                self.store.transact(|db| db.query_row(sql, [id], |row| row.get(0)).optional())?
             && let Some(history) = self.history(parent)?.filter(|it| items.starts_with(it))
         {
             (previous, items) = (Some(parent), items.split_off(history.len()));

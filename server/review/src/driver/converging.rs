@@ -64,7 +64,10 @@ impl Driver {
             self.alert(format!("Cycle {}: the review says SETTLED, but {why}.", cycles.reviewed));
         }
         if message.is_compacted {
-            self.alert(format!("Cycle {}: the packet was compacted, so it could not settle.", cycles.reviewed));
+            self.alert(format!(
+                "Cycle {}: the packet was compacted, so it could not settle.",
+                cycles.reviewed
+            ));
             let note =
                 "\n\n[From solweb: the packet was compacted, so it could not settle. Show less.]";
             self.cycles().feedback = Some(format!("{}{note}", answer.text));

@@ -136,7 +136,11 @@ impl Driver {
         }
         let since = self.record.view.created_at.into();
         let ask_git = move || {
-            Ok::<_, Error>((workspace.git_diff("")?, workspace.git_status()?, workspace.git_new_files(since, NEW_FILE_BYTES)?))
+            Ok::<_, Error>((
+                workspace.git_diff("")?,
+                workspace.git_status()?,
+                workspace.git_new_files(since, NEW_FILE_BYTES)?,
+            ))
         };
         Ok((
             candidate,
@@ -146,7 +150,9 @@ impl Driver {
                     new.retain(|(name, _)| texts.iter().all(|(named, _)| named != name));
                     texts.extend(new);
                     let status = clip(&status, 4000);
-                    let diff = format!("git's status, which also names what the diff lacks:\n{status}\n{diff}");
+                    let diff = format!(
+                        "git's status, which also names what the diff lacks:\n{status}\n{diff}"
+                    );
                     Exhibits { diff, is_partial: !rest.is_empty(), ..exhibits }
                 }
                 _ => Exhibits {

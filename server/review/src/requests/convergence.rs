@@ -210,8 +210,10 @@ fn so_far(
         .filter(|_| cycle != Some(1))
         .map(|id| review.records.workflow(id))
         .transpose()?;
-    let open = last.filter(|last| last.view.status != Status::Settled).and_then(|last| last.cycles().cloned());
-let cycles = open.unwrap_or_else(|| Cycles { contract: contract.clone(), ..Cycles::default() });
+    let open = last
+        .filter(|last| last.view.status != Status::Settled)
+        .and_then(|last| last.cycles().cloned());
+    let cycles = open.unwrap_or_else(|| Cycles { contract: contract.clone(), ..Cycles::default() });
     require!(
         cycles.contract == contract,
         Conflict,

@@ -55,7 +55,8 @@ impl PrivateCcr {
         fs::write(private.path().join(FOLDER).join("config.json"), config.to_string())?;
         let mut command = super::command(program);
         command.arg("start").current_dir(&private).env_remove("SERVICE_PORT");
-        command.envs(["HOME", "USERPROFILE", "APPDATA", "TMPDIR"].map(|name| (name, private.path())));
+        command
+            .envs(["HOME", "USERPROFILE", "APPDATA", "TMPDIR"].map(|name| (name, private.path())));
         let process = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
         let mut ccr = Self {
             endpoint: Endpoint { url: format!("http://127.0.0.1:{port}"), key },

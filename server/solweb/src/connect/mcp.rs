@@ -75,7 +75,11 @@ pub fn check(home: &Home) -> Vec<Result<String, String>> {
         let it = Registration::of(target, home).ok()??;
         let found = match it.found() {
             Ok(found) => found?,
-            Err(error) => return it.skill.exists().then(|| Err(format!("{} cannot be read: {}", it.file.display(), error.root_cause()))),
+            Err(error) => {
+                return it.skill.exists().then(|| {
+                    Err(format!("{} cannot be read: {}", it.file.display(), error.root_cause()))
+                });
+            }
         };
         let remedy = format!("`solweb connect {} --mcp --force` mends that.", it.name);
         // An entry for other tools alone is the owner's own business.

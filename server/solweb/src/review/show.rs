@@ -10,7 +10,10 @@ use crate::show::{field, local, plain, table};
 use crate::words::{self, short};
 
 pub fn reply(workflow: &Workflow) {
-    let candidate = workflow.candidate.iter().map(|text| format!("The candidate:\n{text}\n\nChatGPT's last reply:"));
+    let candidate = workflow
+        .candidate
+        .iter()
+        .map(|text| format!("The candidate:\n{text}\n\nChatGPT's last reply:"));
     for text in candidate.chain(workflow.text.clone()) {
         println!("{}", if std::io::stdout().is_terminal() { plain(&text) } else { text });
     }
@@ -41,10 +44,16 @@ pub fn trouble(
         (_, "conversation_head_changed") => {
             format!("To accept that, run `solweb review reanchor {binding}`, then {again}.")
         }
-        (_, "conversation_closed") if matches!(kind, Kind::Exchange | Kind::Adoption) => "Use another binding.".into(),
-        (_, "cycle_limit_reached") => format!("To go on, run `solweb review resume {id} --max-cycles N`."),
+        (_, "conversation_closed") if matches!(kind, Kind::Exchange | Kind::Adoption) => {
+            "Use another binding.".into()
+        }
+        (_, "cycle_limit_reached") => {
+            format!("To go on, run `solweb review resume {id} --max-cycles N`.")
+        }
         (Status::Paused, "model_dropped") => {
-            format!("Wait for it to pass, or run `solweb review policy --ensure --accept-drop`. Then run {again}.")
+            format!(
+                "Wait for it to pass, or run `solweb review policy --ensure --accept-drop`. Then run {again}."
+            )
         }
         (_, "successor_required" | "conversation_closed") => {
             format!("Run `solweb review resume {id} --successor BINDING`.")
@@ -71,7 +80,13 @@ pub fn workflows(Workflows { workflows }: &Workflows) {
         return println!("No workflows yet. See `solweb review --help`.");
     }
     let row = |Workflow { workflow_id, created_at, kind, status, binding, .. }: &Workflow| {
-        [workflow_id.clone(), local(&created_at.to_string()), kind.to_string(), status.to_string(), binding.clone()]
+        [
+            workflow_id.clone(),
+            local(&created_at.to_string()),
+            kind.to_string(),
+            status.to_string(),
+            binding.clone(),
+        ]
     };
     table(["WORKFLOW", "STARTED", "KIND", "STATUS", "BINDING"], workflows.iter().map(row));
 }
@@ -81,11 +96,12 @@ pub fn conversation(conversation: &Conversation) {
 }
 
 pub fn conversations(all: &[Conversation]) {
-    let row = |Conversation { binding, messages, tokens, url, rotation_advisable, .. }: &Conversation| {
-        let note = if *rotation_advisable { " (long)" } else { "" };
-        let chat = url.as_deref().unwrap_or("none yet").into();
-        [binding.clone(), format!("{messages}{note}"), tokens.to_string(), chat]
-    };
+    let row =
+        |Conversation { binding, messages, tokens, url, rotation_advisable, .. }: &Conversation| {
+            let note = if *rotation_advisable { " (long)" } else { "" };
+            let chat = url.as_deref().unwrap_or("none yet").into();
+            [binding.clone(), format!("{messages}{note}"), tokens.to_string(), chat]
+        };
     table(["BINDING", "MESSAGES", "TOKENS", "CHAT"], all.iter().map(row));
 }
 

@@ -7,7 +7,7 @@ use solweb_board::tasks::queue::Planned;
 use solweb_board::tasks::reading::Tasks;
 use solweb_board::tasks::{Status, Task};
 
-use crate::show::{table, local, plain};
+use crate::show::{local, plain, table};
 use crate::words;
 
 pub fn count(tasks: usize) -> String {

@@ -65,7 +65,9 @@ impl Permit {
             words.ok_or_else(|| Error::Refused(format!("That command is not allowed. {self}")))?;
         let leaves = |part: &str| {
             let has_drive = matches!(part.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
-            has_drive || part.starts_with(['/', '\\']) || part.split(['/', '\\']).any(|it| it == "..")
+            has_drive
+                || part.starts_with(['/', '\\'])
+                || part.split(['/', '\\']).any(|it| it == "..")
         };
         require!(
             !line.contains(SHELL_SIGNS)

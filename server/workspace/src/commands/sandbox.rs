@@ -115,17 +115,17 @@ pub fn command(
     let hidden: Vec<_> =
         home.iter().chain([&workspace.settings.data, &workspace.root]).cloned().collect();
     let programs: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let readable = (TOOLCHAINS.into_iter().filter_map(in_home))
-        .chain(
-            programs.into_iter().filter(|it| {
+    let readable =
+        (TOOLCHAINS.into_iter().filter_map(in_home))
+            .chain(programs.into_iter().filter(|it| {
                 it.is_absolute() && !SYSTEM.iter().any(|system| it.starts_with(system))
-            }),
-        )
-        .chain(workspace.settings.readable.iter().cloned())
-        .filter(|folder| {
-            dunce::canonicalize(folder).is_ok_and(|real| !hidden.iter().any(|it| it.starts_with(&real)))
-        })
-        .collect();
+            }))
+            .chain(workspace.settings.readable.iter().cloned())
+            .filter(|folder| {
+                dunce::canonicalize(folder)
+                    .is_ok_and(|real| !hidden.iter().any(|it| it.starts_with(&real)))
+            })
+            .collect();
     // Nothing may be mounted through a link that an earlier command has made.
     let is_plain = |folder: &PathBuf| folder.ancestors().all(|it| !tree.join(it).is_symlink());
     let mut shared = workspace.dependency_folders(&lane.base()?);

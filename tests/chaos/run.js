@@ -1,0 +1,74 @@
+// Work goes on while the host, the worker, tabs and the browser are killed at random.
+import { setTimeout as sleep } from "node:timers/promises";
+import { freePort } from "../rig/processes.js";
+import { seeded } from "../rig/random.js";
+import { Rig } from "../rig/rig.js";
+import { endpoint } from "./endpoint.js";
+import { reviewer } from "./reviewer.js";
+import { swarm } from "./swarm.js";
+
+/** A prompt belongs to the first that has a name for it. */
+const KINDS = { endpoint, reviewer, swarm };
+
+const KILLS = {
+  async host({ host }) {
+    await host.process.kill();
+    await host.serve();
+  },
+  worker: ({ browser }) => browser.killWorker(),
+  async tab({ browser }, pick) {
+    const tab = pick(await browser.chatTabs());
+    if (tab) await browser.closeTab(tab);
+  },
+  browser: (rig) => rig.restartBrowser(),
+};
+
+/**
+ * `clients` names a kind for each client. The seed fixes the choices, and timing decides which of them meets
+ * which turn. Gives a tally for each kind, and the kills.
+ */
+export async function runChaos({ clients, seed, goesOn, longestCalmMs = 4000, spared = () => [], inCalm = () => {} }) {
+  const { random, pick } = seeded(seed);
+  const newTally = () => ({ asked: 0, done: 0, duplicates: [], wrong: [], needHuman: [], failed: [] });
+  const [tallies, kills] = [Object.fromEntries(clients.map((kind) => [kind, newTally()])), {}];
+  const rig = new Rig();
+  try {
+    await rig.start({ config: { transport: "websocket", port: await freePort(), parallel: clients.length } });
+    const { replica, host } = rig;
+    const received = new Set();
+    replica.reset({ generation: pick(["classic", "shell", "dil"]) }, (prompt) => {
+      replica.site.stream = pick(["http", "http", "http", "socket", "socket", "opaque"]);
+      const kind = Object.keys(KINDS).find((kind) => KINDS[kind].nameOf(prompt));
+      const name = `${kind} ${KINDS[kind].nameOf(prompt)}`;
+      if (received.has(name)) tallies[kind].duplicates.push(name);
+      received.add(name);
+      const pieces = KINDS[kind].replyTo(prompt).match(/[^]{1,50}/g);
+      return { pieces: pieces.flatMap((piece) => [() => sleep(random() * 500), piece]) };
+    });
+
+    async function client(kind) {
+      const setting = { host, random, pick, goesOn: () => goesOn(tallies) };
+      while (setting.goesOn()) await KINDS[kind].work(setting, tallies[kind]);
+    }
+    let isOver = false;
+    async function killer() {
+      for (let round = []; !isOver;) {
+        await sleep(random() * longestCalmMs);
+        await inCalm(rig, tallies);
+        if (round.length === 0) round = Object.keys(KILLS).filter((victim) => !spared().includes(victim));
+        const [victim] = round.splice(random() * round.length, 1);
+        await KILLS[victim](rig, pick);
+        kills[victim] = (kills[victim] ?? 0) + 1;
+      }
+    }
+    await Promise.all([Promise.all(clients.map(client)).finally(() => (isOver = true)), killer()]);
+    return { tallies, kills };
+  } finally {
+    await rig.close();
+  }
+}
+
+/** Four clients of the endpoint. */
+export function askInChaos(turns, seed) {
+  return runChaos({ clients: Array(4).fill("endpoint"), seed, goesOn: ({ endpoint }) => endpoint.asked < turns });
+}

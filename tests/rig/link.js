@@ -1,0 +1,26 @@
+// The extension's end of the link, played by a test.
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
+import WebSocket from "ws";
+
+export const ORIGIN = "chrome-extension://iklmphlcgfbcnoobhdaniobhikjabbpe";
+const PROTOCOL = 3;
+
+/** `obey` gets each order, and a function that sends a text. Gives the socket. */
+export async function linkAsExtension(host, obey) {
+  const socket = new WebSocket(`ws://127.0.0.1:${host.port}/link`, { origin: ORIGIN });
+  const send = (message) => socket.send(JSON.stringify(message));
+  socket.on("error", () => {});
+  socket.on("message", (text) => {
+    const { challenge, order } = JSON.parse(text);
+    if (order) obey(order, (text) => socket.send(text));
+    if (String(text) === '"ping"') send("pong");
+    if (!challenge) return;
+    const signed = JSON.stringify(["browser", "n", challenge.nonce]);
+    const proof = createHmac("sha256", host.read("pairing-secret")).update(signed).digest("hex");
+    send({ proof: { proof, state: { tabs: [], paused: false, build: "" } } });
+  });
+  await once(socket, "open");
+  send({ hello: { protocol: PROTOCOL, nonce: "n" } });
+  return socket;
+}
