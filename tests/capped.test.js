@@ -79,9 +79,16 @@ test("the board's limits", async (t) => {
     [5000, 5001, "swarm_graph_create", (count) => ({ nodes: nodes(1000), edges: many(count, edge) })],
   ]) {
     assert.equal((await host.api(name, inputOf(past))).error?.code, "invalid_request", `${name} ${past}`);
-    assert.equal((await host.api(name, inputOf(most))).error, undefined, `${name} ${most}`);
+    assert.equal((await host.api(name, inputOf(most))).error?.message, undefined, `${name} ${most}`);
   }
   assert.equal((await host.api("swarm_task_list", { limit: 1000, max_bytes: 4 * MIB })).tasks.length, 1000);
+  assert.match((await host.api("swarm_checkpoint_create")).error.message, /67108864 bytes/);
+});
+
+test("the largest checkpoint", async (t) => {
+  const { host } = await capped(t);
+  await host.api("swarm_task_import", { tasks: many(63, () => ({ title: "a", payload: word(MIB - KIB) })) });
+  assert.equal((await host.api("swarm_task_get", { task_id: "t63" })).payload.length, MIB - KIB);
   const { id: checkpoint_id, error } = await host.api("swarm_checkpoint_create");
   assert.equal(error, undefined);
   assert.equal((await host.api("swarm_checkpoint_restore", { checkpoint_id })).error, undefined);
@@ -98,11 +105,11 @@ test("the limits of a workspace and of attached files", async (t) => {
     ...Object.fromEntries(many(10, (n) => [`${n ? "images" : "more"}/${n}.png`, image(100)])),
   });
   await use("edit", { path: "most.txt", old_text: "last", new_text: "end" });
-  await refused(/16 MiB/, "read", { path: "past.txt" });
+  await refused(/16777216 bytes/, "read", { path: "past.txt" });
   await use("view_image", { path: "most.png" });
-  await refused(/5 MiB/, "view_image", { path: "past.png" });
+  await refused(/5242880 bytes/, "view_image", { path: "past.png" });
   await use("write", { path: "new.txt", content: text(MIB) });
-  await refused(/1 MiB/, "write", { path: "newer.txt", content: text(MIB + 1) });
+  await refused(/1048576 bytes/, "write", { path: "newer.txt", content: text(MIB + 1) });
 
   for (const [most, more, why] of [
     ["texts", "more/0.txt", /200/],

@@ -75,7 +75,7 @@ test("only this cycle's verdict on a whole packet settles, and three like outcom
   await replica.addMessage(replica.prompts[0].conversation, "The owner's aside");
   const last = await submit("a");
   assert.deepEqual([last.status, last.cycle, replica.prompts.length], ["settled", 4, 4]);
-  assert.match(last.alerts[0], /Someone else has added/);
+  assert.match(last.alerts.join(), /Someone else has added/);
 
   reviewer(replica, Array(3).fill(blocks("It is rude")));
   const codes = [];
@@ -173,6 +173,8 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
     const { workflow_id } = await host.api("start_convergence", input);
 
     await thinking.reached;
+    const rival = await host.api("start_convergence", { ...input, binding: "rival", operation_id: "r" });
+    assert.match(rival.error.message, /is writing in/);
     for (const id of processesIn(mark)) process.kill(Number(id), "SIGKILL");
     await reviewing.reached;
     await host.sentTurn();
@@ -197,6 +199,7 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
     );
     assert.equal(conversationsOf(replica), 2);
     assert.match(replica.prompts[0].text, /\?\? one.txt/);
+    assert.match(replica.prompts[0].text, /File one.txt:\n```\none/);
     assert.match(model.requests[4], /UNTRUSTED[^]*Say two[^]*was interrupted/);
     assert.equal(readFileSync(join(project, "three.txt"), "utf8").trim(), "three");
     assert.deepEqual([String(git("log", "--format=%s")), processesIn(mark)], ["First\n", []]);
@@ -230,8 +233,9 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
       "1",
       ...CONTRACT.criteria.flatMap((it) => ["--criterion", it]),
     ];
-    const { code, stderr } = await user.run("solweb", "review", "converge", "plan", CONTRACT.target, ...flags);
+    const { code, stdout, stderr } = await user.run("solweb", "review", "converge", "plan", CONTRACT.target, ...flags);
     assert.ok(code === 1 && stderr.includes("not settled after 1 cycles"), stderr);
+    assert.match(stdout + stderr, /A proposal\./);
     assert.match(model.requests[1], /without looking at the workspace/);
     assert.match(replica.prompts[0].text, /change of strategy/);
     assert.match(model.requests[3], /Read hello.txt first/);

@@ -67,6 +67,12 @@ test("without tools, text streams as it arrives", async () => {
   assert.equal(rig.replica.prompts[0].text, "USER\nStream.");
 });
 
+test("half an emoji in a history is replaced, and a whole one kept", async () => {
+  rig.replica.reset({}, ["OK"]);
+  assert.equal((await rig.host.ask("Cut \ud83d, whole 😀, spelt \\ud83d.")).status, 200);
+  assert.equal(rig.replica.prompts[0].text, "USER\nCut \ufffd, whole 😀, spelt \\ud83d.");
+});
+
 test("with tools, pings come until the one checked delta", async () => {
   const held = gate();
   rig.replica.reset({}, [{ pieces: ["A remark.\n\n", held.piece, LS] }]);

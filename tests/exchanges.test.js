@@ -5,6 +5,7 @@ import { describe, test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { BINARY } from "./rig/host.js";
+import { terminal } from "./rig/clients.js";
 import { freePort, until } from "./rig/processes.js";
 import { Project } from "./rig/swarm.js";
 import { gate, halted, ownRig, sharedRig, WHOLE } from "./rig/testing.js";
@@ -229,6 +230,18 @@ test("report 20: a wait that is cancelled, a killed MCP process and a killed hos
   assert.deepEqual(
     [said.progress[0], said.token_saver, replica.prompts.length],
     ["Waiting for ChatGPT's reply.", [], 1],
+  );
+});
+
+test("what is piped in joins the question, and a long one goes as one upload", async (t) => {
+  const { host, replica } = await ownRig(t);
+  replica.reset({}, () => "Fine.");
+  for (const lines of [3, 30_000])
+    assert.equal((await terminal(host).shell(`seq ${lines} | solweb review ask diff "Is it so?"`)).stdout, "Fine.\n");
+  const [short, long, ...more] = replica.prompts;
+  assert.deepEqual(
+    [short.text, long.files.map(({ name }) => name), more],
+    ["Is it so?\n\n1\n2\n3", ["message.md"], []],
   );
 });
 

@@ -28,7 +28,8 @@ describe("in one host", () => {
 
   for (const generation of ["classic", "shell"]) {
     test(`files are uploaded once, and the send waits for them: ${generation}`, async () => {
-      const large = randomBytes(5 << 20);
+      // In base64 the larger is past the 16 MiB that a WebSocket's frame may usually have.
+      const large = randomBytes((generation === "shell" ? 13 : 1) << 20);
       rig.replica.reset({ generation, uploadDelayMs: 1500 }, () => "Seen.");
       const messages = [
         user([text(`Look, ${generation}.`), image(dataUrl(PNG)), file("Too many requests.pdf", large)]),

@@ -17,7 +17,7 @@ const CONFIG = {
   local_titles: true, "profiles.p.workspace": "/tmp", "profiles.p.trust": true, "profiles.p.model": "sol-web-high",
   "profiles.p.timeout": 60, "profiles.p.via": "ccr", parallel: 3, max_queue: 64, max_tabs: 8, tab_idle_s: 1800,
   tab_timeout_s: 60, stall_s: 600, turn_budget_s: 7200, rate_limit_pause_s: 120, "context_tokens.instant": 41000,
-  message_chars: 160000, project: "https://chatgpt.com/g/g-p-abc-work/project", temporary_chats: false,
+  message_chars: 160000, project: "https://chatgpt.com/g/g-p-1f2e3d-work/project", temporary_chats: false,
   keep_days: 36500, keep_mib: 256, min_free_mib: 64, "review.rollover_messages": 120, "review.allowances.pro.day": 50,
   "review.allowances.pro.week": 200, "review.codex": "codex", "review.claude": "claude", "review.judgments": "off",
   "review.judge_url": "http://127.0.0.1:1", "monitor.every_s": 15, "monitor.stall_s": 5400, "swarm.max_workers": 6,
@@ -48,8 +48,9 @@ async function useEndpoint({ host, replica }) {
 async function useSwarm({ host, replica }) {
   await api("swarm_task_create", { id: "hello", title: "Greet" });
   cast(replica, { "implementer hello": [calls(write("hello.txt", "hi")), final("Done.")] });
-  assert.equal((await swarm(host, project, "run").ended).code, 0);
-  later("swarm_transcript", { job: "hello" });
+  const { code, stdout, stderr } = await swarm(host, project, "run").ended;
+  assert.equal(code, 0, stdout + stderr);
+  later("swarm_transcript", { job: "task/hello" });
   const workspace = project.path;
   const { id: lane } = await api("swarm_lane_start", { workspace, writes: ["open.txt"] });
   await api("write", { workspace, lane, path: "open.txt", content: "Unpublished." });
@@ -100,7 +101,10 @@ try {
   await host.cli("stop");
   const folder = join(RELEASES, version);
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, "calls.jsonl"), readings.map((it) => `${JSON.stringify(it)}\n`).join(""));
+  writeFileSync(
+    join(folder, "calls.jsonl"),
+    readings.map((it) => `${JSON.stringify(it).replaceAll(host.home, "<data>")}\n`).join(""),
+  );
   const kept = "config.toml page.toml solweb.db* workspaces";
   execFileSync("sh", ["-c", `tar --numeric-owner -czf "$0" ${kept}`, join(folder, "data.tar.gz")], { cwd: host.home });
 } finally {

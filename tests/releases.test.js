@@ -23,7 +23,7 @@ for (const version of readdirSync(RELEASES)) {
     const calls = readFileSync(join(RELEASES, version, "calls.jsonl"), "utf8")
       .trim()
       .split("\n");
-    for (const { name, input, output } of calls.map((line) => JSON.parse(line)))
+    for (const { name, input, output } of calls.map((line) => JSON.parse(line.replaceAll("<data>", host.home))))
       assert.deepEqual(asKnown(await host.api(name, input), output), output, name);
 
     // What was left open can be finished.

@@ -1,5 +1,7 @@
 // An extension that is older than the host.
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { freePort, until } from "./rig/processes.js";
 import { chat, gate, halted, ownRig, WHOLE } from "./rig/testing.js";
@@ -16,6 +18,8 @@ async function olderExtension(t) {
   ];
   const age = async () => {
     await rig.browser.close();
+    // As for every user who has loaded it unpacked.
+    writeFileSync(join(rig.profile, "Default/Preferences"), '{"extensions": {"ui": {"developer_mode": true}}}');
     host.write(
       "extension/manifest.json",
       JSON.stringify({ ...JSON.parse(manifest), version: "0.0.1", version_name: "0.0.1+old" }),

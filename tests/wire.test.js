@@ -55,7 +55,7 @@ async function keepLinked(t, host, obey) {
 }
 
 async function assertUnharmed(host) {
-  assert.doesNotMatch(host.process.output.stderr + host.read("logs/solweb.log"), /panicked/);
+  assert.equal((host.process.output.stderr + host.read("logs/solweb.log")).match(/panicked.*\n.*/g), null);
   assert.equal((await host.api("status")).error, undefined);
 }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 const NONE: &str = "blockers: none";
 
-/// In a plain line: a word that takes it back, the word itself, its mark, and what it names.
+/// In a plain line: a word that takes it back, the word itself, and its mark.
 static LEAD: LazyLock<Regex> = LazyLock::new(|| {
     let form = r"(\b(?:no|non|not a|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)(.*)";
     Regex::new(form).expect("the pattern is valid")
@@ -69,11 +69,12 @@ pub fn blockers(review: &str) -> Vec<String> {
         let Some(lead) = LEAD.captures_iter(&words).find(|it| it.get(1).is_none()) else {
             continue;
         };
-        let is_bare = lead[3].trim().is_empty();
+        let named = &words[lead.get_match().end()..];
+        let is_bare = named.trim().is_empty();
         while is_bare && rest.next_if(|line| line.is_empty()).is_some() {}
         let more: Vec<_> = std::iter::from_fn(|| rest.next_if(|line| !ends_one(line))).collect();
         let names_one = match more.first() {
-            _ if !is_bare => !is_none(&lead[3]),
+            _ if !is_bare => !is_none(named),
             Some(next) if lead[2].is_empty() && !is_listed(next) => false,
             next => next.is_some_and(|next| !is_none(&plain(next))),
         };

@@ -209,8 +209,8 @@ impl Engine {
         (turn.saved.sent_at, turn.since) = (Some(now), now);
         self.next_send = now + self.settings.send_gap;
         // The browser's clock may differ from ours, as it does across WSL.
-        let action =
-            Action::Send { live: turn.ask.live, not_after: page_clock + (now - at) + CLICK_WINDOW };
+        let not_after = page_clock.saturating_add(now - at + CLICK_WINDOW);
+        let action = Action::Send { live: turn.ask.live, not_after };
         let saved = turn.saved.clone();
         let order = self.order(id, None, Load::Keep, action, now);
         self.effects.push(Effect::Commit(id, saved, order));
