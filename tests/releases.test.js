@@ -30,7 +30,7 @@ for (const version of readdirSync(RELEASES)) {
     const { lanes } = await host.api("swarm_lane_list", { workspace: project.path });
     await host.api("swarm_lane_commit", { workspace: project.path, lane: lanes.at(-1).id });
     assert.equal(readFileSync(join(project.path, "open.txt"), "utf8"), "Unpublished.");
-    assert.equal((await host.api("swarm_checkpoint_restore", { checkpoint_id: "c1" })).error, undefined);
+    assert.equal((await host.api("swarm_checkpoint_restore", { checkpoint_id: "checkpoint-1" })).error, undefined);
     assert.equal((await host.api("swarm_task_claim", { worker: "w", task_id: "open" })).task.id, "open");
   });
 }

@@ -5,22 +5,26 @@ import { until } from "../rig/processes.js";
 import { user } from "../rig/replies.js";
 import { code, inTurn, median, row, withRig } from "./measuring.js";
 
+// The stale page has an editor too.
+const EDITOR = `[...document.querySelectorAll(".ProseMirror")].find((it) => it.checkVisibility())`;
+
 /** Runs in a page. It is the one way that this editor takes text exactly. */
-async function insert(text) {
+async function insert(editor, text) {
   const holder = document.createElement("span");
   holder.innerText = text;
   const start = performance.now();
-  document.querySelector(".ProseMirror").focus();
+  editor.focus();
   document.execCommand("insertHTML", false, `<span data-prompt-literal-paste="">${holder.innerHTML}</span>`);
   await null;
-  return performance.now() - start;
+  return { time: performance.now() - start, lines: editor.querySelectorAll("br").length };
 }
 
 async function bare({ browser }, text) {
   const page = await browser.visit("https://chatgpt.com/");
   const cover = await browser.visit("about:blank");
-  await until("a hidden editor", () => page.evaluate(`document.hidden && !!document.querySelector(".ProseMirror")`));
-  const time = await page.evaluate(`(${insert})(${JSON.stringify(text)})`);
+  await until("a hidden editor", () => page.evaluate(`document.hidden && !!${EDITOR}`));
+  const { time, lines } = await page.evaluate(`(${insert})(${EDITOR}, ${JSON.stringify(text)})`);
+  assert.equal(lines, text.split("\n").length - 1);
   await page.evaluate("localStorage.clear()");
   await Promise.all([page.close(), cover.close()]);
   return time;

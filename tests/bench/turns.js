@@ -7,8 +7,8 @@ import { call, result, system, TOOLS, user } from "../rig/replies.js";
 import { code, inTurn, median, row, timed, withRig } from "./measuring.js";
 
 const STEP = call("Bash", { command: "ls" });
-// The peer knows no other page, and cannot leave Work.
-const CLASSIC = { generation: "classic", surface: "chat" };
+// The peer knows no other page, cannot leave Work, and counts the turns that are mounted.
+const CLASSIC = { generation: "classic", surface: "chat", keptTurns: 1000 };
 
 /** From the end of each reply until the next prompt is at the replica. */
 const gaps = ({ prompts }) => prompts.slice(1).map((prompt, index) => prompt.receivedAt - prompts[index].endedAt);
