@@ -6,7 +6,8 @@ import { run } from "../rig/processes.js";
 import { call, result, system, TOOLS, user } from "../rig/replies.js";
 import { code, inTurn, median, row, timed, withRig } from "./measuring.js";
 
-const STEP = call("Bash", { command: "ls" });
+// The peer takes a reply that is like the last for a stale one, and waits.
+const nextStep = ({ turn }) => call("Bash", { command: `ls ${turn}` });
 // The peer knows no other page, cannot leave Work, and counts the turns that are mounted.
 const CLASSIC = { generation: "classic", surface: "chat", keptTurns: 1000 };
 
@@ -14,16 +15,16 @@ const CLASSIC = { generation: "classic", surface: "chat", keptTurns: 1000 };
 const gaps = ({ prompts }) => prompts.slice(1).map((prompt, index) => prompt.receivedAt - prompts[index].endedAt);
 
 async function peerGaps({ host, replica, browser }) {
-  replica.reset(CLASSIC, () => STEP);
+  replica.reset(CLASSIC, nextStep);
   const script = fileURLToPath(new URL("peer/converse.js", import.meta.url));
-  const args = [script, await browser.port(), 7];
+  const args = [script, await browser.port(), 15];
   const { code, stderr } = await run(process.execPath, args, { env: { HOME: host.userHome }, cwd: host.userHome });
-  assert.deepEqual([code, replica.prompts.length], [0, 8], stderr);
+  assert.deepEqual([code, replica.prompts.length], [0, 16], stderr);
   return gaps(replica);
 }
 
 async function agentGaps({ host, replica }, site, steps) {
-  replica.reset(site, () => STEP);
+  replica.reset(site, nextStep);
   const messages = [system(code(40_000)), user("Go on.")];
   for (let step = 0; step <= steps; step++) {
     const { message } = await host.complete({ messages, tools: TOOLS });
@@ -62,7 +63,7 @@ async function replyRates({ host, replica }, conversations) {
 
 const peer = median(await withRig({}, peerGaps));
 for (const transport of ["native", "websocket"]) {
-  const ours = median(await withRig({ transport }, (rig) => agentGaps(rig, CLASSIC, 41)));
+  const ours = median(await withRig({ transport }, (rig) => agentGaps(rig, CLASSIC, 15)));
   row(`Between steps, ${transport}`, ours, "ms", "oracle 0.21.2", peer);
 }
 const long = await withRig({ "context_tokens.medium": 200_000 }, (rig) => agentGaps(rig, {}, 200));

@@ -4,7 +4,7 @@ use solweb_wire::profile::Insertion;
 use solweb_wire::{Cause, Effort, Fault};
 use wasm_bindgen::{JsCast, JsValue, UnwrapThrowExt};
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Element, HtmlDocument, InputEvent, InputEventInit, Node};
+use web_sys::{Element, HtmlBrElement, HtmlDocument, InputEvent, InputEventInit, Node};
 
 use crate::dom::{self, ElementExt};
 use crate::likeness::reads_back;
@@ -39,13 +39,18 @@ pub fn stored_drafts(page: Page) -> Vec<String> {
 
 /// Appends a node's text, with a line end for each `<br>` that is not a `filler`.
 pub fn push_text(node: &Node, filler: &str, text: &mut String) {
-    match node.dyn_ref::<Element>() {
-        None if node.node_type() == Node::TEXT_NODE => text.extend(node.node_value()),
-        None => {}
-        Some(element) if element.local_name() == "br" => {
-            text.extend((!element.is(filler)).then_some('\n'));
-        }
-        Some(element) => dom::children(element).for_each(|child| push_text(&child, filler, text)),
+    // A prompt has thousands of nodes, and a string is the dearest thing to pass to the page.
+    let fillers = node.dyn_ref::<Element>().map(|it| it.all(filler)).unwrap_or_default();
+    push_node(node, &fillers, text);
+}
+
+fn push_node(node: &Node, fillers: &[Element], text: &mut String) {
+    if node.node_type() == Node::TEXT_NODE {
+        text.extend(node.node_value());
+    } else if node.is_instance_of::<HtmlBrElement>() {
+        text.extend(fillers.iter().all(|it| **it != *node).then_some('\n'));
+    } else {
+        dom::children(node).for_each(|child| push_node(&child, fillers, text));
     }
 }
 

@@ -17,6 +17,7 @@ mod page;
 mod picker;
 mod prepare;
 mod rendered;
+mod selector;
 mod session;
 mod sides;
 mod stop;

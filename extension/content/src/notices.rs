@@ -5,7 +5,7 @@ use wasm_bindgen::JsCast;
 use web_sys::{Element, Node};
 
 use crate::dom::{self, ElementExt};
-use crate::page::Page;
+use crate::page::{Page, find_each};
 use crate::{limits, sides};
 
 /// The text of every notice on the page.
@@ -16,8 +16,8 @@ pub struct Notices<'a> {
 
 impl<'a> Notices<'a> {
     pub fn on(page: Page<'a>) -> Self {
-        let areas = page.all(&page.profile.notices.areas);
-        Self { page, texts: areas.iter().flat_map(|area| labels(page, area)).collect() }
+        let areas = find_each(page.profile, &page.profile.notices.areas);
+        Self { page, texts: areas.flat_map(|area| labels(page, &area)).collect() }
     }
 
     pub fn saying(&self, phrases: &[String]) -> Option<&str> {

@@ -7,6 +7,7 @@ use web_sys::Element;
 use crate::dom::{self, ElementExt};
 use crate::likeness::{adds_nothing, resembles};
 use crate::notices::is_labelled;
+use crate::selector::alternatives;
 use crate::{sides, stop};
 
 #[derive(Clone, Copy)]
@@ -39,6 +40,19 @@ pub fn find_all(profile: &Profile, selector: &str) -> Vec<Element> {
     found
 }
 
+/// Faster than [`find_all`], in no order, and with repeats.
+pub fn find_each(profile: &Profile, list: &str) -> impl Iterator<Item = Element> {
+    alternatives(list).flat_map(|selector| find_all(profile, selector))
+}
+
+/// The search ends there, which matters on a long page.
+fn find_first(profile: &Profile, selector: &str) -> Option<Element> {
+    let stale = &profile.site.stale_page;
+    dom::document()
+        .document_element()?
+        .first(&format!(":is({selector}):not(:is({stale}), :is({stale}) *)"))
+}
+
 /// The conversation's lasting address. A provisional id has a colon in it.
 pub fn lasting_url(profile: &Profile) -> Option<String> {
     let location = dom::window().location();
@@ -61,7 +75,7 @@ pub fn refuse_unloaded(profile: &Profile, place: &Place) -> Result<(), Fault> {
 impl<'a> Page<'a> {
     /// None while the site is loading; an error when it needs the owner.
     pub fn detect(profile: &'a Profile) -> Result<Option<Self>, Fault> {
-        let shows = |selector: &str| !find_all(profile, selector).is_empty();
+        let shows = |selector: &str| find_each(profile, selector).next().is_some();
         if shows(&profile.site.signed_out) {
             return Err(Cause::SignedOut.because("The browser is signed out of chatgpt.com."));
         }
@@ -83,7 +97,9 @@ impl<'a> Page<'a> {
     }
 
     pub fn all_in_form(&self, selector: &str) -> Vec<Element> {
-        self.all(&self.generation.form).first().map(|form| form.all(selector)).unwrap_or_default()
+        find_first(self.profile, &self.generation.form)
+            .map(|form| form.all(selector))
+            .unwrap_or_default()
     }
 
     /// Looked up every time: the site replaces these nodes.
@@ -92,7 +108,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn shows(&self, selector: &str) -> bool {
-        self.all(selector).iter().any(ElementExt::is_shown)
+        find_each(self.profile, selector).any(|it| it.is_shown())
     }
 
     pub fn shows_stop(&self) -> bool {

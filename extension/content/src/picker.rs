@@ -28,16 +28,17 @@ struct Stop {
 }
 
 impl Picker<'_> {
-    pub async fn choose_chat(&self) -> Result<(), Fault> {
+    /// True when it had to switch.
+    pub async fn choose_chat(&self) -> Result<bool, Fault> {
         let site = &self.page.profile.site;
         let chat = || {
             let buttons = self.page.all(&site.surface_buttons);
             buttons.into_iter().find(|button| !is_labelled(button, &site.work_labels))
         };
-        let Some(button) = chat().filter(|button| !is_on(button)) else { return Ok(()) };
+        let Some(button) = chat().filter(|button| !is_on(button)) else { return Ok(false) };
         button.click();
         self.wait("The page did not switch from Work to Chat.", || chat().filter(is_on)).await?;
-        Ok(())
+        Ok(true)
     }
 
     async fn choose_effort(&self, wanted: Effort) -> Result<(), Fault> {

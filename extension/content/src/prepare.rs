@@ -35,10 +35,11 @@ impl Preparation {
     async fn compose<'a>(&self, profile: &'a Profile) -> Result<Page<'a>, Fault> {
         let Draft { prompt, files, effort, pick, own_drafts, .. } = &self.draft;
         let wake = Wake::new();
-        let page = self.wait_until_idle(profile, &wake).await?;
-        Picker { page, wake: &wake }.choose_chat().await?;
-        // A change of surface replaces the composer.
-        let page = self.wait_until_idle(profile, &wake).await?;
+        let mut page = self.wait_until_idle(profile, &wake).await?;
+        if (Picker { page, wake: &wake }).choose_chat().await? {
+            // A change of surface replaces the composer.
+            page = self.wait_until_idle(profile, &wake).await?;
+        }
         Picker { page, wake: &wake }.choose(*pick, *effort).await?;
 
         let is_foreign = |draft: &String| {
