@@ -98,6 +98,12 @@ describe("the page", () => {
     });
   }
 
+  for (const generation of ["classic", "shell", "dil"])
+    test(`keeps the lines of a paragraph apart: ${generation}`, async () => {
+      const text = await read({ generation, stream: "opaque" }, "One\n**two**\n*three*  \nfour");
+      assert.equal(text, "One  \n**two**  \n*three*  \nfour");
+    });
+
   test("turns citations into links", async () => {
     assert.equal(await read({ stream: "opaque" }, CITED), "Rust is fast. ([Example](https://example.com/rust)) Yes.");
   });

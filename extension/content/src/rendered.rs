@@ -49,10 +49,19 @@ impl Writer<'_> {
     fn node(&mut self, node: &Node) {
         match node.dyn_ref::<Element>() {
             Some(element) => self.element(element),
-            None if node.node_type() == Node::TEXT_NODE => {
-                self.html += &encode_text(&node.node_value().unwrap_or_default());
-            }
+            None if node.node_type() == Node::TEXT_NODE => self.text(node),
             None => {}
+        }
+    }
+
+    /// A line's end within a paragraph is the model's, and HTML would make a space of it.
+    fn text(&mut self, node: &Node) {
+        let is_prose = || node.parent_element().is_some_and(|it| it.inside("p").is_some());
+        for (index, line) in node.node_value().unwrap_or_default().split('\n').enumerate() {
+            if index > 0 && !self.html.ends_with("<br>") {
+                self.html += if is_prose() { "<br>" } else { "\n" };
+            }
+            self.html += &encode_text(line);
         }
     }
 
