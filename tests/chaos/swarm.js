@@ -18,7 +18,7 @@ export const swarm = {
     const tasks = ids.map((id) => ({ id }));
     await until("the import", () => addTasks(host, tasks));
     const terms = { workspace: project.path, max_workers: 2, sidecars: false, waits: false };
-    await until("the run", async () => (await host.api("swarm_start", terms)).run);
+    await until("the run", async () => (await host.api("swarm_start", terms)).id);
     const hasEnded = async () => (await sleep(500), (await host.api("swarm_status")).run.ended_at);
     await until("the run's end", hasEnded, 600_000);
     for (const id of ids) {
