@@ -17,7 +17,7 @@ use self::run::Run;
 use crate::identity::Identity;
 use crate::ledger::{Admission, ExchangeId, Ledger};
 use crate::request::{Completion, Request};
-use crate::usage::{Counter, Usage};
+use crate::usage::Usage;
 use crate::{Code, Error, Models, title};
 
 const NO_EXCHANGE: ExchangeId = 0;
@@ -82,7 +82,6 @@ impl Gateway {
         stopping: watch::Receiver<bool>,
     ) -> Result<Self, Error> {
         let ledger = Arc::new(Ledger::open(store, windows)?);
-        spawn_blocking(Counter::warm_up);
         Ok(Self {
             chat,
             ledger,

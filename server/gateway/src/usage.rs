@@ -41,11 +41,6 @@ impl Counter {
         self.text(prompt) + request.files_after(known).count() * TOKENS_PER_FILE
     }
 
-    /// The first count would otherwise take a while.
-    pub fn warm_up() {
-        count_tokens("");
-    }
-
     pub fn output(&self, reply: &Completion) -> usize {
         reply.items().map(|item| self.item(&item)).sum()
     }
@@ -80,6 +75,7 @@ impl Counter {
     }
 }
 
+/// The first count loads the vocabulary, which a host that is never asked does without.
 pub fn count_tokens(text: &str) -> usize {
     tiktoken::get_encoding("o200k_base").expect("it is compiled in").count(text)
 }
