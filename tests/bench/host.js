@@ -7,7 +7,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { BINARY, Host } from "../rig/host.js";
 import { start } from "../rig/processes.js";
 import { usageOf } from "../rig/usage.js";
-import { inTurn, median, row, timed, withRig } from "./measuring.js";
+import { Rig } from "../rig/rig.js";
+import { inTurn, median, row, timed } from "./measuring.js";
 
 const EMPTY = "An empty Node server";
 const SERVER = ["-e", "http.createServer().listen(0, '127.0.0.1', () => console.log('ready'))"];
@@ -29,15 +30,18 @@ try {
   await host.close();
 }
 
-await withRig({}, async ({ host }) => {
-  const empty = start(process.execPath, SERVER, { env: {} });
-  const both = () => [host.process, empty].map(({ pid }) => usageOf(pid));
-  await sleep(15_000);
-  const [before, [ours, baseline]] = [both()[0], await sleep(60_000).then(both)];
-  await empty.kill();
-  row("Idle memory", ours.megabytes, "MB", EMPTY, baseline.megabytes);
-  const name = `CPU in an idle minute, over ${ours.wakeUps - before.wakeUps} wake-ups`;
-  row(name, ours.cpuMs - before.cpuMs, "ms", "The minute", 60_000);
+const [rig, empty] = [new Rig(), start(process.execPath, SERVER, { env: {} })];
+try {
+  const { host } = await rig.start();
+  const usageAfter = (ms) => sleep(ms).then(() => usageOf(host.process.pid));
+  row("Idle memory", (await usageAfter(5000)).megabytes, "MB", EMPTY, usageOf(empty.pid).megabytes);
+  await host.ask("Are you there?");
+  const [before, after] = [await usageAfter(15_000), await usageAfter(60_000)];
+  row("The same, after a first turn", after.megabytes, "MB", EMPTY, usageOf(empty.pid).megabytes);
+  const name = `CPU in an idle minute, over ${after.wakeUps - before.wakeUps} wake-ups`;
+  row(name, after.cpuMs - before.cpuMs, "ms", "The minute", 60_000);
   const size = (part) => statSync(join(host.home, `extension/solweb_${part}_bg.wasm`)).size / 1000;
   row("WASM in each page", size("content"), "KB", "In the extension's worker", size("worker"));
-});
+} finally {
+  await Promise.all([rig.close(), empty.kill()]);
+}

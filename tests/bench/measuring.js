@@ -4,7 +4,7 @@ import { Rig } from "../rig/rig.js";
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 export const code = (bytes) => "    const total = items.reduce(add, 0); // sum\n".repeat(bytes / 40).slice(0, bytes);
 
-const rounded = (value) => Number(value.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 4 });
+const rounded = (value) => Number(value.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 5 });
 
 /** Every figure stands beside a baseline from the same run. */
 export function row(name, value, unit, baselineName, baseline) {

@@ -1,6 +1,6 @@
 // A page of solweb's own, under a debugger.
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import WebSocket from "ws";
 import { until } from "./processes.js";
@@ -71,6 +71,7 @@ export class Page {
   async screenshot(name) {
     if (!process.env.SCREENSHOTS) return;
     const { data } = await this.call("Page.captureScreenshot");
+    mkdirSync(process.env.SCREENSHOTS, { recursive: true });
     writeFileSync(join(process.env.SCREENSHOTS, `${name}.png`), data, "base64");
   }
 
