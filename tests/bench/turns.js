@@ -6,8 +6,8 @@ import { run } from "../rig/processes.js";
 import { call, result, system, TOOLS, user } from "../rig/replies.js";
 import { code, inTurn, median, row, timed, withRig } from "./measuring.js";
 
-// The peer takes a reply that is like the last for a stale one, and waits.
-const nextStep = ({ turn }) => call("Bash", { command: `ls ${turn}` });
+// The peer reads commentary as the answer, and waits 15 s for another if the answer is like the last.
+const nextStep = ({ turn }) => ({ text: call("Bash", { command: `ls ${turn}` }), direct: true });
 // The peer knows no other page, cannot leave Work, and counts the turns that are mounted.
 const CLASSIC = { generation: "classic", surface: "chat", keptTurns: 1000 };
 
@@ -20,6 +20,7 @@ async function peerGaps({ host, replica, browser }) {
   const args = [script, await browser.port(), 15];
   const { code, stderr } = await run(process.execPath, args, { env: { HOME: host.userHome }, cwd: host.userHome });
   assert.deepEqual([code, replica.prompts.length], [0, 16], stderr);
+  assert.doesNotMatch(stderr, /stale assistant response/);
   return gaps(replica);
 }
 
