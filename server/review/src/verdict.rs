@@ -8,7 +8,7 @@ const NONE: &str = "blockers: none";
 
 /// In a plain line: a word that takes it back, the word itself, and its mark.
 static LEAD: LazyLock<Regex> = LazyLock::new(|| {
-    let form = r"(\b(?:no|non|not a|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)(.*)";
+    let form = r"(\b(?:no|non|not a|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)";
     Regex::new(form).expect("the pattern is valid")
 });
 
