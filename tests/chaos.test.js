@@ -8,6 +8,6 @@ test("random kills cause no duplicate, no wrong answer and no failure but an unk
   const { done, duplicates, wrong, failed } = tallies.endpoint;
   assert.deepEqual({ duplicates, wrong, failed }, { duplicates: [], wrong: [], failed: [] });
   assert.equal(Object.keys(kills).length, 4);
-  // One kill of the browser can leave four new chats unknown, so 98% needs the long run.
-  assert.ok(done >= 40, `${done} were answered`);
+  // Only a new chat that loses its tab can be unknown. A slower machine has more kills, so 98% needs the long run.
+  assert.ok(50 - done <= 4 * kills.browser + kills.tab, `${done} were answered through ${JSON.stringify(kills)}`);
 });

@@ -58,12 +58,17 @@ test("above the limit, the idlest tab serves the next chat", async (t) => {
 test("idle tabs close after the grace time, but none that generates, is in use or is not ours", async (t) => {
   const { host, replica, browser } = await ownRig(t, { config: { tab_idle_s: 8, parallel: 4 } });
   const popup = await browser.openPage("popup.html");
-  const held = gate();
-  replica.reset({ remote: true }, ({ text }) => (text.includes("owner") ? halted(held) : "OK"));
+  const [held, together] = [gate(), gate()];
+  replica.reset({ remote: true }, ({ text }) => halted(text.includes("owner") ? held : together));
   await popup.evaluate(`chrome.tabs.create({ url: "https://chatgpt.com/?own", active: false })`);
-  await Promise.all(["idle", "clicked", "generating", "front"].map((name) => host.ask(name)));
+  const names = ["idle", "clicked", "generating", "front"];
+  const asked = Promise.all(names.map((name) => host.ask(name)));
   const idOf = (name) => replica.prompts.find(({ text }) => text === `USER\n${name}`).conversation;
   const isOpen = async (name) => (await browser.chatTabs()).find(({ url }) => url.includes(idOf(name)));
+  // Or the first could be idle for its whole grace time while the last is loading.
+  for (const name of names) await until(`the chat "${name}"`, () => isOpen(name));
+  together.open();
+  await asked;
 
   await browser.command(await isOpen("clicked"), "Runtime.evaluate", { expression: "0", userGesture: true });
   await browser.devtools(`activate/${(await isOpen("front")).id}`);

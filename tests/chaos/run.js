@@ -1,6 +1,6 @@
 // Work goes on while the host, the worker, tabs and the browser are killed at random.
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort } from "../rig/processes.js";
+import { freePort, until } from "../rig/processes.js";
 import { seeded } from "../rig/random.js";
 import { Rig } from "../rig/rig.js";
 import { endpoint } from "./endpoint.js";
@@ -9,6 +9,8 @@ import { swarm } from "./swarm.js";
 
 /** A prompt belongs to the first that has a name for it. */
 const KINDS = { endpoint, reviewer, swarm };
+
+const STALL_MS = 180_000;
 
 const KILLS = {
   async host({ host }) {
@@ -52,13 +54,18 @@ export async function runChaos({ clients, seed, goesOn, longestCalmMs = 4000, sp
     }
     let isOver = false;
     async function killer() {
-      for (let round = []; !isOver;) {
-        await sleep(random() * longestCalmMs);
-        await inCalm(rig, tallies);
-        if (round.length === 0) round = Object.keys(KILLS).filter((victim) => !spared().includes(victim));
-        const [victim] = round.splice(random() * round.length, 1);
-        await KILLS[victim](rig, pick);
-        kills[victim] = (kills[victim] ?? 0) + 1;
+      while (!isOver) {
+        const before = received.size;
+        const round = Object.keys(KILLS).filter((victim) => !spared().includes(victim));
+        while (round.length > 0 && !isOver) {
+          await sleep(random() * longestCalmMs);
+          await inCalm(rig, tallies);
+          const [victim] = round.splice(random() * round.length, 1);
+          await KILLS[victim](rig, pick);
+          kills[victim] = (kills[victim] ?? 0) + 1;
+        }
+        // On a slow machine, the kills would come faster than a page loads.
+        await until("a prompt in this round of kills", () => isOver || received.size > before, STALL_MS);
       }
     }
     await Promise.all([Promise.all(clients.map(client)).finally(() => (isOver = true)), killer()]);

@@ -80,9 +80,12 @@ export class Browser {
     await this.devtools(`close/${(await this.worker()).id}`);
   }
 
+  /** A tab that is navigating can lose the request, so it is repeated. */
   async closeTab({ id }) {
-    await this.devtools(`close/${id}`);
-    await until("a tab to close", async () => (await this.devtools("list")).every((target) => target.id !== id));
+    await until("a tab to close", async () => {
+      await this.devtools(`close/${id}`);
+      return (await this.devtools("list")).every((target) => target.id !== id);
+    });
   }
 
   async closeChats() {
