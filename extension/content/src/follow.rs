@@ -21,6 +21,8 @@ const QUIET_MS: f64 = 2_000.0;
 /// For a page that contradicts a stream still open, or that shows no reply at all.
 const PATIENCE_MS: f64 = 20_000.0;
 const ALIVE_EVERY_MS: f64 = 1_000.0;
+/// Finding the banners takes several searches of the whole page, which is too much for each word.
+const BANNERS_EVERY_MS: f64 = 250.0;
 
 pub struct Subject {
     pub sought: Sought,
@@ -40,6 +42,7 @@ pub struct Follower<'a> {
     message: Option<String>,
     url: Option<String>,
     told_of_limit: bool,
+    banners_due: f64,
     /// This page has seen the reply being made.
     watched: bool,
     was_hidden: bool,
@@ -73,6 +76,7 @@ impl<'a> Follower<'a> {
             stop: StopWatch::new(profile),
             message: subject.sought.message.clone(),
             told_of_limit: false,
+            banners_due: dom::now_ms() + BANNERS_EVERY_MS,
             url: None,
             watched: subject.clicked_here,
             was_hidden: false,
@@ -121,13 +125,28 @@ impl<'a> Follower<'a> {
         if !self.subject.clicked_here {
             refuse_unloaded(self.profile, &self.subject.sought.place)?;
         }
+        let step = self.read(page, now, report);
+        let Some(page) = page.filter(|_| !self.told_of_limit) else { return step };
+        if let Ok(Step::Wait(deadline)) = step
+            && now < self.banners_due
+        {
+            return Ok(Step::Wait(Some(deadline.unwrap_or(f64::MAX).min(self.banners_due))));
+        }
+        self.banners_due = now + BANNERS_EVERY_MS;
+        if let Some(limit) = Notices::on(page).limit() {
+            self.told_of_limit = true;
+            report(Event::Limited(limit));
+        }
+        step
+    }
+
+    fn read(
+        &mut self,
+        page: Option<Page>,
+        now: f64,
+        report: &impl Fn(Event),
+    ) -> Result<Step, Fault> {
         if let Some(page) = page {
-            if !self.told_of_limit
-                && let Some(limit) = Notices::on(page).limit()
-            {
-                self.told_of_limit = true;
-                report(Event::Limited(limit));
-            }
             if let Some(reply) = self.stream.outcome(page.generation).transpose()?
                 && let Some(finished) = self.finish(page, reply)?
             {
