@@ -164,6 +164,10 @@ fn note_scope(home: &Home, profile: Option<&Path>, is_registered: bool) -> Resul
 
 fn targets(profile: Option<&Path>) -> Result<Vec<Target>> {
     if let Some(profile) = profile {
+        ensure!(
+            System::THIS != System::Windows,
+            "on Windows a browser looks in the registry whatever its profile; leave out --profile"
+        );
         return Ok(vec![Target::in_profile(&std::path::absolute(profile)?)]);
     }
     Ok(System::THIS.targets(&browser_data()?))
