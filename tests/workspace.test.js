@@ -22,6 +22,7 @@ test("no path leads out, or to a credential or .git", async (t) => {
     "node_modules/a/index.js": "hidden",
     binary: "\0hidden",
     "open.txt": "plain",
+    "OLD~1/NOTES~1.TXT": "a full name",
   });
   writeFileSync(join(host.userHome, "outside.txt"), "hidden");
   for (const [link, target] of [
@@ -60,6 +61,7 @@ test("no path leads out, or to a credential or .git", async (t) => {
     assert.equal((await use("search", { lane, pattern: "hidden" })).text, "Nothing matches.");
     assert.match((await use("read", { lane, path: "fine" })).text, /1\tplain/);
     assert.match((await use("read", { lane, path: ".env.example" })).text, /KEY=/);
+    assert.match((await use("read", { lane, path: "OLD~1/NOTES~1.TXT" })).text, /a full name/);
   }
   await refused(/unknown field `pth`/, "tree", { pth: "." });
   await refused(/absolute/, "tree", { workspace: "." });

@@ -217,7 +217,20 @@ impl Folder {
             Invalid,
             "{name:?} is not a name that a file may have."
         );
+        if let Some(short) = parents(&name).chain([&*name]).find(|it| self.is_short_name(it)) {
+            return Err(Error::Refused(format!("{short} is a short name. Give the full one.")));
+        }
         self.rules.admit(&name).map(|()| name)
+    }
+
+    /// On a Windows drive, ENV~1 opens `.env`, though no listing shows it.
+    fn is_short_name(&self, name: &str) -> bool {
+        let (parent, last) = name.rsplit_once('/').unwrap_or((".", name));
+        last.contains('~')
+            && self.metadata(name).is_some()
+            && self.dir.read_dir(parent).is_ok_and(|entries| {
+                entries.flatten().all(|entry| !entry.file_name().eq_ignore_ascii_case(last))
+            })
     }
 
     /// Not every system can, and then its own order of writes has to do.
