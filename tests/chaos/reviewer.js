@@ -23,7 +23,9 @@ export const reviewer = {
         return !["running", "paused", undefined].includes(workflow.status) && workflow;
       };
       const { status, text, error } = await until(`review ${number}`, hasEnded, 300_000);
-      if (error) return (status === "unknown" ? tally.needHuman : tally.failed).push({ number, ...error });
+      // A tab that dies at the click takes the prompt with it, and only the caller may ask again.
+      const isInDoubt = status === "unknown" || error?.code === "prompt_lost";
+      if (error) return (isInDoubt ? tally.needHuman : tally.failed).push({ number, ...error });
       if (cycle === 3 ? status === "settled" : text.includes(`BLOCKER: Fault ${number}\n`)) tally.done++;
       else tally.wrong.push({ number, status, text });
     }
