@@ -45,6 +45,8 @@ export class Browser {
       ...isolationFlags(replicaPort),
       "--remote-debugging-port=0",
       "--no-first-run",
+      // Loading the address bar's popups is over half of the work of a start.
+      "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
       "--password-store=basic",
       "about:blank",
     ];
