@@ -22,6 +22,28 @@ async function dashboard(t, config) {
   return { ...rig, page, tabTo };
 }
 
+test("a task that is opened just as another is closed stays open", async (t) => {
+  const { host, page } = await dashboard(t);
+  for (const title of ["First", "Second", "Third"]) await host.cli("task", "add", title);
+  await page.shows(/Third/);
+  await page.click("#open-t1");
+  await page.shows(/First/, "#details[open]");
+  for (const [close, id, title] of [
+    [`requestClose()`, "t2", /Second/],
+    [`querySelector(".close").click()`, "t3", /Third/],
+    [`requestClose()`, "t3", /Third/],
+  ]) {
+    const hash = await page.evaluate(`new Promise((resolve) => {
+      const details = document.querySelector("#details");
+      details.addEventListener("close", () => resolve(location.hash), { once: true });
+      details.${close};
+      document.querySelector("#open-${id}").click();
+    })`);
+    assert.equal(hash, `#task=${id}`);
+    await page.shows(title, "#details[open]");
+  }
+});
+
 test("a link signs in once, and its session serves only the dashboard's own page", async (t) => {
   const host = await ownHost(t).serve();
   const link = await newLink(host);

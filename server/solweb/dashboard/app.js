@@ -113,10 +113,24 @@ addEventListener("submit", async (event) => {
   }
 });
 
+/**
+ * The close event would come a frame late, when another link may have been followed.
+ * @param {EventTarget | null | undefined} target
+ */
+function dismiss(target) {
+  if (!(target instanceof HTMLDialogElement)) return;
+  target.close();
+  if (target !== dialog("details")) return;
+  const task = focus().get("task");
+  history.replaceState(null, "", location.pathname);
+  if (task !== null) document.getElementById(`open-${task}`)?.focus();
+  listen();
+}
+
 addEventListener("click", ({ target }) => {
   if (!(target instanceof Element)) return;
   if (target.closest("#add-task")) dialog("new-task")?.showModal();
-  target.closest(".close")?.closest("dialog")?.close();
+  dismiss(target.closest(".close")?.closest("dialog"));
 });
 
 addEventListener("keydown", (event) => {
@@ -127,18 +141,8 @@ addEventListener("keydown", (event) => {
   dialog("new-task")?.showModal();
 });
 
-// A dialog's close event does not bubble.
-addEventListener(
-  "close",
-  ({ target }) => {
-    if (target !== dialog("details") || !hasFocus()) return;
-    const task = focus().get("task");
-    history.replaceState(null, "", location.pathname);
-    if (task !== null) document.getElementById(`open-${task}`)?.focus();
-    listen();
-  },
-  { capture: true },
-);
+// A dialog's cancel event does not bubble.
+addEventListener("cancel", ({ target }) => dismiss(target), { capture: true });
 
 addEventListener("hashchange", listen);
 addEventListener("visibilitychange", listen);
