@@ -128,6 +128,12 @@ fn breaks(released: &[Value], current: &[Value]) -> Vec<String> {
 #[test]
 fn every_release_is_still_served() {
     let current = interface();
+    // Set by scripts/record-release.
+    if std::env::var_os("RECORD_RELEASE").is_some() {
+        let lines: String = current.iter().map(|entry| format!("{entry}\n")).collect();
+        let release = Path::new(RELEASES).join(env!("CARGO_PKG_VERSION"));
+        fs::write(release.join(SNAPSHOT), lines).unwrap();
+    }
     let releases: Vec<_> = fs::read_dir(RELEASES).unwrap().map(|it| it.unwrap().path()).collect();
     assert!(!releases.is_empty());
     for release in releases {
@@ -149,11 +155,4 @@ fn an_addition_is_no_break_but_a_loss_or_a_new_demand_is() {
     assert_eq!(breaks(&old, &with(wider, json!(["b"]))), [r#"op: input now needs "b""#]);
     let narrower = with(json!({"a": {"enum": ["x"]}}), json!(["a"]));
     assert_eq!(breaks(&old, &narrower), [r#"lost: op: input.a may be "y""#]);
-}
-
-#[test]
-#[ignore = "scripts/record-release runs it"]
-fn record() {
-    let lines: String = interface().iter().map(|entry| format!("{entry}\n")).collect();
-    fs::write(Path::new(RELEASES).join(env!("CARGO_PKG_VERSION")).join(SNAPSHOT), lines).unwrap();
 }
