@@ -114,3 +114,16 @@ test("setup gives the binary its other names, and replaces nothing that is not o
   await cli("solweb", "setup", "--undo");
   assert.deepEqual([readdirSync(bin).sort(), readFileSync(join(bin, "sw"), "utf8")], [["solweb", "sw"], "mine"]);
 });
+
+test("setup and doctor say how to use a snap browser, and the window mode does not pick one", async (t) => {
+  const host = ownHost(t);
+  mkdirSync(join(host.userHome, "snap/chromium/common"), { recursive: true });
+  for (const command of ["setup", "doctor"]) {
+    const advice = /The Chromium snap cannot start the host[^]*snap\/chromium\/common\/solweb-extension/;
+    assert.match((await host.cli(command)).stdout, advice);
+  }
+  writeFileSync(join(host.folder, "chromium"), '#!/bin/sh\nexec /snap/bin/chromium "$@"\n', { mode: 0o755 });
+  const env = { HOME: host.userHome, PATH: host.folder, DISPLAY: ":none" };
+  const { stderr } = await run(BINARY, ["serve", "--mode", "window"], { env });
+  assert.match(stderr, /chromium is a snap or a Flatpak, which cannot open .*\.local\/share\/solweb/);
+});

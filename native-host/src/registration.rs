@@ -27,12 +27,35 @@ const CHROME: Browser = Browser {
     registry_key: r"Google\Chrome",
 };
 
-const BROWSERS: [Browser; 4] = [
+const EDGE: Browser = Browser {
+    name: "Edge",
+    folders: ["microsoft-edge", "Microsoft Edge", r"Microsoft\Edge"],
+    registry_key: r"Microsoft\Edge",
+};
+
+/// On Windows, every channel of a browser reads the stable channel's key, and Vivaldi reads Chrome's.
+const BROWSERS: [Browser; 10] = [
     CHROME,
     Browser {
-        name: "Edge",
-        folders: ["microsoft-edge", "Microsoft Edge", r"Microsoft\Edge"],
-        registry_key: r"Microsoft\Edge",
+        name: "Chrome Beta",
+        folders: ["google-chrome-beta", "Google/Chrome Beta", r"Google\Chrome Beta"],
+        ..CHROME
+    },
+    Browser {
+        name: "Chrome Dev",
+        folders: ["google-chrome-unstable", "Google/Chrome Dev", r"Google\Chrome Dev"],
+        ..CHROME
+    },
+    EDGE,
+    Browser {
+        name: "Edge Beta",
+        folders: ["microsoft-edge-beta", "Microsoft Edge Beta", r"Microsoft\Edge Beta"],
+        ..EDGE
+    },
+    Browser {
+        name: "Edge Dev",
+        folders: ["microsoft-edge-dev", "Microsoft Edge Dev", r"Microsoft\Edge Dev"],
+        ..EDGE
     },
     Browser {
         name: "Chromium",
@@ -48,6 +71,16 @@ const BROWSERS: [Browser; 4] = [
         ],
         registry_key: r"BraveSoftware\Brave-Browser",
     },
+    Browser {
+        name: "Brave Beta",
+        folders: [
+            "BraveSoftware/Brave-Browser-Beta",
+            "BraveSoftware/Brave-Browser-Beta",
+            r"BraveSoftware\Brave-Browser-Beta",
+        ],
+        registry_key: r"BraveSoftware\Brave-Browser",
+    },
+    Browser { name: "Vivaldi", folders: ["vivaldi", "Vivaldi", "Vivaldi"], ..CHROME },
 ];
 
 /// One place where a browser looks.
@@ -83,12 +116,14 @@ impl System {
             }
             Self::Linux | Self::MacOs => Target::in_profile(&folder(browser)).place,
         };
-        let mut targets = Vec::new();
-        for browser in BROWSERS.iter().filter(|browser| folder(browser).is_dir()) {
-            targets.push(Target { browser: browser.name, place: place(browser) });
-            // Except on Linux, Brave looks where Chrome does.
-            if browser.name == "Brave" && self != Self::Linux && !folder(&CHROME).is_dir() {
-                targets.push(Target { browser: browser.name, place: place(&CHROME) });
+        let installed = BROWSERS.iter().filter(|browser| folder(browser).is_dir());
+        let own = installed.clone().map(|browser| (browser.name, place(browser)));
+        // Except on Linux, Brave looks where Chrome does.
+        let braves = installed.filter(|it| it.name.starts_with("Brave") && self != Self::Linux);
+        let mut targets: Vec<Target> = Vec::new();
+        for (browser, place) in own.chain(braves.map(|brave| (brave.name, place(&CHROME)))) {
+            if targets.iter().all(|target| target.place != place) {
+                targets.push(Target { browser, place });
             }
         }
         targets
@@ -251,5 +286,19 @@ mod tests {
         let all = [r"Google\Chrome", r"Microsoft\Edge", "Chromium", r"BraveSoftware\Brave-Browser"];
         let key = |vendor| format!(r"HKCU\Software\{vendor}\NativeMessagingHosts\dev.solweb.host");
         assert_eq!(places(System::Windows, &all), all.map(key));
+    }
+
+    #[test]
+    fn channels_and_vivaldi_have_their_own_folders_and_share_registry_keys() {
+        let folders = ["google-chrome-unstable", "microsoft-edge-beta", "vivaldi"];
+        assert_eq!(
+            places(System::Linux, &folders),
+            folders.map(|folder| format!("{folder}/NativeMessagingHosts/dev.solweb.host.json")),
+        );
+        assert_eq!(
+            places(System::Windows, &[r"Google\Chrome Beta", r"Microsoft\Edge Dev", "Vivaldi"]),
+            [r"Google\Chrome", r"Microsoft\Edge"]
+                .map(|key| format!(r"HKCU\Software\{key}\NativeMessagingHosts\dev.solweb.host")),
+        );
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use solweb_chat::Chat;
+use solweb_native_host::confinement;
 use solweb_wire::SITE;
 use tokio::sync::watch;
 
@@ -71,13 +72,32 @@ pub fn login(home: &Home) -> Result<()> {
     Ok(())
 }
 
+/// Returns the first installed browser that can open a profile in the data folder.
+fn find_program(home: &Home) -> Result<PathBuf> {
+    let user_home = etcetera::home_dir()?;
+    let (usable, confined): (Vec<_>, Vec<_>) = PROGRAMS
+        .iter()
+        .filter_map(|name| which::which(name).ok())
+        .partition(|program| confinement::can_open(program, home.root(), &user_home));
+    match (usable.into_iter().next(), confined.first()) {
+        (Some(program), _) => Ok(program),
+        (None, Some(program)) => bail!(
+            "{} is a snap or a Flatpak, which cannot open {}. Install a browser from its maker's \
+             own package, or run `solweb setup` to use this one with `--mode attach`",
+            program.display(),
+            home.root().display()
+        ),
+        (None, None) => bail!(
+            "no Chromium, Edge, Brave or Chrome was found; name one as `browser` in config.toml"
+        ),
+    }
+}
+
 impl Browser {
     pub fn set_up(home: &Home, config: &Config, mode: Mode) -> Result<Self> {
         let mut program = match &config.browser {
             Some(named) => which::which(named).ok().with_context(|| format!("there is no browser {}", named.display()))?,
-            None => PROGRAMS.iter().find_map(|it| which::which(it).ok()).context(
-                "no Chromium, Edge, Brave or Chrome was found; name one as `browser` in config.toml",
-            )?,
+            None => find_program(home)?,
         };
         let mut arguments: Vec<OsString> = Vec::new();
         if mode == Mode::Virtual {

@@ -85,6 +85,9 @@ impl Doctor<'_> {
                 Err(detail) => self.note("mcp", Verdict::Warning, detail),
             }
         }
+        for advice in setup::confined_browser_advice(home)? {
+            self.note("browser", Verdict::Warning, advice);
+        }
         if !is_native {
             return Ok(());
         }

@@ -7,6 +7,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use etcetera::BaseStrategy;
 use include_dir::{Dir, include_dir};
+use solweb_native_host::confinement::{self, ConfinedBrowser};
 use solweb_native_host::registration::{System, Target};
 use solweb_wire::pairing::Pairing;
 
@@ -30,10 +31,11 @@ pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
     if profile.is_none() {
         aliases::install()?;
     }
-    if targets.is_empty() {
+    let confined = confined_browser_advice(home)?;
+    if targets.is_empty() && confined.is_empty() {
         println!(
-            "No Chrome, Edge, Chromium or Brave was found, so the extension will connect by \
-             WebSocket while `solweb serve` runs."
+            "No Chrome, Edge, Chromium, Brave or Vivaldi was found, so the extension will connect \
+             by WebSocket while `solweb serve` runs."
         );
     }
     println!(
@@ -42,7 +44,24 @@ pub fn install(home: &Home, profile: Option<&Path>) -> Result<()> {
          Once loaded, it follows later upgrades by itself.",
         home.path(FOLDER).display()
     );
+    for advice in confined {
+        println!("\n{advice}");
+    }
     Ok(())
+}
+
+/// Says, for each snap or Flatpak browser that is installed, how to use solweb with it.
+pub fn confined_browser_advice(home: &Home) -> Result<Vec<String>> {
+    let advise = |browser: ConfinedBrowser| {
+        format!(
+            "{} cannot start the host or open the data folder. To use it, copy\n    {}\nto\n    {}\n\
+             and load that copy. Keep `solweb serve` running, and copy again after an upgrade.",
+            browser.name,
+            home.path(FOLDER).display(),
+            browser.own_folder.join("solweb-extension").display(),
+        )
+    };
+    Ok(confinement::installed(&etcetera::home_dir()?).into_iter().map(advise).collect())
 }
 
 pub fn write_and_register(
