@@ -12,12 +12,15 @@ const finished = (body, pictures = []) => ({
   finished: { reply: { body, model: null, demoted: false, pictures, used_sandbox: false }, message: "m", url: URL },
 });
 
+const markup = (text) => ({ markup: { messages: [{ text, references: [] }], has_components: true } });
+const live = (from, text) => ({ text: { from, text, has_components: true } });
+
 /** The events of a turn that goes well. */
 function soundEvents(action) {
   if (action.prepare) return [{ prepared: { clock: 1 } }];
   if (action === "probe") return ["here"];
-  const begun = [{ accepted: { message: "u" } }, { located: { url: URL } }, { text: { from: 0, text: "é" } }];
-  return [...begun, finished({ markdown: "é😀" })];
+  const begun = [{ accepted: { message: "u" } }, { located: { url: URL } }, live(0, "é")];
+  return [...begun, finished(markup("é😀"))];
 }
 
 function oddEvent({ pick }) {
@@ -33,10 +36,10 @@ function oddEvent({ pick }) {
     { prepared: { clock: number() } },
     { accepted: { message: text() } },
     { located: { url: text() } },
-    { text: { from: number(), text: text() } },
+    live(number(), text()),
     { [pick(["not_sent", "failed"])]: fault() },
     finished(
-      { [pick(["markdown", "html"])]: text() },
+      pick([markup(text()), { html: text() }]),
       pick([[], [{ name: text(), media_type: text(), base64: text() }]]),
     ),
     pick(["alive", "here", "absent", "needs_reload", {}, null]),

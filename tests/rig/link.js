@@ -4,7 +4,7 @@ import { once } from "node:events";
 import WebSocket from "ws";
 
 export const ORIGIN = "chrome-extension://iklmphlcgfbcnoobhdaniobhikjabbpe";
-const PROTOCOL = 3;
+const PROTOCOL = 4;
 
 /** `obey` gets each order, and a function that sends a text. Gives the socket. */
 export async function linkAsExtension(host, obey) {

@@ -153,9 +153,10 @@ impl<'a> Follower<'a> {
                 return Ok(Step::Done(finished));
             }
             if self.subject.live
-                && let Some((from, text)) = self.stream.new_text(page.generation)
+                && let Some((from, text)) = self.stream.new_text()
             {
-                report(Event::Text { from, text });
+                let has_components = page.generation.has_components;
+                report(Event::Text { from, text, has_components });
             }
         }
         let resting =

@@ -2,7 +2,6 @@
 //!
 //! Whatever it does not understand, it gives up on, and the page is read instead.
 
-mod markup;
 mod refusal;
 mod slots;
 mod sse;
@@ -14,9 +13,8 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 use solweb_wire::profile::{Generation, Stream};
-use solweb_wire::{Body, Cause, Fault, Reply};
+use solweb_wire::{Body, Cause, Fault, Markup, Reply};
 
-use self::markup::Cleaner;
 pub use self::refusal::Refusal;
 use self::slots::Slots;
 use crate::likeness::{distinct, resembles};
@@ -46,7 +44,7 @@ pub struct StreamReader<'a> {
     refusals: u32,
     stopped: bool,
     response: Response,
-    live: Cleaner,
+    /// The bytes of the answer that have been given as live text.
     reported: usize,
 }
 
@@ -82,7 +80,6 @@ impl<'a> StreamReader<'a> {
             refusals: 0,
             stopped: false,
             response: Response::default(),
-            live: Cleaner::default(),
             reported: 0,
         }
     }
@@ -188,34 +185,27 @@ impl<'a> StreamReader<'a> {
         let is_only_pictures = self.pictures() > 0 && self.answers().next().is_none();
         let terminal = self.terminal().or(is_only_pictures.then_some(&Value::Null));
         let terminal = terminal.filter(|_| self.response.ended)?;
-        let texts = self.answers().map(|answer| {
-            let mut cleaner = Cleaner::default();
-            cleaner.advance(self.markup(generation, answer), &text_of(answer), true);
-            cleaner.settled().to_owned()
-        });
-        let text = texts.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
-        if text.is_empty() && self.pictures() == 0 {
-            return Some(Err(Cause::Unreadable.because("The reply has no text.")));
-        }
+        let markup = |answer: &Value| Markup {
+            text: text_of(answer).into(),
+            references: (answer["metadata"]["content_references"].as_array().cloned())
+                .unwrap_or_default(),
+        };
+        let messages = self.answers().map(markup).collect();
         let model = terminal["metadata"]["model_slug"].as_str().map(str::to_owned);
         Some(Ok(Reply {
             model: self.response.model.clone().or(model),
             used_sandbox: self.used_sandbox(),
-            ..Reply::of(Body::Markdown(text))
+            ..Reply::of(Body::Markup { messages, has_components: generation.has_components })
         }))
     }
 
-    /// Text that is sure to be in the answer and was not given before, with its offset.
-    pub fn new_text(&mut self, generation: &Generation) -> Option<(usize, String)> {
-        let mut live = std::mem::take(&mut self.live);
-        if let Some(answer) = self.answers().next().filter(|_| self.is_understood()) {
-            live.advance(self.markup(generation, answer), &text_of(answer), false);
-        }
-        self.live = live;
-        let text = self.live.settled().get(self.reported..).filter(|text| !text.is_empty())?;
+    /// Returns the text of the first answer that was not given before, with its offset.
+    pub fn new_text(&mut self) -> Option<(usize, String)> {
+        let answer = self.answers().next().filter(|_| self.is_understood())?;
         let from = self.reported;
+        let text = text_of(answer).get(from..).filter(|text| !text.is_empty())?.to_owned();
         self.reported += text.len();
-        Some((from, text.to_owned()))
+        Some((from, text))
     }
 
     fn request(&mut self, id: u32, path: &str, body: &Value) -> bool {
@@ -349,15 +339,6 @@ impl<'a> StreamReader<'a> {
         let is_finished = |answer: &Value| answer["status"] == "finished_successfully";
         let terminal = self.answers().filter(|answer| answer["end_turn"] == true).last();
         terminal.filter(|_| self.answers().all(is_finished))
-    }
-
-    fn markup<'r>(&'r self, generation: &'r Generation, answer: &'r Value) -> markup::Rules<'r> {
-        let references = answer["metadata"]["content_references"].as_array();
-        markup::Rules {
-            stream: self.rules,
-            generation,
-            references: references.map_or(&[], |it| it),
-        }
     }
 }
 

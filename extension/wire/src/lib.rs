@@ -13,7 +13,7 @@ pub use effort::Effort;
 pub use fault::{Cause, Fault, Hint, Limit};
 pub use link::{BrowserState, ConversationId, Load, ToBrowser, ToHost};
 pub use order::{
-    Action, Body, Draft, Event, File, Fingerprint, FromPage, Order, Pick, Place, Reply, Report,
+    Action, Body, Draft, Event, File, Fingerprint, FromPage, Markup, Order, Pick, Place, Reply, Report,
     Sought, Start, Ticket, ToPage, TurnId, Vacancy,
 };
 pub use survey::{Finding, Sight, Survey};
@@ -22,7 +22,7 @@ pub use survey::{Finding, Sight, Survey};
 pub type Millis = u64;
 
 /// Raised whenever a message changes shape. The two ends must agree on it exactly.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// In bytes, on the link. A turn's files travel in one message.
 pub const LARGEST_MESSAGE: usize = 64 << 20;

@@ -176,10 +176,11 @@ pub enum Event {
     Located {
         url: String,
     },
-    /// More of the answer, starting at this byte.
+    /// More of the answer's markup, starting at this byte.
     Text {
         from: usize,
         text: String,
+        has_components: bool,
     },
     /// The site is still at work.
     Alive,
@@ -220,10 +221,18 @@ pub struct Reply {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    /// From the response stream.
-    Markdown(String),
+    /// From the response stream, as the site wrote it.
+    Markup { messages: Vec<Markup>, has_components: bool },
     /// From the page, reduced to plain semantic HTML with none of the site's own markup.
     Html(String),
+}
+
+/// One message of an answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Markup {
+    pub text: String,
+    /// What the citation markers in the text stand for.
+    pub references: Vec<serde_json::Value>,
 }
 
 impl Reply {

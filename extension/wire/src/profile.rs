@@ -72,8 +72,7 @@ pub struct Generation {
     pub error: Selector,
     pub gallery: Selector,
     pub picture: Selector,
-    pub widget_tags: Vec<String>,
-    pub widget_directives: Vec<String>,
+    pub has_components: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -158,9 +157,6 @@ pub struct Stream {
     pub closed_codes: Vec<String>,
     pub comparison_key: String,
     pub sandbox_recipients: Vec<String>,
-    pub literal_tag: String,
-    pub writing_block: String,
-    pub reference_directive: String,
 }
 
 /// Pairs each field with its key in the profile.

@@ -37,10 +37,17 @@ pub enum Effect {
     Save(TurnId, Saved),
     Locate(ConversationId, String),
     Pauses(Vec<Pause>),
-    Text(TurnId, String),
+    /// More of the answer's markup.
+    Text {
+        turn: TurnId,
+        text: String,
+        has_components: bool,
+    },
     End {
         turn: TurnId,
         outcome: Result<Reply, Failure>,
+        /// The address of the chat, where it has one.
+        url: Option<String>,
         took: Millis,
     },
 }
@@ -240,7 +247,8 @@ impl Engine {
         let outcome = outcome.map_err(|fault| turn.failure(fault));
         let (is_answered, took) = (outcome.is_ok(), now.saturating_sub(turn.since));
         // The end is recorded before the page is told to forget the turn.
-        self.effects.push(Effect::End { turn: id, outcome, took });
+        let url = self.places.get(conversation).and_then(|place| place.url.clone());
+        self.effects.push(Effect::End { turn: id, outcome, url, took });
         if is_answered {
             self.places.entry(conversation.clone()).or_default().head = turn.saved.message.clone();
             if self.pool.has(conversation) {

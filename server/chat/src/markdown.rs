@@ -1,15 +1,28 @@
-//! Turns what the DOM reader gives into Markdown.
+//! Turns what either reader gives into Markdown.
+
+mod escapes;
 
 use htmd::HtmlToMarkdown;
 use htmd::element_handler::{Element, Handlers};
 use htmd::options::{BulletListMarker, Options};
-use solweb_wire::{Body, Cause, Fault};
+use solweb_wire::{Body, Cause, Fault, Markup, SITE};
 
-pub fn from_body(body: Body) -> Result<String, Fault> {
-    let html = match body {
-        Body::Markdown(text) => return Ok(text),
-        Body::Html(html) => html,
+/// `chat_url` takes the place of links that open only on the site.
+pub fn from_body(body: Body, chat_url: Option<&str>) -> Result<String, Fault> {
+    let markdown = match body {
+        Body::Markup { messages, has_components } => from_markup(&messages, has_components),
+        Body::Html(html) => escapes::remove_needless(&from_html(&html)?),
     };
+    Ok(solweb_markup::replace_sandbox_links(&markdown, chat_url.unwrap_or(SITE)))
+}
+
+fn from_markup(messages: &[Markup], has_components: bool) -> String {
+    let convert = |it: &Markup| solweb_markup::to_markdown(&it.text, &it.references, has_components);
+    let texts = messages.iter().map(convert).filter(|text| !text.trim().is_empty());
+    texts.collect::<Vec<_>>().join("\n\n")
+}
+
+fn from_html(html: &str) -> Result<String, Fault> {
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -26,7 +39,7 @@ pub fn from_body(body: Body) -> Result<String, Fault> {
             Some(format!("~~{struck}~~").into())
         })
         .build()
-        .convert(&html)
+        .convert(html)
         .map_err(|error| {
             Cause::Unreadable.because(format!("The reply is not readable HTML: {error}."))
         })

@@ -49,7 +49,10 @@ fn complete() -> Value {
 
 fn outcome(reader: &StreamReader) -> Option<Result<String, Cause>> {
     reader.outcome(generation()).map(|outcome| match outcome {
-        Ok(Reply { body: Body::Markdown(text) | Body::Html(text), .. }) => Ok(text),
+        Ok(Reply { body: Body::Markup { messages, .. }, .. }) => {
+            Ok(messages.into_iter().map(|it| it.text).collect::<Vec<_>>().join("\n\n"))
+        }
+        Ok(reply) => panic!("{reply:?} is not from the stream"),
         Err(fault) => Err(fault.cause),
     })
 }
@@ -63,26 +66,6 @@ fn check(events: &[Value], expected: Option<Result<&str, Cause>>) {
     }
     reader.feed(Signal::End { id: 1 });
     assert_eq!(outcome(&reader), expected.map(|result| result.map(str::to_owned)));
-}
-
-/// Streams `raw` a letter at a time. What is given live must lead up to the answer.
-fn cleaned(raw: &str, references: Value) -> Option<String> {
-    let mut reader = sent(&[]);
-    let mut live = String::new();
-    let references =
-        json!({"p": "/message/metadata/content_references", "o": "append", "v": references});
-    let letters = raw.chars().map(|letter| append(0, &letter.to_string()));
-    for event in [add(0, json!({}))].into_iter().chain(letters).chain([references]) {
-        reader.feed(Signal::Data { id: 1, text: sse(&[event]) });
-        if let Some((from, text)) = reader.new_text(generation()) {
-            assert_eq!(from, live.len());
-            live += &text;
-        }
-    }
-    reader.feed(Signal::Data { id: 1, text: sse(&[finish(0, true), complete()]) });
-    let answer = outcome(&reader).unwrap().ok();
-    assert!(answer.clone().unwrap_or_default().starts_with(&live), "{live:?} is not in {answer:?}");
-    answer
 }
 
 #[test]
@@ -206,42 +189,6 @@ fn the_socket_takes_over_with_repeats_and_other_chats() {
     assert_eq!(reader.conversation(), Some("abc-1"));
 }
 
-#[test]
-fn markup_goes_and_code_stays() {
-    for (raw, expected) in [
-        ("<box gap={2}>\n<text size=\"lg\">Hi</text>\n</box>\n", "Hi"),
-        ("{@body const a = {b: 1}}{#if a > 0}Yes{/if}", "Yes"),
-        ("<escape>{\"a\": \"<box>\"}</escape>", "{\"a\": \"<box>\"}"),
-        ("<escape>```json\n{}\n```</escape>", "```json\n{}\n```"),
-        (":::writing{variant=\"document\" id=\"1\"}\nDear Ada\n:::\n\nSent.", "Dear Ada\n\nSent."),
-        ("\u{e200}entity\u{e202}[\"city\",\"Oslo\"]\u{e201} is north.", "Oslo is north."),
-        ("Sure.\u{e200}cite\u{e202}turn9search9\u{e201}", "Sure."),
-    ] {
-        assert_eq!(cleaned(raw, json!([])).unwrap(), expected);
-    }
-    for untouched in [
-        "Use `<text>` or ``a ` <box>``, when a < b and {c}: see <boxes>.\n",
-        "````svelte\n```\n{#if a}<text>b</text>{/if}\n:::writing\n````",
-        "1. ```xml\n   <box>\n   ```\n:::note\nan icon \u{e200} \u{e201}\n:::",
-    ] {
-        assert_eq!(cleaned(untouched, json!([])).unwrap(), untouched);
-    }
-}
-
-#[test]
-fn citations_become_links_that_cannot_break_json() {
-    let marker = "\u{e200}cite\u{e202}turn0search1\u{e201}";
-    let source = json!({"attribution": "A \"B\" [c]", "url": "https://a.example/x_(y)"});
-    let references = json!([{"matched_text": marker, "items": [source]}]);
-    let link = "([A B c](https://a.example/x_%28y%29))";
-    for marker in [marker, ":chatgpt-content-reference{index=\"0\"}"] {
-        let answer = cleaned(&format!("So {marker}."), references.clone());
-        assert_eq!(answer.unwrap(), format!("So {link}."));
-        let answer = cleaned(&format!("So.{marker}"), references.clone());
-        assert_eq!(answer.unwrap(), format!("So. {link}"));
-    }
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -280,22 +227,11 @@ proptest! {
         let mut live = 0;
         for event in opening.into_iter().chain(patches).chain([finish(0, true), complete()]) {
             reader.feed(Signal::Data { id: 1, text: sse(&[event]) });
-            if let Some((from, text)) = reader.new_text(generation()) {
+            if let Some((from, text)) = reader.new_text() {
                 prop_assert_eq!(from, live);
                 live += text.len();
             }
             outcome(&reader);
         }
-    }
-
-    #[test]
-    fn live_text_always_leads_up_to_the_answer(
-        pieces in prop::collection::vec(prop::sample::select(&[
-            "a", " ", "\n", "é", "`", "```", "~~~", "<", ">", "<box>", "</text>", "<escape>",
-            "</escape>", "{", "}", "{#if ", ":::", ":::writing", "- ", "\\", "\u{e200}",
-            "\u{e201}", "\u{e202}",
-        ][..]), 0..24),
-    ) {
-        cleaned(&pieces.concat(), json!([]));
     }
 }

@@ -66,8 +66,8 @@ impl Chat {
             effort: turn.ask.effort,
             message: turn.saved.message,
         };
-        match self.errand(url, Action::Capture { sought, fresh: true, stop: false }).await? {
-            Event::Finished { reply, .. } => markdown::from_body(reply.body),
+        match self.errand(url.clone(), Action::Capture { sought, fresh: true, stop: false }).await? {
+            Event::Finished { reply, .. } => markdown::from_body(reply.body, Some(&url)),
             _ => Err(Cause::Unreadable.because("The page did not show the reply.")),
         }
     }
@@ -96,7 +96,7 @@ impl Chat {
         };
         match self.errand(url.into(), Action::Capture { sought, fresh: true, stop: false }).await {
             Ok(Event::Finished { reply, .. }) => {
-                Ok(Some((markdown::from_body(reply.body)?, reply.model)))
+                Ok(Some((markdown::from_body(reply.body, Some(url))?, reply.model)))
             }
             Err(fault) if fault.cause != Cause::TabLost => Err(fault),
             _ => Ok(None),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
+use solweb_markup::LiveMarkdown;
 use solweb_store::Error;
 use solweb_wire::{Body, Cause, Effort, Event, Fault, Millis, Place, Reply, ToBrowser, TurnId};
 use tokio::sync::{mpsc, watch};
@@ -38,6 +39,7 @@ pub struct State {
 struct Waiting {
     effort: Effort,
     progress: watch::Sender<Progress>,
+    live: Option<LiveMarkdown>,
 }
 
 #[derive(Default)]
@@ -155,7 +157,7 @@ impl State {
 
     fn take_on(&mut self, turn: Turn, place: Place) -> watch::Receiver<Progress> {
         let (progress, receiver) = watch::channel(Progress::default());
-        self.waiting.insert(turn.id, Waiting { effort: turn.ask.effort, progress });
+        self.waiting.insert(turn.id, Waiting { effort: turn.ask.effort, progress, live: None });
         self.engine.add(turn, place);
         receiver
     }
@@ -201,12 +203,19 @@ impl State {
             Effect::Save(turn, saved) => self.journal.save(turn, &saved)?,
             Effect::Locate(conversation, url) => self.journal.record_url(&conversation, &url)?,
             Effect::Pauses(pauses) => self.journal.record_pauses(&pauses)?,
-            Effect::Text(turn, text) => {
-                if let Some(waiting) = self.waiting.get(&turn) {
-                    waiting.progress.send_modify(|progress| progress.text += &text);
+            Effect::Text { turn, text, has_components } => {
+                if let Some(waiting) = self.waiting.get_mut(&turn) {
+                    let live = waiting.live.get_or_insert_with(|| LiveMarkdown::new(has_components));
+                    waiting.progress.send_modify(|progress| progress.text += live.push(&text));
                 }
             }
-            Effect::End { turn, outcome, took } => self.end(turn, outcome, took, now)?,
+            Effect::End { turn, outcome, url, took } => {
+                if let Ok(reply) = &outcome {
+                    self.note_model(turn, reply);
+                }
+                let outcome = outcome.and_then(|reply| self.answer(turn, reply, url.as_deref()));
+                self.end(turn, outcome, took, now)?;
+            }
         }
         Ok(())
     }
@@ -214,14 +223,10 @@ impl State {
     fn end(
         &mut self,
         turn: TurnId,
-        outcome: Result<Reply, Failure>,
+        outcome: Outcome,
         took: Millis,
         now: Millis,
     ) -> Result<(), Error> {
-        if let Ok(reply) = &outcome {
-            self.note_model(turn, reply);
-        }
-        let outcome = outcome.and_then(|reply| self.answer(turn, reply));
         match &outcome {
             Ok(answer) => {
                 tracing::info!(turn, ms = took, model = answer.model, "answered");
@@ -240,10 +245,13 @@ impl State {
         recorded.map(|()| drop(self.waiting.remove(&turn)))
     }
 
-    fn answer(&self, turn: TurnId, reply: Reply) -> Outcome {
+    fn answer(&self, turn: TurnId, reply: Reply, url: Option<&str>) -> Outcome {
         let Reply { body, model, demoted, used_sandbox, .. } = reply;
         let reader = if matches!(body, Body::Html(_)) { Reader::Page } else { Reader::Stream };
-        let text = markdown::from_body(body).map_err(|fault| Reach::Sent.because(fault))?;
+        let text = markdown::from_body(body, url).map_err(|fault| Reach::Sent.because(fault))?;
+        if text.trim().is_empty() && reply.pictures.is_empty() {
+            return Err(Reach::Sent.because(Cause::Unreadable.because("The reply has no text.")));
+        }
         let pictures = pictures::save(&self.folder, turn, &reply.pictures).map_err(|error| {
             let detail = format!("A generated image could not be saved: {error}.");
             Reach::Unknown.because(Cause::Storage.because(detail))

@@ -46,9 +46,9 @@ impl Engine {
             }
             Event::Located { url } if is_sent => self.locate(id, url),
             // After a gap the rest comes with the finished reply.
-            Event::Text { from, text } if is_sent && from == turn.streamed => {
+            Event::Text { from, text, has_components } if is_sent && from == turn.streamed => {
                 turn.streamed += text.len();
-                self.effects.push(Effect::Text(id, text));
+                self.effects.push(Effect::Text { turn: id, text, has_components });
             }
             Event::Limited(fault) => self.pause(fault, now),
             Event::Finished { reply, message, url } if is_sent => {

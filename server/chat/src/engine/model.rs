@@ -223,7 +223,7 @@ impl World {
                 }
                 row.outcome = Some(outcome);
             }
-            Effect::Pauses(_) | Effect::Text(..) => {}
+            Effect::Pauses(_) | Effect::Text { .. } => {}
         }
     }
 

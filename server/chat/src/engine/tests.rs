@@ -97,7 +97,7 @@ impl Bench {
 
     fn answer(&mut self, id: TurnId) -> String {
         self.report(id, PREPARED);
-        let body = Body::Markdown("hello".into());
+        let body = Body::Html("hello".into());
         self.report(
             id,
             Event::Finished {
@@ -136,7 +136,7 @@ impl Bench {
             Effect::Tell(ToBrowser::Notify { .. }) => Some("notify".into()),
             Effect::Commit(turn, Saved { ending: Some(_), .. }, _) => Some(format!("stop {turn}")),
             Effect::Commit(turn, ..) => Some(format!("send {turn}")),
-            Effect::Text(_, text) => Some(text),
+            Effect::Text { text, .. } => Some(text),
             Effect::End { turn, outcome: Ok(_), .. } => Some(format!("answer {turn}")),
             Effect::End { turn, outcome: Err(failure), .. } => {
                 Some(format!("fail {turn} {:?} {}", failure.reach, failure.fault.cause.code()))
@@ -325,7 +325,7 @@ fn a_missing_browser_fails_a_queued_turn_with_the_reason() {
 #[test]
 fn live_text_is_passed_on_without_gap_or_repeat() {
     let mut bench = Bench::with_sent_turn();
-    let mut text = |from, text: &str| bench.report(1, Event::Text { from, text: text.into() });
+    let mut text = |from, text: &str| bench.report(1, Event::Text { from, text: text.into(), has_components: false });
     assert_eq!([text(0, "ab"), text(0, "ab"), text(2, "c"), text(9, "z")], ["ab", "", "c", ""]);
 }
 

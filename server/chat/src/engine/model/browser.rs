@@ -51,7 +51,7 @@ pub struct Browser {
 }
 
 pub fn reply_to(prompt: &str) -> Reply {
-    Reply::of(Body::Markdown(format!("the whole reply to {prompt}")))
+    Reply::of(Body::Html(format!("the whole reply to {prompt}")))
 }
 
 impl Browser {
