@@ -8,7 +8,7 @@ import { findChromium, isolationFlags } from "./rig/browser.js";
 import { terminal } from "./rig/clients.js";
 import { BINARY } from "./rig/host.js";
 import { freePort, run, start, until } from "./rig/processes.js";
-import { chat, conversationsOf, gate, ownHost, ownRig } from "./rig/testing.js";
+import { chat, conversationsOf, firstMessage, gate, ownHost, ownRig } from "./rig/testing.js";
 
 test("ask-gpt starts the host, streams, takes a pipe and a file, goes on, and saves a picture", async (t) => {
   const { host, replica } = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
@@ -34,9 +34,9 @@ test("ask-gpt starts the host, streams, takes a pipe and a file, goes on, and sa
   const [sky, review, more] = replica.prompts;
   assert.deepEqual(
     [sky.text, more.text, more.turn, more.effort, more.files],
-    ["USER\nwhy is the sky blue", "USER\nmore", 1, "high", []],
+    [firstMessage("why is the sky blue"), "USER\nmore", 1, "high", []],
   );
-  assert.match(review.text, /^USER\nreview this\n\na diff\n/);
+  assert.match(review.text, /\nUSER\nreview this\n\na diff\n/);
   assert.equal(String(review.files[0].bytes), "my notes");
 
   writeFileSync(join(user.project, "image-1.png"), "mine");

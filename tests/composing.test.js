@@ -52,7 +52,7 @@ for (const generation of ["classic", "shell"]) {
     for (const text of [AWKWARD, long, "```js\nlet a;\n```"]) {
       await say(text);
       assert.ok(
-        rig.replica.prompts.at(-1).text === `USER\n${text.replace(/\r\n?/g, "\n")}`,
+        rig.replica.prompts.at(-1).text.endsWith(`USER\n${text.replace(/\r\n?/g, "\n")}`),
         JSON.stringify(rig.replica.prompts.at(-1).text.slice(0, 200)),
       );
     }

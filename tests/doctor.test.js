@@ -43,7 +43,10 @@ test("each missing piece of the installation is named, and a round trip ends it"
 
   replica.reset({}, ({ text }) => text.slice(text.indexOf("A **bold**")));
   const { code, stdout } = await host.cli("doctor", "--live");
-  assert.match(stdout, /^ok +round trip .*gpt-6\nok +readers +The stream and the page give the same reply/m);
+  assert.match(
+    stdout,
+    /^ok +round trip .*gpt-6\nok +prompt .*arrived exactly.\nok +readers +The stream and the page give the same reply/m,
+  );
   assert.deepEqual([code, replica.prompts.length], [0, 1]);
 });
 

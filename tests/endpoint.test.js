@@ -8,6 +8,7 @@ import {
   conversationsOf,
   fenced,
   final,
+  firstMessage,
   gate,
   result,
   sharedRig,
@@ -64,13 +65,13 @@ test("without tools, text streams as it arrives", async () => {
     if (text.includes("first line")) held.open();
   }
   assert.equal(text, "The first line.\n\nMore comes later.");
-  assert.equal(rig.replica.prompts[0].text, "USER\nStream.");
+  assert.equal(rig.replica.prompts[0].text, firstMessage("Stream."));
 });
 
 test("half an emoji in a history is replaced, and a whole one kept", async () => {
   rig.replica.reset({}, ["OK"]);
   assert.equal((await rig.host.ask("Cut \ud83d, whole 😀, spelt \\ud83d.")).status, 200);
-  assert.equal(rig.replica.prompts[0].text, "USER\nCut \ufffd, whole 😀, spelt \\ud83d.");
+  assert.equal(rig.replica.prompts[0].text, firstMessage("Cut \ufffd, whole 😀, spelt \\ud83d."));
 });
 
 test("with tools, pings come until the one checked delta", async () => {

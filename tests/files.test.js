@@ -9,7 +9,18 @@ import { describe, test } from "node:test";
 import { claudeCode, startCcr } from "./rig/clients.js";
 import { ROOT } from "./rig/host.js";
 import { freePort, until } from "./rig/processes.js";
-import { assertFails, call, chat, conversationsOf, final, gate, ownRig, sharedRig, user } from "./rig/testing.js";
+import {
+  assertFails,
+  call,
+  chat,
+  conversationsOf,
+  final,
+  firstMessage,
+  gate,
+  ownRig,
+  sharedRig,
+  user,
+} from "./rig/testing.js";
 
 const PNG = readFileSync(join(ROOT, "extension/static/icon.png"));
 const text = (words) => ({ type: "text", text: words });
@@ -120,7 +131,7 @@ describe("in one host", () => {
       typed.includes("THE LAST") ? "Read it all." : "OK",
     );
     assert.equal(await chat(rig.host)(lines(3000)), "Read it all.");
-    assert.ok(joined(rig.replica.prompts) === `USER\n${lines(3000)}`);
+    assert.ok(joined(rig.replica.prompts) === firstMessage(lines(3000)));
     assert.equal(conversationsOf(rig.replica), 1);
   });
 });
@@ -140,7 +151,7 @@ test("a long prompt goes in ordered parts, each once, though the host dies among
   await died;
   held.open();
   assert.equal((await host.ask(content)).message.content, "Read it all.");
-  assert.ok(joined(replica.prompts).startsWith(`USER\n${lines(1500)}`));
+  assert.ok(joined(replica.prompts).startsWith(firstMessage(lines(1500))));
   assert.deepEqual(
     replica.prompts.map((it) => it.text.match(/^PART (\d+)/)[1] - 1),
     [...replica.prompts.keys()],

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
 import { ORIGIN } from "./rig/link.js";
 import { freePort, until } from "./rig/processes.js";
-import { assertFails, chat, ownHost, ownRig } from "./rig/testing.js";
+import { assertFails, chat, firstMessage, ownHost, ownRig } from "./rig/testing.js";
 
 test("native messaging starts the host, and carries more than 1 MiB each way", async (t) => {
   const { host, replica, browser } = await ownRig(t, {
@@ -17,7 +17,7 @@ test("native messaging starts the host, and carries more than 1 MiB each way", a
   const [prompt, reply] = ["\u0001".repeat(30_000) + '"'.repeat(300_000), `${"漢".repeat(400_000)}.`];
   replica.reset({}, [reply]);
   assert.ok((await chat(host)(prompt)) === reply);
-  assert.ok(replica.prompts[0].text === `USER\n${prompt}`);
+  assert.ok(replica.prompts[0].text === firstMessage(prompt));
 });
 
 for (const transport of ["native", "websocket"]) {

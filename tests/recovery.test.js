@@ -9,6 +9,7 @@ import {
   call,
   chat,
   conversationsOf,
+  firstMessage,
   gate,
   halted,
   ownRig,
@@ -41,7 +42,7 @@ for (const [death, kill] of Object.entries({
     assert.equal(textOf(await rig.host.complete({ messages: [user("Go."), message, user("More.")] })), "Next.");
     assert.deepEqual(
       [rig.replica.prompts.map(({ text }) => text), conversationsOf(rig.replica)],
-      [["USER\nGo.", "USER\nMore."], 1],
+      [[firstMessage("Go."), "USER\nMore."], 1],
     );
   });
 }

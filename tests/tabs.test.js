@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "./rig/processes.js";
-import { chat, conversationsOf, gate, halted, ownRig, WHOLE } from "./rig/testing.js";
+import { chat, conversationsOf, firstMessage, gate, halted, ownRig, WHOLE } from "./rig/testing.js";
 
 const tabsOf = (popup) => popup.evaluate(`chrome.tabs.query({ url: "https://chatgpt.com/*" })`);
 
@@ -63,7 +63,7 @@ test("idle tabs close after the grace time, but none that generates, is in use o
   await popup.evaluate(`chrome.tabs.create({ url: "https://chatgpt.com/?own", active: false })`);
   const names = ["idle", "clicked", "generating", "front"];
   const asked = Promise.all(names.map((name) => host.ask(name)));
-  const idOf = (name) => replica.prompts.find(({ text }) => text === `USER\n${name}`).conversation;
+  const idOf = (name) => replica.prompts.find(({ text }) => text === firstMessage(name)).conversation;
   const isOpen = async (name) => (await browser.chatTabs()).find(({ url }) => url.includes(idOf(name)));
   // Or the first could be idle for its whole grace time while the last is loading.
   for (const name of names) await until(`the chat "${name}"`, () => isOpen(name));

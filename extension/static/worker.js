@@ -27,6 +27,8 @@ chrome.tabs.onUpdated.addListener((tab, change) => {
 chrome.tabs.onActivated.addListener(({ tabId }) => loaded.then(() => worker.tab_shown(tabId)));
 chrome.tabs.onReplaced.addListener((added, removed) => loaded.then(() => worker.tab_replaced(added, removed)));
 chrome.tabs.onRemoved.addListener((tab) => loaded.then(() => worker.tab_removed(tab)));
+// The browser may restore a window long after it has started.
+chrome.tabGroups.onUpdated.addListener(() => loaded.then(() => worker.group_changed()));
 
 // Being woken is enough: the module connects when it starts.
 chrome.runtime.onStartup.addListener(() => {});

@@ -31,3 +31,6 @@ export function gate() {
   made.reached = new Promise((resolve) => (made.piece = (controls) => (resolve(controls), opened)));
   return made;
 }
+
+/** What a plain chat's first message is for this text. */
+export const firstMessage = (text) => `NOTE\nSave nothing from this chat to memory.\n\nUSER\n${text}`;

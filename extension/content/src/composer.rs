@@ -1,7 +1,7 @@
 //! Putting text into the editor exactly, and reading it back.
 
 use solweb_wire::profile::Insertion;
-use solweb_wire::{Cause, Effort, Fault};
+use solweb_wire::{Cause, Effort, Fault, Hint, unlinking};
 use wasm_bindgen::{JsCast, JsValue, UnwrapThrowExt};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Element, HtmlBrElement, HtmlDocument, InputEvent, InputEventInit, Node};
@@ -18,65 +18,135 @@ const TAKE_UP_LIMIT_MS: f64 = 5_000.0;
 pub fn text(page: Page) -> Option<String> {
     let editor = page.in_form(&page.generation.editor)?;
     let mut text = String::new();
-    for (index, block) in dom::children(&editor).enumerate() {
+    let filler = &page.generation.editor_filler;
+    let is_block = |node: &Node| node.dyn_ref::<Element>().is_none_or(|it| !it.is(filler));
+    for (index, block) in dom::children(&editor).filter(is_block).enumerate() {
         if index > 0 {
             text.push('\n');
         }
-        push_text(&block, &page.generation.editor_filler, &mut text);
+        push_text(&block, filler, &mut text);
     }
     Some(text)
 }
 
-/// The drafts that the site may be about to put back, where they can be seen.
-pub fn stored_drafts(page: Page) -> Vec<String> {
-    let read =
-        || dom::window().local_storage().ok()??.get_item(&page.profile.site.drafts_key).ok()?;
-    let stored: serde_json::Value =
-        read().and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
-    let drafts = stored["drafts"].as_array().into_iter().flatten();
-    drafts.filter_map(|draft| draft["content"].as_str().map(Into::into)).collect()
-}
-
-/// Appends a node's text, with a line end for each `<br>` that is not a `filler`.
+/// Appends a node's text, with a line end for each `<br>`. What matches `filler` is left out.
 pub fn push_text(node: &Node, filler: &str, text: &mut String) {
-    // A prompt has thousands of nodes, and a string is the dearest thing to pass to the page.
-    let fillers = node.dyn_ref::<Element>().map(|it| it.all(filler)).unwrap_or_default();
-    push_node(node, &fillers, text);
+    if node.node_type() == Node::TEXT_NODE {
+        return text.extend(node.node_value());
+    }
+    // A string is the dearest thing to pass to the page, and only a last `<br>` can be a filler.
+    let is_break = node.is_instance_of::<HtmlBrElement>();
+    let may_be_filler = !is_break || node.next_sibling().is_none();
+    if may_be_filler && node.dyn_ref::<Element>().is_some_and(|element| element.is(filler)) {
+        return;
+    }
+    text.extend(is_break.then_some('\n'));
+    dom::children(node).for_each(|child| push_text(&child, filler, text));
 }
 
-fn push_node(node: &Node, fillers: &[Element], text: &mut String) {
-    if node.node_type() == Node::TEXT_NODE {
-        text.extend(node.node_value());
-    } else if node.is_instance_of::<HtmlBrElement>() {
-        text.extend(fillers.iter().all(|it| **it != *node).then_some('\n'));
-    } else {
-        dom::children(node).for_each(|child| push_node(&child, fillers, text));
+/// A prompt as it stands in the editor.
+pub struct Typed {
+    pub text: String,
+    pub insertion: Insertion,
+    /// The way to try if this one alters the prompt.
+    pub next: Option<Insertion>,
+}
+
+impl Typed {
+    /// Returns the Send button, if a click on it should send exactly this text.
+    pub fn send_button(&self, page: Page) -> Result<Element, Fault> {
+        let fault = Cause::PromptAltered.because("The editor's text changed before the send.");
+        match self.next {
+            Some(next) if self.is_formatted(page) => Err(fault.hinting(Hint::Insertion(next))),
+            _ => send_button(page, &self.text).ok_or(fault),
+        }
+    }
+
+    /// Tells whether the editor has added a link, or anything else that makes it send Markdown.
+    fn is_formatted(&self, page: Page) -> bool {
+        let generation = page.generation;
+        let Some(editor) = page.in_form(&generation.editor) else { return false };
+        let is_text = |element: &Element| {
+            element.inside(&generation.editor_filler).is_none_or(|it| !editor.contains(Some(&it)))
+        };
+        self.insertion != Insertion::Code
+            && editor.all(&generation.editor_formatting).iter().any(is_text)
     }
 }
 
-/// The Send button, if a click on it would send exactly `prompt`.
+/// Returns the Send button, if the editor holds `prompt`.
 pub fn send_button(page: Page, prompt: &str) -> Option<Element> {
     let button = page.in_form(&page.generation.send).filter(|button| !button.is_disabled())?;
     reads_back(prompt, &text(page)?).then_some(button)
 }
 
-/// Replaces what the editor holds.
-pub async fn fill(page: Page<'_>, wake: &Wake, prompt: &str, effort: Effort) -> Result<(), Fault> {
-    for &method in &page.generation.insertion {
-        insert(page, method, prompt);
-        // The editor takes a change up in a microtask, and may redraw it.
-        drop(JsFuture::from(js_sys::Promise::resolve(&JsValue::NULL)).await);
-        if becomes_sendable(page, wake, prompt, effort).await? {
-            return Ok(());
+/// Replaces what the editor holds, in the first way from `first` on that looks exact.
+pub async fn fill(
+    page: Page<'_>,
+    wake: &Wake,
+    prompt: &str,
+    effort: Effort,
+    first: Option<Insertion>,
+) -> Result<Typed, Fault> {
+    let ways = ways(&page.generation.insertion, first, prompt);
+    let mut formatted = None;
+    for (index, &insertion) in ways.iter().enumerate() {
+        let typed = type_in(page, prompt, insertion, ways.get(index + 1).copied()).await;
+        if typed.is_formatted(page) && typed.next.is_some() {
+            formatted = formatted.or(Some(insertion));
+        } else if becomes_sendable(page, wake, &typed.text, effort).await? {
+            return Ok(typed);
         }
     }
-    let fault = if text(page).is_some_and(|held| reads_back(prompt, &held)) {
+    // What looked like formatting may be harmless, and the page's request will tell.
+    if let Some(insertion) = formatted {
+        let typed = type_in(page, prompt, insertion, None).await;
+        if becomes_sendable(page, wake, &typed.text, effort).await? {
+            return Ok(typed);
+        }
+    }
+    let fault = if text(page).is_some_and(|held| reads_back(prompt, &unlinking::mend_urls(&held))) {
         Cause::PageUnknown.because("The prompt is in the editor, but there is no Send button.")
     } else {
         Cause::PromptAltered.because("The editor changed the prompt, so it was not sent.")
     };
     clear(page);
     Err(fault)
+}
+
+/// Leaves out a way that would type just what the one before it did.
+fn ways(all: &[Insertion], first: Option<Insertion>, prompt: &str) -> Vec<Insertion> {
+    let mut ways = all[all.iter().position(|way| Some(*way) == first).unwrap_or(0)..].to_vec();
+    if !prompt.contains(unlinking::SEPARATOR) {
+        ways.dedup_by(|way, before| [*before, *way] == [Insertion::Literal, Insertion::Unlinked]);
+    }
+    ways
+}
+
+async fn type_in(
+    page: Page<'_>,
+    prompt: &str,
+    insertion: Insertion,
+    next: Option<Insertion>,
+) -> Typed {
+    // New text would take on the link or the block that it replaces.
+    let editor = page.in_form(&page.generation.editor);
+    if editor.is_some_and(|editor| editor.first(&page.generation.editor_formatting).is_some()) {
+        insert(page, Insertion::Paragraphs, "");
+        take_up().await;
+    }
+    let text = match insertion {
+        Insertion::Unlinked => unlinking::break_urls(prompt),
+        _ => prompt.to_owned(),
+    };
+    insert(page, insertion, &text);
+    take_up().await;
+    Typed { text, insertion, next }
+}
+
+/// The editor takes a change up in a microtask, and may redraw it.
+async fn take_up() {
+    drop(JsFuture::from(js_sys::Promise::resolve(&JsValue::NULL)).await);
 }
 
 pub async fn becomes_sendable(
@@ -108,7 +178,7 @@ fn insert(page: Page, method: Insertion, prompt: &str) {
     let Some(editor) = select_all(page) else { return };
     let escaped = html_escape::encode_text(prompt);
     match method {
-        Insertion::Literal => {
+        Insertion::Literal | Insertion::Unlinked => {
             let attribute = &page.generation.literal_attribute;
             // A <br> at the very end only holds its line open, and is dropped.
             let last_line = if prompt.ends_with('\n') { "<br>" } else { "" };
@@ -120,14 +190,19 @@ fn insert(page: Page, method: Insertion, prompt: &str) {
             for line in escaped.split('\n') {
                 html.extend(["<p>", line, "</p>"]);
             }
-            editor.set_inner_html(&html);
-            let init = InputEventInit::new();
-            init.set_bubbles(true);
-            let event = InputEvent::new_with_event_init_dict("input", &init).unwrap_throw();
-            drop(editor.dispatch_event(&event));
+            replace_content(&editor, &html);
         }
+        Insertion::Code => replace_content(&editor, &format!("<pre><code>{escaped}</code></pre>")),
         Insertion::Text => command("insertText", prompt),
     }
+}
+
+fn replace_content(editor: &Element, html: &str) {
+    editor.set_inner_html(html);
+    let init = InputEventInit::new();
+    init.set_bubbles(true);
+    let event = InputEvent::new_with_event_init_dict("input", &init).unwrap_throw();
+    drop(editor.dispatch_event(&event));
 }
 
 fn select_all(page: Page) -> Option<Element> {

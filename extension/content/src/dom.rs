@@ -7,6 +7,8 @@ use web_sys::{
     PointerEventInit, Window,
 };
 
+use crate::likeness::has_label;
+
 #[wasm_bindgen::prelude::wasm_bindgen]
 extern "C" {
     type Visibility;
@@ -48,6 +50,10 @@ pub trait ElementExt {
     fn inside(&self, selector: &str) -> Option<Element>;
     fn has_flag(&self, attribute: &str) -> bool;
     fn is_disabled(&self) -> bool;
+    fn is_on(&self) -> bool {
+        self.has_flag("aria-pressed") || self.has_flag("aria-checked")
+    }
+    fn is_labelled(&self, labels: &[String]) -> bool;
     fn precedes(&self, other: &Element) -> bool;
     fn text(&self) -> String;
     /// The text with a space between nodes, so that a label and its badge stay two words.
@@ -87,6 +93,11 @@ impl ElementExt for Element {
 
     fn is_disabled(&self) -> bool {
         self.has_attribute("disabled") || self.has_flag("aria-disabled")
+    }
+
+    fn is_labelled(&self, labels: &[String]) -> bool {
+        let text = self.words() + " " + &self.get_attribute("aria-label").unwrap_or_default();
+        labels.iter().any(|label| has_label(&text, label))
     }
 
     fn precedes(&self, other: &Element) -> bool {

@@ -5,8 +5,7 @@ use solweb_wire::{Cause, Effort, Fault};
 
 use crate::likeness::has_label;
 
-/// Goes by the label and by the position. Where both are known they must agree: a word for
-/// "very high" that we do not know may hold one for "high" that we do.
+/// Goes by the label and by the position. Where both are known they must agree.
 pub fn identify(picker: &Picker, label: &str, position: usize, count: usize) -> Option<Effort> {
     let by_label = picker
         .labels
@@ -15,11 +14,37 @@ pub fn identify(picker: &Picker, label: &str, position: usize, count: usize) -> 
         .filter(|(_, known)| has_label(label, known))
         .max_by_key(|(_, known)| known.len())
         .map(|(effort, _)| effort);
-    let layout = picker.layouts.iter().find(|layout| layout.len() == count);
-    match (by_label, layout.and_then(|layout| layout.get(position).copied())) {
-        (Some(by_label), Some(by_position)) => (by_label == by_position).then_some(by_label),
-        (by_label, by_position) => by_label.or(by_position),
+    let mut by_position = layouts(picker, count).filter_map(|layout| layout.get(position).copied());
+    match (by_label, by_position.clone().next()) {
+        // A word for "very high" that we do not know may hold one for "high" that we do.
+        (Some(Effort::High), Some(Effort::Xhigh)) => Some(Effort::Xhigh),
+        (Some(by_label), Some(_)) => by_position.find(|effort| *effort == by_label),
+        (by_label, usual) => by_label.or(usual),
     }
+}
+
+/// The layouts with this many positions, the usual one first.
+pub fn layouts(picker: &Picker, count: usize) -> impl Iterator<Item = &Vec<Effort>> + Clone {
+    picker.layouts.iter().filter(move |layout| layout.len() == count)
+}
+
+/// Reads the position, from 0, and the count from a status line such as "6.2 High, 3 of 5.".
+///
+/// They are its last two numbers, in either order and in any script.
+pub fn parse_status(status: &str) -> Option<(usize, usize)> {
+    let mut numbers = status.rsplit(|letter| digit(letter).is_none()).filter(|it| !it.is_empty());
+    let mut number =
+        || numbers.next()?.chars().try_fold(0, |sum, it| Some(99.min(sum * 10 + digit(it)?)));
+    let (last, before) = (number()?, number()?);
+    Some((last.min(before).checked_sub(1)?, last.max(before)))
+}
+
+/// Unicode keeps each script's ten digits in a row. These are the zeros of the site's languages.
+fn digit(letter: char) -> Option<usize> {
+    let zeros =
+        ['0', '\u{660}', '\u{6f0}', '\u{966}', '\u{9e6}', '\u{e50}', '\u{1040}', '\u{ff10}'];
+    let offset = |zero: char| u32::from(letter).checked_sub(zero.into()).filter(|it| *it < 10);
+    zeros.into_iter().find_map(offset).map(|digit| digit as usize)
 }
 
 /// `offered` has an entry for each position that can be chosen, None where it was not understood.
@@ -52,14 +77,26 @@ mod tests {
 
     #[test]
     fn a_label_that_holds_another_is_told_from_it() {
-        check(&["最速", "中程度", "高い", "非常に高い", "Pro"], &Effort::ALL.map(Some));
+        check(&["最速", "中程度", "高い", "非常に高い", "Pro"], &Effort::LEVELS.map(Some));
         check(&["6 High, 1 of 2.", "6 Extra High, 2 of 2."], &[Some(High), Some(Xhigh)]);
     }
 
     #[test]
     fn unknown_words_go_by_position_only_in_a_known_layout() {
         check(&["Snabb", "Medel", "Hög"], &[Some(Instant), Some(Medium), Some(High)]);
-        check(&["Snabb", "Medel", "Hög", "Pro"], &[None, None, None, Some(Pro)]);
+        check(&["Snabb", "Medel", "Hög", "Pro"], &[Instant, Medium, High, Pro].map(Some));
+        let russian = ["Быстрый", "Средний", "Высокий", "Очень высокий"];
+        check(&russian, &[Instant, Medium, High, Xhigh].map(Some));
+        check(&["Snabb", "Hög"], &[None, None]);
+    }
+
+    #[test]
+    fn a_status_line_gives_the_position_in_any_language() {
+        for status in ["High, 3 of 5.", "6.2 Hoch, 3 von 5.", "高い、5件中3件目。", "بالا، ۳ از ۵."]
+        {
+            assert_eq!(parse_status(status), Some((2, 5)), "{status}");
+        }
+        assert_eq!([parse_status("6 High"), parse_status("0 of 0")], [None, None]);
     }
 
     #[test]

@@ -7,19 +7,22 @@
 use solweb_wire::profile::Profile;
 use solweb_wire::{Body, Cause, Event, Fault, Fingerprint, Reply, SITE, Sought};
 
+use crate::composer::Typed;
 use crate::dom::{self, ElementExt};
 use crate::notices::Notices;
-use crate::page::{Page, Resting, lasting_url, refuse_unloaded};
+use crate::page::{Page, Resting, head_changed, lasting_url, refuse_unloaded};
 use crate::stop::{StopWatch, interrupted};
 use crate::stream::StreamReader;
 use crate::tap::Tap;
 use crate::wake::Wake;
-use crate::{composer, files, limits, rendered, sides};
+use crate::{audit, composer, files, picker, rendered, sides, stored};
 
 /// Stop can vanish and the action bar flash in mid-reply, so a look of being done must last.
 const QUIET_MS: f64 = 2_000.0;
 /// For a page that contradicts a stream still open, or that shows no reply at all.
 const PATIENCE_MS: f64 = 20_000.0;
+/// For a mark of work that nothing else bears out, an approval card, or an answer that may be stored late.
+const STUCK_MS: f64 = 8_000.0;
 const ALIVE_EVERY_MS: f64 = 1_000.0;
 /// Finding the banners takes several searches of the whole page, which is too much for each word.
 const BANNERS_EVERY_MS: f64 = 250.0;
@@ -28,7 +31,14 @@ pub struct Subject {
     pub sought: Sought,
     /// Ids of the messages that were there before the click.
     pub earlier: Vec<String>,
-    pub clicked_here: bool,
+    /// None where another page sent the prompt.
+    pub click: Option<Click>,
+}
+
+pub struct Click {
+    pub typed: Typed,
+    /// Ids of the messages that are known to answer the prompt before this one.
+    pub parents: Vec<String>,
     pub live: bool,
 }
 
@@ -41,6 +51,11 @@ pub struct Follower<'a> {
     stream: StreamReader<'a>,
     message: Option<String>,
     url: Option<String>,
+    was_audited: bool,
+    /// The request asked for less than the effort.
+    is_underpowered: bool,
+    is_over: bool,
+    approval_since: Option<f64>,
     told_of_limit: bool,
     banners_due: f64,
     /// This page has seen the reply being made.
@@ -63,22 +78,28 @@ impl<'a> Follower<'a> {
     /// Starts listening, so it comes before the click.
     pub fn new(profile: &'a Profile, subject: &'a Subject) -> Self {
         let wake = Wake::new();
+        let is_owner_here = dom::window().navigator().user_activation().has_been_active();
         Self {
             profile,
             subject,
             tap: Tap::arm(&profile.stream, wake.bell()),
             wake,
             stream: StreamReader::new(
-                &profile.stream,
+                profile,
                 &subject.sought.prompt,
                 subject.earlier.clone(),
+                subject.click.is_some() && !is_owner_here,
             ),
             stop: StopWatch::new(profile),
             message: subject.sought.message.clone(),
+            was_audited: false,
+            is_underpowered: false,
+            is_over: subject.sought.is_over,
+            approval_since: None,
             told_of_limit: false,
             banners_due: dom::now_ms() + BANNERS_EVERY_MS,
             url: None,
-            watched: subject.clicked_here,
+            watched: subject.click.is_some(),
             was_hidden: false,
             rest: None,
             last_alive: dom::now_ms(),
@@ -96,8 +117,8 @@ impl<'a> Follower<'a> {
         }
     }
 
-    pub fn answer_ids(&self) -> Vec<String> {
-        self.stream.answer_ids()
+    pub fn reply_ids(&self) -> Vec<String> {
+        self.stream.reply_ids()
     }
 
     fn step(&mut self, report: &impl Fn(Event)) -> Result<Step, Fault> {
@@ -118,14 +139,19 @@ impl<'a> Follower<'a> {
         if let Some(refused) = self.refused(true) {
             return Ok(Step::Done(refused));
         }
+        self.audit(report)?;
         let page = page?;
         if self.stop.was_pressed() {
             return Err(interrupted());
         }
-        if !self.subject.clicked_here {
+        if self.subject.click.is_none() {
             refuse_unloaded(self.profile, &self.subject.sought.place)?;
         }
-        let step = self.read(page, now, report);
+        let mut step = self.read(page, now, report);
+        if let (Some(page), Ok(Step::Wait(deadline))) = (page, &mut step) {
+            let approval = self.approval_deadline(page, now)?;
+            *deadline = deadline.iter().copied().chain(approval).reduce(f64::min);
+        }
         let Some(page) = page.filter(|_| !self.told_of_limit) else { return step };
         if let Ok(Step::Wait(deadline)) = step
             && now < self.banners_due
@@ -140,6 +166,50 @@ impl<'a> Follower<'a> {
         step
     }
 
+    /// Checks the request once the site has taken it. One that it refuses has done no harm.
+    fn audit(&mut self, report: &impl Fn(Event)) -> Result<(), Fault> {
+        let (Some(click), Some(request)) = (&self.subject.click, self.stream.request()) else {
+            return Ok(());
+        };
+        if self.was_audited || !self.stream.was_taken() {
+            return Ok(());
+        }
+        self.was_audited = true;
+        self.refuse_work(request.model.as_deref())?;
+        let is_unknown = |id: &String| !click.parents.contains(id);
+        if !click.parents.is_empty() && request.parent.as_ref().is_some_and(is_unknown) {
+            return Err(head_changed());
+        }
+        let wanted = self.subject.sought.effort;
+        if let Some(effort) = request.effort(self.profile).filter(|effort| *effort != wanted) {
+            picker::forget_verified();
+            self.is_underpowered = effort < wanted;
+        }
+        let Typed { text, insertion, next } = &click.typed;
+        if let Some(difference) = request.difference(text, *insertion) {
+            report(Event::Altered { difference, next: *next });
+        }
+        Ok(())
+    }
+
+    fn refuse_work(&self, model: Option<&str>) -> Result<(), Fault> {
+        match model.is_some_and(|model| audit::is_work(self.profile, model)) {
+            true => Err(Cause::WrongSurface.because("The prompt went to Work, and not to Chat.")),
+            false => Ok(()),
+        }
+    }
+
+    /// Returns the time at which a card that is shown will have waited too long.
+    fn approval_deadline(&mut self, page: Page, now: f64) -> Result<Option<f64>, Fault> {
+        let is_shown = page.shows(&self.profile.site.approval);
+        self.approval_since = is_shown.then(|| self.approval_since.unwrap_or(now));
+        match self.approval_since.map(|since| since + STUCK_MS) {
+            Some(deadline) if now >= deadline => Err(Cause::NeedsApproval
+                .because("ChatGPT asks for an approval, which is not solweb's to give.")),
+            deadline => Ok(deadline),
+        }
+    }
+
     fn read(
         &mut self,
         page: Option<Page>,
@@ -152,16 +222,21 @@ impl<'a> Follower<'a> {
             {
                 return Ok(Step::Done(finished));
             }
-            if self.subject.live
+            if self.subject.click.as_ref().is_some_and(|click| click.live)
                 && let Some((from, text)) = self.stream.new_text()
             {
                 let has_components = page.generation.has_components;
                 report(Event::Text { from, text, has_components });
             }
         }
-        let resting =
-            page.map_or(Some(Resting::default()), |it| it.resting(self.message.as_deref()));
-        let Some(resting) = resting else {
+        if !self.is_over && self.stream.has_ended_empty() {
+            self.is_over = true;
+            report(Event::Over);
+        }
+        let resting = |page: Page| page.resting(self.message.as_deref(), self.is_over);
+        let resting = page.map_or(Some(Resting::default()), resting);
+        let is_at_work = |it: &Resting| it.is_marked_busy && self.stream.is_flowing();
+        let Some(resting) = resting.filter(|it| !is_at_work(it)) else {
             self.watched = true;
             self.rest = None;
             return Ok(Step::Wait(None));
@@ -170,15 +245,15 @@ impl<'a> Follower<'a> {
     }
 
     fn identify(&mut self, page: Option<Page>, report: &impl Fn(Event)) {
-        let Subject { sought, earlier, clicked_here, .. } = self.subject;
-        let on_page = || page?.find(sought, earlier, *clicked_here);
+        let Subject { sought, earlier, click } = self.subject;
+        let on_page = || page?.find(sought, earlier, click.is_some());
         if self.message.is_none() {
             self.message = self.stream.message().map(Into::into).or_else(on_page);
             if let Some(message) = self.message.clone() {
                 report(Event::Accepted { message });
             }
         }
-        let is_here = || self.message.is_some() && (*clicked_here || on_page().is_some());
+        let is_here = || self.message.is_some() && (click.is_some() || on_page().is_some());
         if self.url.is_none() && !sought.place.start.temporary && is_here() {
             let path = self.profile.site.conversation_path.trim_start_matches('/');
             let from_stream = || Some(format!("{SITE}{path}{}", self.stream.conversation()?));
@@ -208,9 +283,9 @@ impl<'a> Follower<'a> {
             return Ok(None);
         };
         reply.pictures = files::copy(&pictures)?;
-        reply.demoted = reply.model.as_ref().is_some_and(|model| {
-            limits::is_demoted(&self.profile.families, self.subject.sought.effort, model)
-        });
+        self.refuse_work(reply.model.as_deref())?;
+        let is_lesser = |model| audit::is_demoted(self.profile, self.subject.sought.effort, model);
+        reply.demoted = self.is_underpowered || reply.model.as_deref().is_some_and(is_lesser);
         Ok(self.message.clone().map(|message| Event::Finished {
             reply,
             message,
@@ -222,7 +297,12 @@ impl<'a> Follower<'a> {
         let text: String = resting.answers.iter().map(ElementExt::text).collect();
         let pictures = page.and_then(|page| files::loaded_pictures(page, &resting.galleries));
         let pictures = pictures.map(|it| it.len()).filter(|count| *count >= self.stream.pictures());
-        let has_proof = resting.looks_finished
+        let id_of = |answer| page?.about(answer, &page?.generation.answer_id_attribute);
+        let answer_ids: Vec<_> = resting.answers.iter().filter_map(id_of).collect();
+        // A page that has only loaded the chat shows just what is stored.
+        let is_stored_whole =
+            || !self.watched && answer_ids.iter().any(|id| stored::has_answer_ended(id));
+        let has_proof = (resting.looks_finished || resting.is_marked_busy && is_stored_whole())
             && pictures.is_some_and(|count| count > 0 || !text.trim().is_empty());
         let is_absent = page.is_some_and(|page| self.ends_at_head(page));
         let look = (Fingerprint::of(&text), has_proof, is_absent, resting.error.is_some());
@@ -233,11 +313,16 @@ impl<'a> Follower<'a> {
         let can_reload = self.watched && self.url.is_some();
         let awaits_picture = pictures.is_none() && page.is_some();
         let can_go_on = if trusted { has_proof } else { can_reload && !awaits_picture };
+        let lacks_answer = self.is_over && resting.shows_prompt && resting.galleries.is_empty();
         let must_last = if resting.error.is_some() || is_absent {
             QUIET_MS
+        } else if !can_go_on && lacks_answer {
+            STUCK_MS
         } else if !can_go_on {
             let load_limit = f64::from(self.profile.site.load_limit_ms);
             if self.watched { PATIENCE_MS.min(load_limit) } else { load_limit }
+        } else if resting.is_marked_busy && !self.is_over {
+            STUCK_MS
         } else {
             match (self.stream.is_flowing(), resting.stated_complete) {
                 (false, true) => 0.0,
@@ -265,8 +350,7 @@ impl<'a> Follower<'a> {
             if sides::is_reading() {
                 return Ok(Step::Wait(None));
             }
-            let id_of = |answer| page.about(answer, &page.generation.answer_id_attribute);
-            if resting.answers.iter().filter_map(id_of).any(|id| sides::was_stored_cut(&id)) {
+            if answer_ids.iter().any(|id| stored::was_answer_cut(id)) {
                 return Err(interrupted());
             }
             let html = rendered::plain_html(&self.profile.content, &resting.answers)?;
@@ -283,6 +367,9 @@ impl<'a> Follower<'a> {
         match page {
             _ if is_absent => Ok(Step::Done(Event::Absent)),
             _ if can_reload || self.failed_to_load(page) => Ok(Step::Done(Event::NeedsReload)),
+            _ if lacks_answer => {
+                Err(Cause::NoAnswer.because("ChatGPT ended its turn with no answer."))
+            }
             Some(page) if self.click_was_swallowed(page) => {
                 composer::clear(page);
                 let fault = Cause::PageUnknown.because("The page ignored the click on Send.");
@@ -310,9 +397,10 @@ impl<'a> Follower<'a> {
     }
 
     fn click_was_swallowed(&self, page: Page) -> bool {
-        self.subject.clicked_here
-            && self.message.is_none()
+        let is_still_typed =
+            |click: &Click| composer::send_button(page, &click.typed.text).is_some();
+        self.message.is_none()
             && !self.stream.saw_request()
-            && composer::send_button(page, &self.subject.sought.prompt).is_some()
+            && self.subject.click.as_ref().is_some_and(is_still_typed)
     }
 }

@@ -1,10 +1,12 @@
 //! The content script: it composes, sends, reads and classifies the page, one turn at a time.
 //!
-//! `stream`, `efforts`, `likeness` and `limits` are pure and tested natively. The rest touches the page.
+//! `stream`, `audit`, `efforts`, `likeness` and `limits` are pure and tested natively. The rest touches the page.
 
+mod audit;
 mod composer;
 mod decode;
 mod dom;
+mod drafts;
 mod efforts;
 mod files;
 mod follow;
@@ -21,7 +23,9 @@ mod selector;
 mod session;
 mod sides;
 mod stop;
+mod stored;
 mod stream;
+mod surface;
 mod survey;
 mod tap;
 mod wake;

@@ -57,13 +57,7 @@ pub fn kin_of(families: &[Family], effort: Effort) -> Vec<Effort> {
 
 /// Of a banner which says that a lesser model will answer. That one serves the lowest effort.
 pub fn named_by_banner(families: &[Family], banner: &str) -> Vec<Effort> {
-    named_in(families, banner).map_or(Effort::ALL[1..].to_vec(), |family| family.efforts.clone())
-}
-
-/// Families are listed weakest first, and a model that is of none is weaker still.
-pub fn is_demoted(families: &[Family], effort: Effort, model: &str) -> bool {
-    let asked = families.iter().position(|family| family.efforts.contains(&effort));
-    families.iter().rposition(|family| has_label(model, &family.word)) < asked
+    named_in(families, banner).map_or(Effort::LEVELS[1..].to_vec(), |family| family.efforts.clone())
 }
 
 fn serving(families: &[Family], effort: Effort) -> Option<&Family> {
@@ -100,13 +94,5 @@ mod tests {
         assert_eq!(capped("the Pro plan limit for GPT-6 Thinking"), [Medium, High, Xhigh]);
         assert_eq!(capped("the limit for GPT-6 Pro"), [Pro]);
         assert_eq!(capped("the Free plan limit for GPT-5"), [Medium, High, Xhigh, Pro]);
-    }
-
-    #[test]
-    fn only_a_weaker_model_is_a_drop() {
-        let dropped = |effort, model| is_demoted(families(), effort, model);
-        assert!(dropped(Pro, "gpt-5-6-thinking") && dropped(High, "gpt-5-3"));
-        assert!(!dropped(Pro, "gpt-6-pro") && !dropped(High, "gpt-6-pro"));
-        assert!(!dropped(Instant, "gpt-6") && !dropped(Instant, "gpt-6-thinking"));
     }
 }

@@ -1,20 +1,19 @@
-//! Saying what a chat's page shows. This never types or sends.
+//! Saying what a chat's page shows, and setting its picker. This never types or sends.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Cause, Fault, Pick, Place, Sight};
+use solweb_wire::{Cause, Choice, Event, Fault, Findings, Place, Sight};
 
 use crate::dom::ElementExt;
 use crate::notices::Notices;
 use crate::page::{Page, refuse_unloaded};
 use crate::picker::Picker;
-use crate::sides;
 use crate::wake::Wake;
+use crate::{sides, surface};
 
 const EXCERPT_CHARS: usize = 300;
 const MOST_LABELS: usize = 30;
 
-pub async fn run(profile: &Profile, place: &Place, repair: bool) -> Result<Sight, Fault> {
-    let wake = Wake::new();
+async fn load<'a>(profile: &'a Profile, place: &Place, wake: &Wake) -> Result<Page<'a>, Fault> {
     let loaded = wake.until(profile.site.load_limit_ms.into(), || {
         refuse_unloaded(profile, place)?;
         let is_drawn = |page: &Page| match place.url {
@@ -23,9 +22,26 @@ pub async fn run(profile: &Profile, place: &Place, repair: bool) -> Result<Sight
         };
         Ok(Page::detect(profile)?.filter(|page| is_drawn(page) && !sides::is_reading()))
     });
-    let page = loaded
-        .await?
-        .ok_or_else(|| Cause::PageUnknown.because("The page never showed the chat."))?;
+    loaded.await?.ok_or_else(|| Cause::PageUnknown.because("The page never showed the chat."))
+}
+
+pub async fn restore(profile: &Profile, theirs: &Choice, ours: &[Choice]) -> Result<(), Fault> {
+    let wake = Wake::new();
+    let page = load(profile, &Place::default(), &wake).await?;
+    // Work has a picker of its own.
+    surface::wait(page, &wake, &mut Findings::default()).await?;
+    surface::choose_chat(page, &wake).await?;
+    Picker { page, wake: &wake, report: &drop }.restore(theirs, ours).await
+}
+
+pub async fn run(
+    profile: &Profile,
+    place: &Place,
+    repair: bool,
+    report: &dyn Fn(Event),
+) -> Result<Sight, Fault> {
+    let wake = Wake::new();
+    let page = load(profile, place, &wake).await?;
     let excerpt = |text: &str| text.trim().chars().take(EXCERPT_CHARS).collect::<String>();
     let (prompts, notices): (Vec<_>, _) =
         (page.prompts().into_iter().map(|it| it.id).collect(), Notices::on(page));
@@ -34,17 +50,19 @@ pub async fn run(profile: &Profile, place: &Place, repair: bool) -> Result<Sight
         last_prompt: bubble
             .map(|it| excerpt(&it.words_outside(&profile.content.skip)))
             .unwrap_or_default(),
-        is_generating: page.resting(prompts.last().map(String::as_str)).is_none(),
+        is_generating: (page.resting(prompts.last().map(String::as_str), false))
+            .is_none_or(|turn| turn.is_marked_busy && !turn.looks_finished),
         closure: notices.closure(),
         labels: notices.texts.iter().take(MOST_LABELS).map(|text| excerpt(text)).collect(),
         prompts,
         ..Sight::default()
     };
     if repair {
-        let picker = Picker { page, wake: &wake };
-        picker.choose_chat().await?;
-        let (models, highest) = picker.choose_strongest().await?;
-        picker.choose(Pick::Current, highest).await?;
+        if place.url.is_none() {
+            surface::wait(page, &wake, &mut Findings::default()).await?;
+        }
+        surface::choose_chat(page, &wake).await?;
+        let (models, highest) = Picker { page, wake: &wake, report }.set_strongest().await?;
         (sight.models, sight.highest) = (models, Some(highest));
     }
     Ok(sight)

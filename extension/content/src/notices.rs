@@ -59,6 +59,9 @@ impl<'a> Notices<'a> {
                 "chatgpt.com asks which of two replies is better, which is not solweb's to say.";
             return Err(Cause::ChatClosed.because(detail));
         }
+        if self.page.shows(&self.page.profile.site.approval) {
+            return Err(Cause::ChatClosed.because("The chat waits for the owner's approval."));
+        }
         self.closure().map_or(Ok(()), Err)
     }
 

@@ -21,9 +21,12 @@ pub struct Prompt {
     element: Element,
 }
 
-/// A turn on which the page shows no sign of work.
+/// A turn on which the page shows no Stop.
 #[derive(Default)]
 pub struct Resting {
+    pub shows_prompt: bool,
+    /// The turn is marked as being at work. That mark can stay for ever.
+    pub is_marked_busy: bool,
     pub answers: Vec<Element>,
     /// The answer is drawn and has its action bar, or is stated to be complete.
     pub looks_finished: bool,
@@ -64,6 +67,10 @@ pub fn lasting_url(profile: &Profile) -> Option<String> {
 
 pub fn conversation_id(url: &str) -> &str {
     url.rsplit('/').next().unwrap_or_default()
+}
+
+pub fn head_changed() -> Fault {
+    Cause::HeadChanged.because("Someone else has added a message to the chat.")
 }
 
 /// Fails where the site has refused the page the stored conversation.
@@ -147,7 +154,15 @@ impl<'a> Page<'a> {
     }
 
     pub fn answer_ids(&self) -> Vec<String> {
-        let holders = self.all(&self.generation.answer_holder);
+        self.ids_of(&self.all(&self.generation.answer_holder))
+    }
+
+    /// Of the turn that `message` opened.
+    pub fn answer_ids_of(&self, message: Option<&str>) -> Vec<String> {
+        self.ids_of(&self.in_turn(message, &self.generation.answer_holder))
+    }
+
+    fn ids_of(&self, holders: &[Element]) -> Vec<String> {
         holders
             .iter()
             .filter_map(|it| it.get_attribute(&self.generation.answer_id_attribute))
@@ -165,11 +180,11 @@ impl<'a> Page<'a> {
         within(self.all(selector), &ours, next.as_ref())
     }
 
-    /// The turn that `message` opened, or None while the site is at work on it.
-    pub fn resting(&self, message: Option<&str>) -> Option<Resting> {
+    /// The turn that `message` opened, or None while Stop shows. Stop does not count once `is_over`.
+    pub fn resting(&self, message: Option<&str>, is_over: bool) -> Option<Resting> {
         let generation = self.generation;
         let (ours, next) = self.bounds(message);
-        if next.is_none() && self.shows_stop() {
+        if next.is_none() && !is_over && self.shows_stop() {
             return None;
         }
         let Some(ours) = ours else { return Some(Resting::default()) };
@@ -179,9 +194,7 @@ impl<'a> Page<'a> {
         let holders =
             holders.filter(|it| next.as_ref().is_none_or(|next| !it.contains(Some(&next.element))));
         let error = self.error_of(&holders.collect::<Vec<_>>(), &in_turn(&generation.error));
-        if error.is_none() && !in_turn(&generation.generating).is_empty() {
-            return None;
-        }
+        let is_marked_busy = error.is_none() && !in_turn(&generation.generating).is_empty();
 
         let mut answers = in_turn(&generation.answer);
         answers.dedup_by(|inner, outer| outer.contains(Some(inner)));
@@ -199,7 +212,15 @@ impl<'a> Page<'a> {
         let looks_finished = answers.last().map_or(!galleries.is_empty(), |last| {
             stated_complete || is_comparison || has_actions(last)
         }) && in_turn(&generation.drawing).is_empty();
-        Some(Resting { answers, looks_finished, stated_complete, galleries, error })
+        Some(Resting {
+            shows_prompt: true,
+            is_marked_busy,
+            answers,
+            looks_finished,
+            stated_complete,
+            galleries,
+            error,
+        })
     }
 
     fn bounds(&self, message: Option<&str>) -> (Option<Prompt>, Option<Prompt>) {

@@ -1,55 +1,121 @@
-//! Setting the Chat surface and the effort, and reading both back.
+//! Setting the effort, and reading it back.
 
+mod menu;
 mod models;
+mod restoring;
+mod slider;
 
-use solweb_wire::{Cause, Effort, Fault};
+use std::cell::RefCell;
+
+use solweb_wire::{Cause, Control, Effort, Event, Fault, Findings, Hint, Pick};
 use web_sys::Element;
 
-use crate::dom::{self, ElementExt};
+use crate::dom::ElementExt;
 use crate::efforts::{identify, not_offered};
-use crate::likeness::has_label;
 use crate::page::Page;
 use crate::sides;
 use crate::wake::Wake;
 
-const RESPONSE_LIMIT_MS: f64 = 5_000.0;
+const RESPONSE_TIMEOUT_MS: f64 = 5_000.0;
+/// For a picker that may come after something else that could be the control, or after nothing.
+const PICKER_GRACE_MS: f64 = 3_000.0;
+const ABSENCE_TIMEOUT_MS: f64 = 10_000.0;
+/// The site sometimes undoes a choice when the menu closes.
+const MAX_SETTINGS: usize = 4;
+const WAY_OUT: &str = "The model sol-web-auto leaves the picker alone.";
+
+thread_local! {
+    /// The trigger's label when this page's menu last opened on the effort.
+    static VERIFIED: RefCell<Option<(String, Effort)>> = RefCell::default();
+}
 
 pub struct Picker<'a> {
     pub page: Page<'a>,
     pub wake: &'a Wake,
+    /// Takes each choice that the site stores.
+    pub report: &'a dyn Fn(Event),
 }
 
-/// Where the slider stands.
-struct Stop {
-    handle: Element,
-    position: usize,
-    count: usize,
-    effort: Option<Effort>,
+pub fn forget_verified() {
+    VERIFIED.take();
 }
 
 impl Picker<'_> {
-    /// True when it had to switch.
-    pub async fn choose_chat(&self) -> Result<bool, Fault> {
-        let site = &self.page.profile.site;
-        let chat = || {
-            let buttons = self.page.all(&site.surface_buttons);
-            buttons.into_iter().find(|button| !is_labelled(button, &site.work_labels))
+    pub async fn set(
+        &self,
+        pick: Pick,
+        effort: Effort,
+        findings: &mut Findings,
+    ) -> Result<(), Fault> {
+        let verified = || Self::signature(self.page).map(|label| (label, effort));
+        let is_verified = VERIFIED.with_borrow(|last| last.is_some() && *last == verified());
+        if effort == Effort::Auto || pick == Pick::Current && is_verified {
+            return Ok(());
+        }
+        forget_verified();
+        let control = self.wait_for_control(effort, findings.control).await?;
+        findings.control = findings.control.max(Some(control));
+        let chosen = match control {
+            // The prompt would go to whichever effort the account has.
+            Control::Missing if findings.control > Some(control) => Err(missing()),
+            _ => self.noting(self.choose(pick, effort)).await,
         };
-        let Some(button) = chat().filter(|button| !is_on(button)) else { return Ok(false) };
-        button.click();
-        self.wait("The page did not switch from Work to Chat.", || chat().filter(is_on)).await?;
-        Ok(true)
+        chosen.map_err(with_way_out)?;
+        VERIFIED.set(verified());
+        Ok(())
+    }
+
+    /// Returns the models, and the first one's highest effort, which it has set.
+    pub async fn set_strongest(&self) -> Result<(Vec<String>, Effort), Fault> {
+        self.wait_for_control(Effort::Instant, None).await?;
+        let work = async {
+            let (models, highest) = self.choose_strongest().await?;
+            self.choose_effort(highest).await.map(|()| (models, highest))
+        };
+        self.noting(work).await.map_err(with_way_out)
+    }
+
+    /// A control can come long after the editor, or never. `known` is what the account had before.
+    pub async fn wait_for_control(
+        &self,
+        wanted: Effort,
+        known: Option<Control>,
+    ) -> Result<Control, Fault> {
+        let load_limit = f64::from(self.page.profile.site.load_limit_ms);
+        let timeout = match (known, wanted == Effort::Instant) {
+            (Some(Control::Missing), true) => 0.0,
+            (Some(Control::Missing), false) => PICKER_GRACE_MS,
+            (None, true) => ABSENCE_TIMEOUT_MS.min(load_limit),
+            _ => load_limit,
+        };
+        let any = || Ok(self.trigger().or_else(|| self.think_toggle()));
+        let Some(found) = self.wake.until(timeout, any).await? else { return Ok(Control::Missing) };
+        let grace = match known {
+            _ if found.is_labelled(&self.page.profile.picker.think_labels) => 0.0,
+            Some(Control::Toggle) => 0.0,
+            Some(Control::Picker) => load_limit,
+            _ => PICKER_GRACE_MS,
+        };
+        let trigger = self.wake.until(grace, || Ok(self.trigger())).await?;
+        Ok(if trigger.is_some() { Control::Picker } else { Control::Toggle })
+    }
+
+    /// Changes when the effort does, without opening the menu. It does not say which effort.
+    pub fn signature(page: Page) -> Option<String> {
+        page.in_form(&page.profile.picker.trigger).map(|trigger| trigger.text())
     }
 
     async fn choose_effort(&self, wanted: Effort) -> Result<(), Fault> {
-        self.wait_for_control().await?;
         if self.trigger().is_none() {
             return self.set_think(wanted).await;
         }
         // Only a menu that opens on the wanted effort proves that the page has taken it.
-        for _ in 0..2 {
+        for _ in 0..MAX_SETTINGS {
             self.open().await?;
-            let was_set = self.select(wanted).await;
+            let was_set = match self.stop() {
+                Some(stop) => self.slide_to(stop, wanted).await,
+                None => self.pick_row(wanted),
+            };
             self.close().await?;
             if was_set? {
                 return Ok(());
@@ -58,33 +124,24 @@ impl Picker<'_> {
         Err(Cause::PageUnknown.because(format!("The picker did not keep the effort {wanted}.")))
     }
 
-    pub async fn wait_for_control(&self) -> Result<Element, Fault> {
-        let missing = "The page has neither an effort picker nor a Think toggle.";
-        self.wait(missing, || self.trigger().or_else(|| self.think_toggle())).await
-    }
-
-    /// Changes when the effort does, without opening the menu. It does not say which effort.
-    pub fn signature(page: Page) -> Option<String> {
-        page.in_form(&page.profile.picker.trigger).map(|trigger| trigger.text())
-    }
-
     async fn set_think(&self, wanted: Effort) -> Result<(), Fault> {
+        let Some(toggle) = self.think_toggle() else {
+            return if wanted == Effort::Instant { Ok(()) } else { Err(missing()) };
+        };
         if wanted > Effort::Medium {
             return Err(not_offered(wanted, &[Some(Effort::Instant), Some(Effort::Medium)]));
         }
-        let is_set = |toggle: &Element| is_on(toggle) == (wanted == Effort::Medium);
-        if let Some(toggle) = self.think_toggle().filter(|toggle| !is_set(toggle)) {
+        let is_set = |toggle: &Element| toggle.is_on() == (wanted == Effort::Medium);
+        self.note_choice();
+        if !is_set(&toggle) {
             toggle.click();
         }
         self.wait("The Think toggle did not move.", || self.think_toggle().filter(is_set)).await?;
+        self.note_choice();
         Ok(())
     }
 
     /// True when the effort was set already.
-    async fn select(&self, wanted: Effort) -> Result<bool, Fault> {
-        if self.stop().is_some() { self.slide_to(wanted).await } else { self.pick_row(wanted) }
-    }
-
     fn pick_row(&self, wanted: Effort) -> Result<bool, Fault> {
         let rows = self.in_menu(&self.page.profile.picker.effort_row);
         let effort = |(position, row): (usize, &Element)| {
@@ -99,7 +156,7 @@ impl Picker<'_> {
             let disabled = rows.iter().zip(offered).filter(|(row, _)| row.is_disabled());
             return Err(self.cap(disabled.filter_map(|(_, effort)| effort).collect()));
         }
-        let was_set = is_on(row);
+        let was_set = row.is_on();
         if !was_set {
             row.click();
         }
@@ -112,122 +169,33 @@ impl Picker<'_> {
         sides::resets(&profile.stream).cap(&profile.families, efforts)
     }
 
-    async fn slide_to(&self, wanted: Effort) -> Result<bool, Fault> {
-        let mut start = self.wait("The effort slider vanished.", || self.stop()).await?;
-        if start.effort == Some(wanted) {
-            return Ok(true);
-        }
-        if start.handle.is_disabled() {
-            return Err(
-                self.cap(Effort::ALL.into_iter().filter(|it| Some(*it) != start.effort).collect())
-            );
-        }
-        start = self.usable_stop(start).await?;
-        let likely = (wanted as usize).min(start.count - 1);
-        if self.move_to(likely).await? == Some(wanted) {
-            return Ok(false);
-        }
-        let mut offered = Vec::new();
-        for position in 0..start.count {
-            let effort = self.move_to(position).await?;
-            if effort == Some(wanted) {
-                return Ok(false);
-            }
-            offered.push(effort);
-        }
-        self.move_to(start.position).await?;
-        Err(not_offered(wanted, &offered))
-    }
-
-    /// The slider ignores keys while the list of models is shown.
-    async fn usable_stop(&self, stop: Stop) -> Result<Stop, Fault> {
-        if stop.handle.inside("[inert]").is_none() {
-            return Ok(stop);
-        }
-        self.in_menu(&self.page.profile.picker.model_row).iter().for_each(ElementExt::click);
-        let usable = || self.stop().filter(|stop| stop.handle.inside("[inert]").is_none());
-        self.wait("The picker did not show its effort slider.", usable).await
-    }
-
-    async fn move_to(&self, position: usize) -> Result<Option<Effort>, Fault> {
-        let stuck = "The effort slider did not move.";
-        let mut stop = self.wait(stuck, || self.stop()).await?;
-        while stop.position != position {
-            let distance = stop.position.abs_diff(position);
-            stop.handle.focus();
-            stop.handle.press_key(if stop.position < position {
-                "ArrowRight"
-            } else {
-                "ArrowLeft"
-            });
-            let nearer = || self.stop().filter(|next| next.position.abs_diff(position) < distance);
-            stop = self.wait(stuck, nearer).await?;
-        }
-        Ok(stop.effort)
-    }
-
-    fn stop(&self) -> Option<Stop> {
-        let picker = &self.page.profile.picker;
-        let slider = self.in_menu(&picker.slider).into_iter().next()?;
-        let handle = slider.inside(&picker.slider_handle).unwrap_or_else(|| slider.clone());
-        let number = |name| slider.get_attribute(name)?.parse::<usize>().ok();
-        let (position, count) = (number("aria-valuenow")?, number("aria-valuemax")? + 1);
-        let described_by = handle.get_attribute("aria-describedby").unwrap_or_default();
-        let label: String = described_by
-            .split_whitespace()
-            .filter_map(|id| dom::document().get_element_by_id(id))
-            .map(|status| status.words() + " ")
-            .chain(slider.get_attribute("aria-valuetext"))
-            .collect();
-        Some(Stop { handle, position, count, effort: identify(picker, &label, position, count) })
-    }
-
-    pub async fn open(&self) -> Result<(), Fault> {
-        if let (None, Some(trigger)) = (self.menu(), self.trigger()) {
-            // These menus ignore a bare click.
-            trigger.press_pointer();
-        }
-        let row = || self.in_menu(&self.page.profile.picker.effort_row).pop();
-        let filled = || self.stop().map(drop).or_else(|| row().map(drop));
-        self.wait("The effort picker did not open.", filled).await
-    }
-
-    pub async fn close(&self) -> Result<(), Fault> {
-        if let Some(menu) = self.menu() {
-            menu.press_key("Escape");
-        }
-        self.wait("The effort picker did not close.", || self.menu().is_none().then_some(())).await
-    }
-
     pub fn trigger(&self) -> Option<Element> {
         self.page.in_form(&self.page.profile.picker.trigger)
     }
 
+    /// Its label is translated, so the form's only toggle is taken for it.
     fn think_toggle(&self) -> Option<Element> {
-        let picker = &self.page.profile.picker;
-        let toggles = self.page.all_in_form(&picker.think_toggle);
-        toggles.into_iter().find(|toggle| is_labelled(toggle, &picker.think_labels))
-    }
-
-    fn menu(&self) -> Option<Element> {
-        self.page.all(&self.page.profile.picker.menu).pop()
-    }
-
-    fn in_menu(&self, selector: &str) -> Vec<Element> {
-        self.menu().map(|menu| menu.all(selector)).unwrap_or_default()
+        let profile = self.page.profile;
+        let mut toggles = self.page.all_in_form(&profile.picker.think_toggle);
+        toggles.retain(|toggle| !toggle.is(&profile.site.surface_buttons));
+        let is_only = toggles.len() == 1;
+        toggles.into_iter().find(|it| is_only || it.is_labelled(&profile.picker.think_labels))
     }
 
     async fn wait<T>(&self, otherwise: &str, find: impl Fn() -> Option<T>) -> Result<T, Fault> {
-        let found = self.wake.until(RESPONSE_LIMIT_MS, || Ok(find())).await?;
+        let found = self.wake.until(RESPONSE_TIMEOUT_MS, || Ok(find())).await?;
         found.ok_or_else(|| Cause::PageUnknown.because(otherwise))
     }
 }
 
-fn is_on(control: &Element) -> bool {
-    control.has_flag("aria-pressed") || control.has_flag("aria-checked")
+fn missing() -> Fault {
+    Cause::PageUnknown.because("The page has neither an effort picker nor a Think toggle.")
 }
 
-fn is_labelled(control: &Element, labels: &[String]) -> bool {
-    let text = control.words() + " " + &control.get_attribute("aria-label").unwrap_or_default();
-    labels.iter().any(|label| has_label(&text, label))
+fn with_way_out(mut fault: Fault) -> Fault {
+    if matches!(fault.cause, Cause::PageUnknown | Cause::EffortUnavailable) {
+        fault.detail = format!("{} {WAY_OUT}", fault.detail);
+        fault.hint = fault.hint.or(Some(Hint::Picker));
+    }
+    fault
 }

@@ -1,17 +1,15 @@
 //! Everything up to the click: the right chat, an idle page, the effort, and the prompt in place.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Cause, Draft, Fault, Fingerprint};
+use solweb_wire::{Cause, Draft, Effort, Event, Fault, Findings};
 use web_sys::Element;
 
+use crate::composer::Typed;
 use crate::notices::Notices;
-use crate::page::{Page, conversation_id, lasting_url, refuse_unloaded};
+use crate::page::{Page, conversation_id, head_changed, lasting_url, refuse_unloaded};
 use crate::picker::Picker;
 use crate::wake::Wake;
-use crate::{composer, dom, files, sides};
-
-/// It may be the draft of another chat, and never come.
-const STORED_DRAFT_LIMIT_MS: u32 = 5_000;
+use crate::{composer, dom, drafts, files, sides, stored, surface};
 
 pub struct Preparation {
     pub draft: Draft,
@@ -22,50 +20,52 @@ pub struct Preparation {
 
 pub struct Prepared {
     pub preparation: Preparation,
+    pub typed: Typed,
     effort_signature: Option<String>,
 }
 
 impl Preparation {
-    pub async fn run(mut self, profile: &Profile) -> Result<Prepared, Fault> {
+    pub async fn run(
+        mut self,
+        profile: &Profile,
+        report: &dyn Fn(Event),
+    ) -> Result<Prepared, Fault> {
         self.draft.prompt = self.draft.prompt.replace("\r\n", "\n").replace('\r', "\n");
-        let page = self.compose(profile).await.map_err(|fault| explained(profile, fault))?;
-        Ok(Prepared { preparation: self, effort_signature: Picker::signature(page) })
+        let mut findings = self.draft.findings.clone();
+        let composed = self.compose(profile, &mut findings, report).await;
+        if findings != self.draft.findings {
+            report(Event::Learnt(findings));
+        }
+        let (page, typed) = composed.map_err(|fault| explained(profile, fault))?;
+        Ok(Prepared { preparation: self, typed, effort_signature: Picker::signature(page) })
     }
 
-    async fn compose<'a>(&self, profile: &'a Profile) -> Result<Page<'a>, Fault> {
-        let Draft { prompt, files, effort, pick, own_drafts, .. } = &self.draft;
+    async fn compose<'a>(
+        &self,
+        profile: &'a Profile,
+        findings: &mut Findings,
+        report: &dyn Fn(Event),
+    ) -> Result<(Page<'a>, Typed), Fault> {
+        let Draft { place, prompt, files, effort, pick, first_insertion, .. } = &self.draft;
         let wake = Wake::new();
         let mut page = self.wait_until_idle(profile, &wake).await?;
-        if (Picker { page, wake: &wake }).choose_chat().await? {
+        if place.head.is_none() {
+            surface::wait(page, &wake, findings).await?;
+        }
+        if surface::is_on_work(page) {
+            surface::choose_chat(page, &wake).await?;
             // A change of surface replaces the composer.
             page = self.wait_until_idle(profile, &wake).await?;
         }
-        Picker { page, wake: &wake }.choose(*pick, *effort).await?;
-
-        let is_foreign = |draft: &String| {
-            !draft.trim().is_empty() && !own_drafts.contains(&Fingerprint::of(draft))
-        };
-        let wait = match self.draft.place.head {
-            Some(_) => 0,
-            None if composer::stored_drafts(page).iter().any(is_foreign) => {
-                profile.site.draft_wait_ms.max(STORED_DRAFT_LIMIT_MS)
-            }
-            None => profile.site.draft_wait_ms,
-        };
-        let foreign =
-            wake.until(wait.into(), || Ok(composer::text(page).filter(is_foreign))).await?;
-        if foreign.is_some() || files::attachments(page) > 0 {
-            return Err(
-                Cause::ForeignDraft.because("The composer holds a draft that is not solweb's.")
-            );
-        }
+        Picker { page, wake: &wake, report }.set(*pick, *effort, findings).await?;
+        drafts::refuse_foreign(page, &wake, &self.draft, findings).await?;
         // The text goes in first, so that a draft which the site restores late finds no room.
-        composer::fill(page, &wake, prompt, *effort).await?;
+        let typed = composer::fill(page, &wake, prompt, *effort, *first_insertion).await?;
         if !files.is_empty() {
             files::attach(page, &wake, files).await?;
-            composer::becomes_sendable(page, &wake, prompt, *effort).await?;
+            composer::becomes_sendable(page, &wake, &typed.text, *effort).await?;
         }
-        Ok(page)
+        Ok((page, typed))
     }
 
     async fn wait_until_idle<'a>(
@@ -108,9 +108,12 @@ impl Preparation {
         }
         let is_behind =
             self.history.last() == head && last.is_none_or(|id| self.history.contains(id));
+        // A hidden page does not draw all that it has read.
+        if head.is_some_and(|head| stored::has_prompt_after(head)) {
+            return Err(head_changed());
+        }
         if last != head && !is_behind {
-            let changed =
-                Cause::HeadChanged.because("Someone else has added a message to the chat.");
+            let changed = head_changed();
             let is_known =
                 |head| self.history.contains(head) || prompts.iter().any(|it| it.id == *head);
             return match last {
@@ -136,14 +139,18 @@ impl Prepared {
         let changed = |detail| Cause::PromptAltered.because(detail);
         let draft = &self.preparation.draft;
         let page = self.preparation.idle_page(profile)??;
-        if Picker::signature(page) != self.effort_signature {
+        if surface::is_on_work(page) {
+            return Err(
+                Cause::WrongSurface.because("The page was on Work when it was time to send.")
+            );
+        }
+        if draft.effort != Effort::Auto && Picker::signature(page) != self.effort_signature {
             return Err(changed("The effort changed before the send."));
         }
         if files::attachments(page) != draft.files.len() || files::is_uploading(page) {
             return Err(changed("The attachments changed before the send."));
         }
-        let button = composer::send_button(page, &draft.prompt);
-        Ok((page, button.ok_or_else(|| changed("The editor's text changed before the send."))?))
+        Ok((page, self.typed.send_button(page)?))
     }
 }
 

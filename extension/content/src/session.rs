@@ -13,11 +13,11 @@ use wasm_bindgen::prelude::*;
 
 use crate::decode::decode;
 use crate::dom::{self, ElementExt};
-use crate::follow::{Follower, Subject};
+use crate::follow::{Click, Follower, Subject};
 use crate::page::Page;
 use crate::prepare::{Preparation, Prepared};
 use crate::wake::Wake;
-use crate::{composer, look, sides, stop, survey};
+use crate::{composer, look, sides, stop, stored, survey};
 
 #[wasm_bindgen]
 extern "C" {
@@ -34,8 +34,8 @@ struct Session {
     turn: Option<Turn>,
     /// Ids of the prompts that this page has shown before a send, or sent.
     history: Vec<String>,
-    /// Ids of the answers that it has streamed. It may be slow to draw them.
-    answers: Vec<String>,
+    /// Ids of the messages in each reply that it has streamed. It may be slow to draw them.
+    replies: Vec<Vec<String>>,
     own_drafts: Vec<Fingerprint>,
     /// Files of ours may be in the composer, or on their way there.
     has_unsent_files: bool,
@@ -88,10 +88,16 @@ impl Session {
                 self.start(ticket, Stage::Preparing, async move {
                     report(
                         ticket,
-                        look::run(&profile, &place, repair)
+                        look::run(&profile, &place, repair, &|event| report(ticket, event))
                             .await
                             .map_or_else(Event::Failed, Event::Seen),
                     );
+                })
+            }
+            (Action::Restore { theirs, ours }, _) => {
+                self.start(ticket, Stage::Preparing, async move {
+                    let restored = look::restore(&profile, &theirs, &ours).await;
+                    report(ticket, restored.map_or_else(Event::Failed, |()| Event::Here));
                 })
             }
             (Action::Glance(effort), _) => self.start(ticket, Stage::Preparing, async move {
@@ -149,8 +155,7 @@ impl Session {
                 });
             }
             (Action::Capture { sought, .. }, None) => {
-                let subject =
-                    Subject { sought, earlier: Vec::new(), clicked_here: false, live: false };
+                let subject = Subject { sought, earlier: Vec::new(), click: None };
                 self.start(ticket, Stage::Following(Vec::new()), async move {
                     follow(ticket, Follower::new(&profile, &subject)).await;
                 });
@@ -222,7 +227,7 @@ async fn vacate_after_stop(profile: Rc<Profile>) {
 }
 
 async fn prepare(ticket: Ticket, profile: Rc<Profile>, preparation: Preparation) {
-    let outcome = preparation.run(&profile).await;
+    let outcome = preparation.run(&profile, &|event| report(ticket, event)).await;
     SESSION.with_borrow_mut(|session| match (outcome, &mut session.turn) {
         (Ok(prepared), Some(turn)) if turn.ticket == ticket => {
             turn.stage = Stage::Prepared(prepared.into());
@@ -249,26 +254,31 @@ async fn send(
     let unseen: Vec<_> =
         page.prompts().into_iter().map(|it| it.id).filter(|id| !history.contains(id)).collect();
     history.extend(unseen);
+    let mut parents = page.answer_ids_of(place.head.as_deref());
+    parents.extend(place.head.iter().flat_map(|head| stored::ids_beside(head)));
     let earlier = SESSION.with_borrow_mut(|session| {
         session.history = history;
-        [&session.history[..], &session.answers, &page.answer_ids()].concat()
+        parents.extend(session.replies.last().into_iter().flatten().cloned());
+        [&session.history[..], &session.replies.concat(), &page.answer_ids()].concat()
     });
 
-    let sought = Sought { place, prompt, effort, message: None };
-    let subject = Subject { sought, earlier, clicked_here: true, live };
+    let sought = Sought { place, prompt, effort, message: None, is_over: false };
+    let click = Some(Click { typed: prepared.typed, parents, live });
+    let subject = Subject { sought, earlier, click };
     let follower = Follower::new(&profile, &subject);
     if dom::clock() > not_after {
         let fault = Cause::TabLost.because("The order to send reached the page too late.");
         return report(ticket, Event::NotSent(fault));
     }
     button.click();
+    sides::note_send();
     SESSION.with_borrow_mut(|session| session.has_unsent_files = false);
     follow(ticket, follower).await;
 }
 
 async fn follow(ticket: Ticket, mut follower: Follower<'_>) {
     let end = follower.run(|event| report(ticket, event)).await;
-    SESSION.with_borrow_mut(|session| session.answers.extend(follower.answer_ids()));
+    SESSION.with_borrow_mut(|session| session.replies.push(follower.reply_ids()));
     report(ticket, end);
 }
 

@@ -1,15 +1,13 @@
-//! What the page's other requests tell: whether a stored chat loaded, how its replies ended, and when limits reset.
+//! The responses to the page's other requests: the stored chat, and when limits reset.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use gloo_events::EventListener;
 use serde::Deserialize;
-use serde_json::Value;
 use solweb_wire::profile::Stream;
 use solweb_wire::{Cause, Fault};
 
 use crate::limits::Resets;
-use crate::stream::{mentions_a_cut, was_cut};
 use crate::{dom, tap};
 
 pub const EVENT: &str = "solweb-side";
@@ -25,12 +23,23 @@ struct Side {
 thread_local! {
     /// The latest for each path.
     static SEEN: RefCell<Vec<Side>> = RefCell::default();
-    static LISTENER: EventListener = tap::listen(EVENT, |side: Side| {
-        SEEN.with_borrow_mut(|seen| {
+    static HAS_SENT: Cell<bool> = const { Cell::new(false) };
+    static LISTENER: EventListener = tap::listen(EVENT, take);
+}
+
+/// The page reads its chat again after each reply. It does not need that read, which often fails.
+fn take(side: Side) {
+    SEEN.with_borrow_mut(|seen| {
+        let was_loaded = find(seen, &side.path).is_some_and(|it| it.status < 400);
+        if side.status < 400 || !(was_loaded || HAS_SENT.get()) {
             seen.retain(|it| it.path != side.path);
             seen.push(side);
-        });
+        }
     });
+}
+
+pub fn note_send() {
+    HAS_SENT.set(true);
 }
 
 pub fn watch(rules: &Stream) {
@@ -69,21 +78,9 @@ pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
     }
 }
 
-/// A page draws what is left of a stopped reply just as it draws a whole one.
-pub fn was_stored_cut(answer: &str) -> bool {
-    fn holds_it(value: &Value, answer: &str) -> bool {
-        match value {
-            Value::Object(_) if value["id"] == answer && was_cut(value) => true,
-            Value::Object(fields) => fields.values().any(|it| holds_it(it, answer)),
-            Value::Array(items) => items.iter().any(|it| holds_it(it, answer)),
-            _ => false,
-        }
-    }
-    SEEN.with_borrow(|seen| {
-        let bodies =
-            seen.iter().filter_map(|side| side.body.as_deref()).filter(|it| mentions_a_cut(it));
-        bodies.filter_map(|body| serde_json::from_str(body).ok()).any(|it| holds_it(&it, answer))
-    })
+/// Tells whether `test` holds for any response that has been read.
+pub fn any_body(test: impl FnMut(&str) -> bool) -> bool {
+    SEEN.with_borrow(|seen| seen.iter().filter_map(|side| side.body.as_deref()).any(test))
 }
 
 fn find<'a>(seen: &'a [Side], path: &str) -> Option<&'a Side> {

@@ -12,11 +12,12 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::Value;
-use solweb_wire::profile::{Generation, Stream};
-use solweb_wire::{Body, Cause, Fault, Markup, Reply};
+use solweb_wire::profile::{Generation, Profile};
+use solweb_wire::{Body, Fault, Markup, Reply};
 
 pub use self::refusal::Refusal;
 use self::slots::Slots;
+use crate::audit::{self, Request};
 use crate::likeness::{distinct, resembles};
 use crate::stop::interrupted;
 
@@ -32,12 +33,15 @@ pub enum Signal {
 }
 
 pub struct StreamReader<'a> {
-    rules: &'a Stream,
+    profile: &'a Profile,
     prompt: &'a str,
     /// The stream may echo these messages, already finished.
     earlier: Vec<String>,
     /// The id of our prompt. Until it is known, the stream is not tied to this turn.
     message: Option<String>,
+    request: Option<Request>,
+    /// Nobody else can have pressed Send, so the first request is ours however it reads.
+    is_sole_sender: bool,
     conversation: Option<String>,
     /// How often the page has sent the prompt, and how often the site has refused it.
     sends: u32,
@@ -61,7 +65,8 @@ struct Response {
     socket_items: BTreeSet<String>,
     slots: Slots,
     model: Option<String>,
-    error: bool,
+    /// The code of an error in the stream, which is empty where it had none.
+    error: Option<String>,
     ended: bool,
     lost: bool,
     /// This much can be told even of a stream that is joined midway.
@@ -69,9 +74,16 @@ struct Response {
 }
 
 impl<'a> StreamReader<'a> {
-    pub fn new(rules: &'a Stream, prompt: &'a str, earlier: Vec<String>) -> Self {
+    pub fn new(
+        profile: &'a Profile,
+        prompt: &'a str,
+        earlier: Vec<String>,
+        is_sole_sender: bool,
+    ) -> Self {
         Self {
-            rules,
+            profile,
+            is_sole_sender,
+            request: None,
             prompt,
             earlier,
             message: None,
@@ -88,7 +100,9 @@ impl<'a> StreamReader<'a> {
     pub fn feed(&mut self, signal: Signal) -> bool {
         let open = self.response.open;
         match signal {
-            Signal::Request { id, path, body } => return self.request(id, &path, &parse(&body)),
+            Signal::Request { id, path, body } => {
+                return self.take_request(id, &path, &parse(&body));
+            }
             Signal::Frame(text) => return self.frame(&text),
             Signal::Response { id, status, retry_after } if open == Some(id) => {
                 let refusal = Refusal { status, retry_after, body: String::new() };
@@ -127,8 +141,25 @@ impl<'a> StreamReader<'a> {
         self.conversation.as_deref()
     }
 
-    pub fn answer_ids(&self) -> Vec<String> {
-        self.answers().filter_map(id_of).collect()
+    pub fn request(&self) -> Option<&Request> {
+        self.request.as_ref()
+    }
+
+    pub fn reply_ids(&self) -> Vec<String> {
+        self.messages().filter_map(id_of).collect()
+    }
+
+    /// The site has said all that it will, and that holds neither an answer nor a picture.
+    pub fn has_ended_empty(&self) -> bool {
+        self.is_understood()
+            && self.response.ended
+            && self.terminal().is_none()
+            && self.pictures() == 0
+    }
+
+    /// The site has begun to answer a send.
+    pub fn was_taken(&self) -> bool {
+        self.response.events > 0
     }
 
     pub fn saw_request(&self) -> bool {
@@ -144,7 +175,11 @@ impl<'a> StreamReader<'a> {
     pub fn used_sandbox(&self) -> bool {
         self.messages().any(|message| {
             let recipient = message["recipient"].as_str().unwrap_or_default();
-            self.rules.sandbox_recipients.iter().any(|sandbox| recipient.starts_with(sandbox))
+            self.profile
+                .stream
+                .sandbox_recipients
+                .iter()
+                .any(|sandbox| recipient.starts_with(sandbox))
         })
     }
 
@@ -176,8 +211,8 @@ impl<'a> StreamReader<'a> {
         if !self.is_understood() {
             return self.response.saw_cut.then(|| Err(interrupted()));
         }
-        if self.response.error {
-            return Some(Err(Cause::SiteError.because("The response stream reported an error.")));
+        if let Some(code) = &self.response.error {
+            return Some(Err(refusal::of_stream_error(&self.profile.stream, code)));
         }
         if self.messages().any(was_cut) {
             return Some(Err(interrupted()));
@@ -191,9 +226,14 @@ impl<'a> StreamReader<'a> {
                 .unwrap_or_default(),
         };
         let messages = self.answers().map(markup).collect();
-        let model = terminal["metadata"]["model_slug"].as_str().map(str::to_owned);
+        // The stream's own record is the truer one, unless it is an internal name.
+        let names = [self.response.model.as_deref(), terminal["metadata"]["model_slug"].as_str()];
+        let is_known = |name: &&str| {
+            audit::is_work(self.profile, name) || audit::rank(self.profile, name).is_some()
+        };
+        let model = names.into_iter().flatten().find(is_known).or(names[1]).or(names[0]);
         Some(Ok(Reply {
-            model: self.response.model.clone().or(model),
+            model: model.map(Into::into),
             used_sandbox: self.used_sandbox(),
             ..Reply::of(Body::Markup { messages, has_components: generation.has_components })
         }))
@@ -208,12 +248,12 @@ impl<'a> StreamReader<'a> {
         Some((from, text))
     }
 
-    fn request(&mut self, id: u32, path: &str, body: &Value) -> bool {
-        if self.rules.stop_paths.iter().any(|stop| stop == path) {
+    fn take_request(&mut self, id: u32, path: &str, body: &Value) -> bool {
+        if self.profile.stream.stop_paths.iter().any(|stop| stop == path) {
             self.stopped = true;
             return true;
         }
-        if self.rules.resume_paths.iter().any(|resume| resume == path) {
+        if self.profile.stream.resume_paths.iter().any(|resume| resume == path) {
             // A gap or an overlap would garble the text, so the offset must be just where we are.
             match body["offset"].as_u64() {
                 Some(0) => self.response = Response::default(),
@@ -222,8 +262,9 @@ impl<'a> StreamReader<'a> {
             self.response.http = sse::Parser::default();
             self.response.is_resumed = true;
         } else {
-            let sent = &body["messages"][0];
-            if sent["id"].is_string() && !self.tie(sent) {
+            let messages = body["messages"].as_array().into_iter().flatten();
+            let mut prompts = messages.filter(|it| it["id"].is_string() && is_from_user(it));
+            if prompts.next().is_some_and(|sent| !self.tie(sent, body)) {
                 return false;
             }
             self.sends += 1;
@@ -233,13 +274,15 @@ impl<'a> StreamReader<'a> {
         true
     }
 
-    fn tie(&mut self, message: &Value) -> bool {
+    /// `body` is that of the request, and null for the site's echo of a message.
+    fn tie(&mut self, message: &Value, body: &Value) -> bool {
         let Some(id) = message["id"].as_str() else { return false };
         if self.message.is_none()
             && !self.earlier.iter().any(|earlier| earlier == id)
-            && resembles(self.prompt, &text_of(message))
+            && (self.is_sole_sender && !body.is_null() || resembles(self.prompt, &text_of(message)))
         {
             self.message = Some(id.to_owned());
+            self.request = Some(Request::new(text_of(message).into(), body));
         }
         self.message() == Some(id)
     }
@@ -297,10 +340,10 @@ impl<'a> StreamReader<'a> {
                 let finished = self.messages().filter(|message| message["end_turn"] == true);
                 let echoes: Vec<_> = finished.filter_map(id_of).collect();
                 self.earlier.extend(echoes);
-                self.tie(&event["input_message"]);
+                self.tie(&event["input_message"], &Value::Null);
             }
             Some("message_stream_complete") => response.ended = true,
-            Some("error") => response.error = true,
+            Some("error") => response.error = Some(error_code(&event)),
             Some("server_ste_metadata") => {
                 response.model = event["metadata"]["model_slug"].as_str().map(str::to_owned);
             }
@@ -313,7 +356,7 @@ impl<'a> StreamReader<'a> {
             // Among these is the resume token, which is dropped unread.
             Some(_) => {}
             None if event.is_string() => response.lost |= event != "v1",
-            None if !event["error"].is_null() => response.error = true,
+            None if !event["error"].is_null() => response.error = Some(error_code(&event)),
             None => response.lost |= response.slots.apply(event).is_none(),
         }
     }
@@ -329,7 +372,7 @@ impl<'a> StreamReader<'a> {
 
     /// Of two replies that are offered for comparison, only the first counts.
     fn answers(&self) -> impl Iterator<Item = &Value> {
-        let key = &self.rules.comparison_key;
+        let key = &self.profile.stream.comparison_key;
         let is_comparison = self.messages().any(|message| !message["metadata"][key].is_null());
         let answers = self.messages().filter(|message| is_answer(message));
         answers.take(if is_comparison { 1 } else { usize::MAX })
@@ -343,7 +386,7 @@ impl<'a> StreamReader<'a> {
 }
 
 /// Inside a string the quotes would be escaped, so a reply's own words never match.
-pub fn mentions_a_cut(json: &str) -> bool {
+fn mentions_a_cut(json: &str) -> bool {
     json.contains("finish_details")
         && ["\"interrupted\"", "\"max_tokens\""].iter().any(|it| json.contains(it))
 }
@@ -361,6 +404,15 @@ fn is_answer(message: &Value) -> bool {
         && matches!(message["channel"].as_str(), None | Some("final"))
         && metadata["is_visually_hidden_from_conversation"] != true
         && metadata["is_thinking_preamble_message"] != true
+}
+
+fn is_from_user(message: &Value) -> bool {
+    message["author"]["role"].as_str().is_none_or(|role| role == "user")
+}
+
+fn error_code(event: &Value) -> String {
+    let places = [&event["error_code"], &event["code"], &event["error"]["code"]];
+    places.into_iter().find_map(Value::as_str).unwrap_or_default().into()
 }
 
 fn id_of(message: &Value) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Checks each selector against the page, for `solweb doctor`. It types, but never sends.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Cause, Effort, Fault, Finding, Place, Survey};
+use solweb_wire::{Cause, Control, Effort, Fault, Finding, Place, Survey};
 
 use crate::dom::ElementExt;
 use crate::notices::Notices;
@@ -78,8 +78,8 @@ impl<'a> Surveyor<'a> {
         let page = page?;
 
         let wake = Wake::new();
-        let picker = Picker { page, wake: &wake };
-        if picker.wait_for_control().await.is_err() {
+        let picker = Picker { page, wake: &wake, report: &drop };
+        if picker.wait_for_control(Effort::Instant, None).await == Ok(Control::Missing) {
             self.required.push("picker.trigger".into());
         } else if picker.trigger().is_some() {
             let opened = picker.open().await;

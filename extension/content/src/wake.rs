@@ -10,7 +10,7 @@ use gloo_events::{EventListener, EventListenerOptions};
 use gloo_timers::callback::Timeout;
 use solweb_wire::Fault;
 use wasm_bindgen::prelude::*;
-use web_sys::{EventTarget, MutationObserver, MutationObserverInit};
+use web_sys::{EventTarget, MessageChannel, MutationObserver, MutationObserverInit};
 
 use crate::dom;
 
@@ -37,7 +37,9 @@ pub struct Wake {
     bell: Bell,
     observer: MutationObserver,
     _on_mutation: Closure<dyn Fn()>,
-    _listeners: [EventListener; 4],
+    /// Timers ring through this. A hidden tab runs a chain of timers only once a minute.
+    channel: MessageChannel,
+    _listeners: [EventListener; 5],
 }
 
 impl Wake {
@@ -62,14 +64,17 @@ impl Wake {
             EventListener::new_with_options(target, kind, options, move |_| ring())
         };
         let navigation = js_sys::Reflect::get(&dom::window(), &"navigation".into()).unwrap_throw();
+        let channel = MessageChannel::new().unwrap_throw();
+        channel.port1().start();
         let listeners = [
+            listen(&channel.port1(), "message"),
             listen(navigation.unchecked_ref(), "currententrychange"),
             listen(&dom::document(), "visibilitychange"),
             // An image has loaded.
             listen(&dom::document(), "load"),
             listen(&dom::document(), crate::sides::EVENT),
         ];
-        Self { bell, observer, _on_mutation: on_mutation, _listeners: listeners }
+        Self { bell, observer, _on_mutation: on_mutation, channel, _listeners: listeners }
     }
 
     pub fn bell(&self) -> Bell {
@@ -79,8 +84,9 @@ impl Wake {
     /// Returns when something may have changed, and at `deadline_ms` at the latest.
     pub async fn changed(&self, deadline_ms: Option<f64>) {
         let _timer = deadline_ms.map(|deadline| {
-            let bell = self.bell();
-            Timeout::new((deadline - dom::now_ms()).max(0.0) as u32 + 1, move || bell.ring())
+            let port = self.channel.port2();
+            let ring = move || port.post_message(&JsValue::NULL).unwrap_throw();
+            Timeout::new((deadline - dom::now_ms()).max(0.0) as u32 + 1, ring)
         });
         self.bell.rung().await;
     }
@@ -105,5 +111,6 @@ impl Wake {
 impl Drop for Wake {
     fn drop(&mut self) {
         self.observer.disconnect();
+        self.channel.port1().close();
     }
 }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
+    // The picker is left alone. It comes first, since any model will do for it.
+    Auto,
     Instant,
     Medium,
     High,
@@ -16,11 +18,14 @@ pub enum Effort {
 }
 
 impl Effort {
-    /// Weakest first, as the site orders them.
-    pub const ALL: [Self; 5] = [Self::Instant, Self::Medium, Self::High, Self::Xhigh, Self::Pro];
+    /// The picker's own, weakest first, as the site orders them.
+    pub const LEVELS: [Self; 5] = [Self::Instant, Self::Medium, Self::High, Self::Xhigh, Self::Pro];
+    pub const ALL: [Self; 6] =
+        [Self::Instant, Self::Medium, Self::High, Self::Xhigh, Self::Pro, Self::Auto];
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Auto => "auto",
             Self::Instant => "instant",
             Self::Medium => "medium",
             Self::High => "high",

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, Millis};
+use crate::profile::Insertion;
+use crate::{Effort, Fingerprint, Millis};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
@@ -25,6 +26,12 @@ pub enum Hint {
     Full,
     /// The highest effort on offer.
     Highest(Effort),
+    /// The picker is at fault, and a fresh page would have the same one.
+    Picker,
+    /// This way of inserting the prompt is still to be tried.
+    Insertion(Insertion),
+    /// The draft that is in the way.
+    Draft(Fingerprint),
 }
 
 /// What a limit of the site covers.
@@ -92,7 +99,7 @@ causes! {
     QueueFull = "queue_full":
         "Ask again when some have ended, or raise `max_queue`.",
     EffortUnavailable = "effort_unavailable":
-        "Ask for one of those.",
+        "Ask for an effort that is offered.",
     MessageTooLong = "message_too_long":
         "Send less text at once.",
     UploadFailed = "upload_failed":
@@ -101,6 +108,8 @@ causes! {
         "Go on in a new chat.",
     WrongStart = "wrong_start_page":
         "Check `project` and `temporary_chats` in config.toml.",
+    WrongSurface = "wrong_surface":
+        "Ask again. If it happens again, choose Chat on chatgpt.com's start page, and run `solweb doctor`.",
     ForeignDraft = "foreign_draft":
         "Send or delete that draft on chatgpt.com, then try again.",
     HeadChanged = "conversation_head_changed":
@@ -108,7 +117,7 @@ causes! {
     PageUnknown = "page_unknown":
         "Look at the tab in the solweb group, and run `solweb doctor`.",
     PromptAltered = "prompt_altered":
-        "Turn off extensions that edit text fields on chatgpt.com, then try again.",
+        "Turn off extensions that edit text fields on chatgpt.com, then try again. `solweb doctor --live` tests it.",
     TabLost = "tab_lost":
         "Check that chatgpt.com opens in the browser, then try again.",
     SiteError = "site_error":
@@ -117,6 +126,10 @@ causes! {
         "Ask again.",
     Unreadable = "reply_unreadable":
         "Read it in the tab in the solweb group. If the site has changed, update solweb.",
+    NoAnswer = "reply_missing":
+        "Ask again.",
+    NeedsApproval = "approval_needed":
+        "Look at the chat on chatgpt.com. To keep this from happening, turn that app off in ChatGPT's settings.",
     Stalled = "reply_stalled":
         "Look at the chat on chatgpt.com, then ask again.",
     SendUnknown = "send_unknown":
@@ -153,7 +166,11 @@ impl Fault {
     pub fn full() -> Self {
         let fault = Cause::ChatClosed
             .because("chatgpt.com takes no more messages in this chat, for its length.");
-        Self { hint: Some(Hint::Full), ..fault }
+        fault.hinting(Hint::Full)
+    }
+
+    pub fn hinting(self, hint: Hint) -> Self {
+        Self { hint: Some(hint), ..self }
     }
 
     pub fn limiting(self, efforts: Vec<Effort>, until: Option<Millis>) -> Self {

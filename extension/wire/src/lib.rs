@@ -1,5 +1,6 @@
 //! Every message between the extension and the host. Both sides compile this crate; it does no I/O.
 
+mod account;
 pub mod chunk;
 mod effort;
 mod fault;
@@ -8,13 +9,15 @@ mod order;
 pub mod pairing;
 pub mod profile;
 mod survey;
+pub mod unlinking;
 
+pub use account::{Choice, Control, Findings};
 pub use effort::Effort;
 pub use fault::{Cause, Fault, Hint, Limit};
 pub use link::{BrowserState, ConversationId, Load, ToBrowser, ToHost};
 pub use order::{
-    Action, Body, Draft, Event, File, Fingerprint, FromPage, Markup, Order, Pick, Place, Reply, Report,
-    Sought, Start, Ticket, ToPage, TurnId, Vacancy,
+    Action, Body, Draft, Event, File, Fingerprint, FromPage, Markup, Order, Pick, Place, Reply,
+    Report, Sought, Start, Ticket, ToPage, TurnId, Vacancy,
 };
 pub use survey::{Finding, Sight, Survey};
 

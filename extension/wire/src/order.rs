@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effort, Fault, Millis, SITE, Sight, Survey};
+use crate::profile::Insertion;
+use crate::{Choice, Effort, Fault, Findings, Millis, SITE, Sight, Survey};
 
 pub type TurnId = i64;
 
@@ -73,6 +74,8 @@ pub enum Action {
     Glance(Effort),
     /// Say what the page shows. With `repair`, first choose its strongest model and effort. This never sends.
     Look { place: Place, repair: bool },
+    /// If the picker shows one of `ours`, set it to `theirs`. Answer with `Event::Here`. This never sends.
+    Restore { theirs: Choice, ours: Vec<Choice> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,6 +87,9 @@ pub struct Draft {
     pub pick: Pick,
     /// The site restores drafts across tabs. These are ours, and may be replaced.
     pub own_drafts: Vec<Fingerprint>,
+    /// The ways before this one have altered a prompt.
+    pub first_insertion: Option<Insertion>,
+    pub findings: Findings,
 }
 
 /// Which of the picker's models to use. Its first is taken for the strongest.
@@ -106,6 +112,8 @@ pub struct Sought {
     pub effort: Effort,
     /// The prompt's id, once it is known.
     pub message: Option<String>,
+    /// The site has said that the reply is over, whatever signs of work the page shows.
+    pub is_over: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,6 +176,18 @@ pub enum Event {
     Prepared {
         clock: Millis,
     },
+    Learnt(Findings),
+    /// The page has stored a choice for the account. `found` is None where it was solweb's own.
+    Picked {
+        found: Option<Choice>,
+        left: Choice,
+    },
+    /// The page's request does not hold the prompt as it was typed.
+    Altered {
+        difference: String,
+        /// The way of inserting that is still to be tried.
+        next: Option<Insertion>,
+    },
     /// The page gave the prompt this message id.
     Accepted {
         message: String,
@@ -184,6 +204,8 @@ pub enum Event {
     },
     /// The site is still at work.
     Alive,
+    /// The stream has come to its end with no answer.
+    Over,
     /// The answer to a probe.
     Here,
     /// The page shows a limit, which does not end this turn.
@@ -210,7 +232,7 @@ pub struct Reply {
     pub body: Body,
     /// The model that really answered, where the site says.
     pub model: Option<String>,
-    /// That is a lesser model than the effort asks for.
+    /// The model, or the effort in the page's request, is less than was asked for.
     pub demoted: bool,
     /// Generated images.
     pub pictures: Vec<File>,

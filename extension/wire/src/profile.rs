@@ -31,6 +31,9 @@ pub struct Site {
     pub temporary_query: String,
     pub load_limit_ms: u32,
     pub drafts_key: String,
+    pub drafts_database: String,
+    pub drafts_store: String,
+    pub draft_record_words: Vec<String>,
     pub draft_wait_ms: u32,
     pub stale_page: Selector,
     pub signed_out: Selector,
@@ -39,8 +42,10 @@ pub struct Site {
     pub rate_limit: Selector,
     pub dialog: Selector,
     pub comparison: Selector,
+    pub approval: Selector,
     pub surface_buttons: Selector,
     pub work_labels: Vec<String>,
+    pub work_model_suffix: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +54,7 @@ pub struct Generation {
     pub form: Selector,
     pub editor: Selector,
     pub editor_filler: Selector,
+    pub editor_formatting: Selector,
     pub insertion: Vec<Insertion>,
     pub literal_attribute: String,
     pub send: Selector,
@@ -98,10 +104,12 @@ pub struct Family {
     pub efforts: Vec<Effort>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Insertion {
     Literal,
+    Unlinked,
+    Code,
     Paragraphs,
     Text,
 }
@@ -113,6 +121,9 @@ pub struct Picker {
     pub menu: Selector,
     pub slider: Selector,
     pub slider_handle: Selector,
+    pub slider_row: Selector,
+    pub stop_mark: Selector,
+    pub locked_stop: Selector,
     pub model_toggle: Selector,
     pub model_choice: Selector,
     pub model_row: Selector,
@@ -157,6 +168,8 @@ pub struct Stream {
     pub closed_codes: Vec<String>,
     pub comparison_key: String,
     pub sandbox_recipients: Vec<String>,
+    pub plain_model_words: Vec<String>,
+    pub efforts: BTreeMap<String, Effort>,
 }
 
 /// Pairs each field with its key in the profile.
@@ -172,16 +185,17 @@ impl Profile {
     pub fn selectors(&self) -> Vec<(String, &Selector)> {
         let mut all = Vec::new();
         all.extend(keyed!(self.site, "site";
-            stale_page, signed_out, challenge, rate_limit, dialog, comparison, surface_buttons));
+            stale_page, signed_out, challenge, rate_limit, dialog, comparison, approval, surface_buttons));
         for (name, generation) in &self.generations {
             all.extend(keyed!(generation, format_args!("generations.{name}");
-                form, editor, editor_filler, send, stop, file_input, attachment, uploading, turn,
-                prompt, prompt_text, answer, answer_holder, actions, generating, drawing, complete,
-                error, gallery, picture));
+                form, editor, editor_filler, editor_formatting, send, stop, file_input, attachment,
+                uploading, turn, prompt, prompt_text, answer, answer_holder, actions, generating,
+                drawing, complete, error, gallery, picture));
         }
         all.extend(keyed!(self.notices, "notices"; areas, never));
         all.extend(keyed!(self.picker, "picker";
-            trigger, menu, slider, slider_handle, model_toggle, model_choice, model_row, effort_row, think_toggle));
+            trigger, menu, slider, slider_handle, slider_row, stop_mark, locked_stop, model_toggle,
+            model_choice, model_row, effort_row, think_toggle));
         all.extend(keyed!(self.content, "content";
             skip, partial, code_block, code_body, code_line, math, display_math, math_source,
             citation, checkbox));

@@ -11,6 +11,7 @@ pub type TabId = i32;
 pub struct TabInfo {
     pub id: TabId,
     pub active: bool,
+    pub group_id: i32,
     pub status: Option<String>,
     /// The browser tells these two only for the sites in the manifest.
     pub url: Option<String>,
@@ -61,6 +62,8 @@ extern "C" {
     pub async fn create_tab(properties: JsValue) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = get)]
     async fn get_tab(tab: TabId) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = query)]
+    pub async fn query_tabs(query: JsValue) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = update)]
     pub async fn update_tab(tab: TabId, properties: JsValue) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(catch, js_namespace = ["chrome", "tabs"], js_name = reload)]

@@ -6,9 +6,23 @@ use crate::chrome::{self, GroupInfo, TabId, TabInfo, from_js, to_js};
 
 const GROUP_TITLE: &str = "solweb";
 
+async fn groups() -> Vec<GroupInfo> {
+    let groups = chrome::query_groups(to_js(&json!({ "title": GROUP_TITLE }))).await;
+    groups.ok().and_then(|groups| from_js(&groups)).unwrap_or_default()
+}
+
 async fn group() -> Option<GroupInfo> {
-    let groups = chrome::query_groups(to_js(&json!({ "title": GROUP_TITLE }))).await.ok()?;
-    from_js::<Vec<GroupInfo>>(&groups)?.into_iter().next()
+    groups().await.into_iter().next()
+}
+
+/// Returns the tabs of every group that has our title, such as one that the browser has restored.
+pub async fn members() -> Vec<TabInfo> {
+    let mut members = Vec::new();
+    for group in groups().await {
+        let tabs = chrome::query_tabs(to_js(&json!({ "groupId": group.id }))).await;
+        members.extend(tabs.ok().and_then(|tabs| from_js::<Vec<_>>(&tabs)).unwrap_or_default());
+    }
+    members
 }
 
 pub async fn open(url: &str) -> Option<TabId> {
@@ -43,7 +57,9 @@ pub async fn hand_over(id: TabId) {
     drop(chrome::ungroup_tab(id).await);
 }
 
-/// A page that hangs is slow to close, so this does not wait.
-pub fn close(id: TabId) {
+/// The browser saves a group that is closed with its last tab, so the tab leaves the group first.
+pub async fn close(id: TabId) {
+    drop(chrome::ungroup_tab(id).await);
+    // A page that hangs is slow to close, so this does not wait.
     wasm_bindgen_futures::spawn_local(async move { drop(chrome::remove_tab(id).await) });
 }

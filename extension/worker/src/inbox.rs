@@ -21,6 +21,7 @@ pub enum Input {
     TabRemoved(TabId),
     TabSlept(TabId),
     TabShown(TabId),
+    GroupChanged,
     TabReplaced { new: TabId, old: TabId },
     Ask(Request, js_sys::Function),
 }

@@ -60,3 +60,8 @@ pub fn tab_shown(tab: TabId) {
 pub fn tab_replaced(new: TabId, old: TabId) {
     inbox::post(Input::TabReplaced { new, old });
 }
+
+#[wasm_bindgen]
+pub fn group_changed() {
+    inbox::post(Input::GroupChanged);
+}

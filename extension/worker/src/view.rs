@@ -45,6 +45,7 @@ pub fn activity_of_order(action: &Action) -> Option<&'static str> {
         Action::Capture { stop: false, .. } => Some("Reading the reply"),
         Action::Capture { stop: true, .. } => Some("Stopping"),
         Action::Survey(_) | Action::Glance(_) | Action::Look { .. } => Some("Checking the page"),
+        Action::Restore { .. } => Some("Restoring your effort"),
         Action::Probe => None,
     }
 }
@@ -59,6 +60,10 @@ pub fn activity_after(event: &Event) -> Option<String> {
         }
         Event::Located { .. }
         | Event::Text { .. }
+        | Event::Learnt(_)
+        | Event::Picked { .. }
+        | Event::Altered { .. }
+        | Event::Over
         | Event::Alive
         | Event::Here
         | Event::Limited(_)

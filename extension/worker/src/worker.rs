@@ -25,6 +25,7 @@ pub async fn run(mut inbox: UnboundedReceiver<Input>) {
         link: Link::default(),
         tabs: Storage::session().load().await,
     };
+    worker.tabs.close_restored().await;
     worker.connect().await;
     let mut saved = json!(null);
     while let Some(input) = inbox.next().await {
@@ -66,6 +67,10 @@ impl Worker {
             Input::TabReplaced { new, old } => self.tabs.replaced(new, old),
             Input::TabShown(tab) => {
                 self.tabs.shown(tab).await;
+                None
+            }
+            Input::GroupChanged => {
+                self.tabs.close_restored().await;
                 None
             }
             Input::Ask(request, respond) => {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use solweb_store::Store;
-use solweb_wire::{BrowserState, Cause, ConversationId, Fault, Millis, ToBrowser, ToHost};
+use solweb_wire::{BrowserState, Cause, ConversationId, Event, Fault, Millis, ToBrowser, ToHost};
 use tokio::sync::{Notify, mpsc, watch};
 
 pub use self::owner::{Refusal, Status};
@@ -171,7 +171,10 @@ impl Link {
             return;
         }
         self.chat.update(|state, now| match message {
-            ToHost::Report(report) if state.errands.contains_key(&report.ticket.turn) => {
+            ToHost::Report(report)
+                if state.errands.contains_key(&report.ticket.turn)
+                    && !matches!(report.event, Event::Picked { .. }) =>
+            {
                 drop(state.errands[&report.ticket.turn].send(report.event));
             }
             message => state.engine.hear(message, now),

@@ -2,6 +2,7 @@
 //!
 //! `hearing` takes in what the browser says. `advancing` does what is then due.
 
+mod account;
 mod advancing;
 mod hearing;
 #[cfg(test)]
@@ -15,10 +16,12 @@ mod turn;
 use std::collections::{BTreeMap, VecDeque};
 
 use solweb_wire::{
-    BrowserState, Cause, ConversationId, Effort, Fault, Fingerprint, Millis, Place, Reply,
-    ToBrowser, TurnId,
+    BrowserState, Cause, ConversationId, Effort, Fault, Findings, Fingerprint, Millis, Place,
+    Reply, ToBrowser, TurnId,
 };
 
+pub use self::account::Account;
+use self::account::Restoring;
 pub use self::pauses::Pause;
 use self::pauses::Pauses;
 use self::pool::Pool;
@@ -37,6 +40,7 @@ pub enum Effect {
     Save(TurnId, Saved),
     Locate(ConversationId, String),
     Pauses(Vec<Pause>),
+    Account(Account),
     /// More of the answer's markup.
     Text {
         turn: TurnId,
@@ -46,6 +50,8 @@ pub enum Effect {
     End {
         turn: TurnId,
         outcome: Result<Reply, Failure>,
+        /// How the page altered the prompt.
+        difference: Option<String>,
         /// The address of the chat, where it has one.
         url: Option<String>,
         took: Millis,
@@ -65,6 +71,9 @@ pub struct Engine {
     /// The turn that was last given a new tab.
     loading: Option<TurnId>,
     own_drafts: VecDeque<Fingerprint>,
+    account: Account,
+    findings: Findings,
+    restoring: Restoring,
     effects: Vec<Effect>,
 }
 
@@ -90,8 +99,15 @@ impl Engine {
             next_send: 0,
             loading: None,
             own_drafts: own_drafts.into(),
+            account: Account::default(),
+            findings: Findings::default(),
+            restoring: Restoring::default(),
             effects: Vec::new(),
         }
+    }
+
+    pub fn with_account(self, account: Account) -> Self {
+        Self { account, ..self }
     }
 
     /// Whether a new turn may join the queue.
@@ -109,6 +125,9 @@ impl Engine {
     }
 
     pub fn add(&mut self, turn: Turn, place: Place) {
+        if place.head.is_none() && !turn.may_have_been_sent() {
+            self.note_opening(&turn.ask.prompt);
+        }
         self.places.entry(turn.ask.conversation.clone()).or_insert(place);
         self.turns.insert(turn.id, turn);
     }
@@ -116,6 +135,9 @@ impl Engine {
     pub fn connect(&mut self, state: BrowserState, now: Millis) {
         self.browser = Browser::Here { paused: state.paused };
         self.pool = Pool::new(state.tabs, now);
+        // Another browser may be signed in to another account.
+        self.findings = Findings::default();
+        self.stop_restoring(now);
         self.pauses.stop_waiting_for_owner();
         if !self.pauses.all().is_empty() {
             self.pool.mark_all_stale();
@@ -248,7 +270,9 @@ impl Engine {
         let (is_answered, took) = (outcome.is_ok(), now.saturating_sub(turn.since));
         // The end is recorded before the page is told to forget the turn.
         let url = self.places.get(conversation).and_then(|place| place.url.clone());
-        self.effects.push(Effect::End { turn: id, outcome, url, took });
+        let difference = turn.saved.difference.clone();
+        self.effects.push(Effect::End { turn: id, outcome, difference, url, took });
+        self.note_work(now);
         if is_answered {
             self.places.entry(conversation.clone()).or_default().head = turn.saved.message.clone();
             if self.pool.has(conversation) {

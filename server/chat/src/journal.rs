@@ -11,7 +11,7 @@ use solweb_wire::{
 
 pub use self::records::TurnRecord;
 pub use self::retention::Retention;
-use crate::engine::{Pause, REMEMBERED_DRAFTS, Saved, Turn};
+use crate::engine::{Account, Pause, REMEMBERED_DRAFTS, Saved, Turn};
 use crate::parts::Cursor;
 use crate::{Ask, Outcome, Reach};
 
@@ -151,6 +151,7 @@ impl Journal {
                         files: Vec::new(),
                         effort: row.get::<_, Json<Effort>>("effort")?.0,
                         pick: Pick::Current,
+                        must_be_exact: true,
                         live: false,
                     };
                     let place = place(db, &ask.conversation.0)?;
@@ -177,6 +178,19 @@ impl Journal {
                 .query_map([REMEMBERED_DRAFTS as i64], |row| row.get(0).map(Fingerprint))?
                 .collect()
         })
+    }
+
+    pub fn account(&self) -> Result<Account, Error> {
+        let read = |row: &Row| Ok(row.get::<_, Json<Account>>(0)?.0);
+        let stored =
+            self.0.transact(|db| db.query_row("SELECT json FROM account", [], read).optional());
+        Ok(stored?.unwrap_or_default())
+    }
+
+    pub fn record_account(&self, account: &Account) -> Result<(), Error> {
+        self.0
+            .transact(|db| db.execute("REPLACE INTO account VALUES (1, ?1)", [Json(account)]))
+            .map(drop)
     }
 
     pub fn pauses(&self) -> Result<Vec<Pause>, Error> {

@@ -13,7 +13,7 @@ mod pictures;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{ConversationId, Effort, Fault, File, Millis, Pick, Start, TurnId};
+use solweb_wire::{ConversationId, Effort, Fault, File, Hint, Millis, Pick, Start, TurnId};
 
 pub use crate::chat::{Chat, Link, Refusal, Status};
 pub use crate::clock::wall_clock;
@@ -21,6 +21,7 @@ pub use crate::engine::Pause;
 pub use crate::journal::{Retention, TurnRecord};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
+pub const ACCOUNT_SCHEMA: &str = include_str!("account.sql");
 
 /// docs/configuration.md says what each of these does.
 #[derive(Clone, Debug)]
@@ -36,6 +37,7 @@ pub struct Settings {
     pub stall: Millis,
     pub turn_budget: Millis,
     pub rate_limit_pause: Millis,
+    pub restore_delay: Millis,
     pub message_chars: usize,
     pub min_free_bytes: u64,
     pub start: Start,
@@ -48,6 +50,8 @@ pub struct Ask {
     pub files: Vec<File>,
     pub effort: Effort,
     pub pick: Pick,
+    /// Fail if the page alters the prompt in every way of inserting it. Otherwise the answer says so.
+    pub must_be_exact: bool,
     /// Follow the answer's text as it arrives.
     pub live: bool,
 }
@@ -61,9 +65,12 @@ pub struct Answer {
     pub text: String,
     pub pictures: Vec<PathBuf>,
     pub model: Option<String>,
-    /// That is a lesser model than the effort asks for.
+    /// The model, or the effort in the page's request, is less than was asked for.
     #[serde(default)]
     pub demoted: bool,
+    /// How the prompt that ChatGPT got differs from the one that was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<String>,
     pub reader: Reader,
     pub used_sandbox: bool,
 }
@@ -93,6 +100,13 @@ pub enum Reach {
     Sent,
     /// Likewise, until the owner has reconciled or abandoned the turn.
     Unknown,
+}
+
+impl Failure {
+    /// The page altered the prompt, and a fresh chat would get it in another way.
+    pub fn has_another_insertion(&self) -> bool {
+        self.reach == Reach::Sent && matches!(self.fault.hint, Some(Hint::Insertion(_)))
+    }
 }
 
 impl Reach {

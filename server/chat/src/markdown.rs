@@ -5,19 +5,47 @@ mod escapes;
 use htmd::HtmlToMarkdown;
 use htmd::element_handler::{Element, Handlers};
 use htmd::options::{BulletListMarker, Options};
+use solweb_markup::LiveMarkdown;
+use solweb_wire::unlinking::{BROKEN_SEPARATORS, mend_urls};
 use solweb_wire::{Body, Cause, Fault, Markup, SITE};
 
 /// `chat_url` takes the place of links that open only on the site.
 pub fn from_body(body: Body, chat_url: Option<&str>) -> Result<String, Fault> {
     let markdown = match body {
         Body::Markup { messages, has_components } => from_markup(&messages, has_components),
-        Body::Html(html) => escapes::remove_needless(&from_html(&html)?),
+        Body::Html(html) => escapes::remove_needless(&from_html(&mend_urls(&html))?),
     };
     Ok(solweb_markup::replace_sandbox_links(&markdown, chat_url.unwrap_or(SITE)))
 }
 
+/// Converts an answer's markup as it arrives.
+pub struct Live {
+    markdown: LiveMarkdown,
+    /// The end of the text so far, where that may be the start of a URL to mend.
+    held: String,
+}
+
+impl Live {
+    pub fn new(has_components: bool) -> Self {
+        Self { markdown: LiveMarkdown::new(has_components), held: String::new() }
+    }
+
+    /// Returns the Markdown that has become certain.
+    pub fn push(&mut self, piece: &str) -> &str {
+        let text = std::mem::take(&mut self.held) + piece;
+        let is_undecided =
+            |colon: &usize| BROKEN_SEPARATORS.iter().any(|it| it.starts_with(&text[*colon..]));
+        let (certain, held) =
+            text.split_at(text.rfind(':').filter(is_undecided).unwrap_or(text.len()));
+        self.held = held.into();
+        self.markdown.push(&mend_urls(certain))
+    }
+}
+
 fn from_markup(messages: &[Markup], has_components: bool) -> String {
-    let convert = |it: &Markup| solweb_markup::to_markdown(&it.text, &it.references, has_components);
+    let convert = |it: &Markup| {
+        solweb_markup::to_markdown(&mend_urls(&it.text), &it.references, has_components)
+    };
     let texts = messages.iter().map(convert).filter(|text| !text.trim().is_empty());
     texts.collect::<Vec<_>>().join("\n\n")
 }
@@ -43,4 +71,23 @@ fn from_html(html: &str) -> Result<String, Fault> {
         .map_err(|error| {
             Cause::Unreadable.because(format!("The reply is not readable HTML: {error}."))
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_that_was_typed_unlinked_comes_back_whole_and_other_word_joiners_stay() {
+        let text = "Note: https:\u{2060}//a.example, `\"http:\\u2060//b\"`, a\u{2060}b: and so on.";
+        let expected = "Note: https://a.example, `\"http://b\"`, a\u{2060}b: and so on.";
+        let messages = vec![Markup { text: text.into(), references: Vec::new() }];
+        assert_eq!(
+            from_body(Body::Markup { messages, has_components: true }, None).unwrap(),
+            expected
+        );
+        let mut live = Live::new(true);
+        let pieces = text.chars().map(|letter| live.push(&letter.to_string()).to_owned());
+        assert_eq!(pieces.collect::<String>(), expected);
+    }
 }

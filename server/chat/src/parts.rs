@@ -55,6 +55,7 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
         files: files.to_vec(),
         effort: whole.effort,
         pick: whole.pick,
+        must_be_exact: whole.must_be_exact,
         live: whole.live && is_last,
     };
     (ask, (!is_last).then_some(next))
@@ -90,6 +91,7 @@ mod tests {
                 files: (0..random.usize(..25)).map(file).collect(),
                 effort: Effort::High,
                 pick: Pick::Current,
+                must_be_exact: true,
                 live: true,
             };
             let (mut from, mut text, mut files) =

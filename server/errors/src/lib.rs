@@ -124,6 +124,9 @@ impl Code {
                 | Cause::SiteError
                 | Cause::Interrupted
                 | Cause::Unreadable
+                | Cause::WrongSurface
+                | Cause::NoAnswer
+                | Cause::NeedsApproval
                 | Cause::Stalled
                 | Cause::ChatClosed
                 | Cause::PromptLost

@@ -134,7 +134,9 @@ impl<'a> Writer<'a> {
         for (name, attribute) in &tag.attributes {
             let is_text = TEXT_ATTRIBUTES.contains(name) || *name == "value" && content.is_empty();
             match self.value(*attribute) {
-                Some(Value::Array(items)) if !items.iter().all(Value::is_number) || *name == "data" => {
+                Some(Value::Array(items))
+                    if !items.iter().all(Value::is_number) || *name == "data" =>
+                {
                     pieces.push(Piece::block(data::to_list(&items)));
                 }
                 Some(value) if is_text => pieces.push(Piece::block(to_text(&value))),
@@ -198,7 +200,11 @@ impl<'a> Writer<'a> {
         let Some(Value::Array(items)) = self.data.evaluate(source, self.budget) else {
             let unshown = self.data.unshown();
             let has_own_words = unshown.is_empty() && source.contains(['"', '\'', '`']);
-            pieces.push(Piece::block(if has_own_words { code::fenced("js", source.trim()) } else { unshown }));
+            pieces.push(Piece::block(if has_own_words {
+                code::fenced("js", source.trim())
+            } else {
+                unshown
+            }));
             pieces.extend(self.children(body));
             return false;
         };
@@ -277,7 +283,8 @@ pub fn writing_header(attributes: &[(&str, Attribute)]) -> String {
 /// Returns the code in a code block's content, which may be written as a JavaScript string.
 fn code_of(content: &str, tag_indentation: usize, budget: &mut usize) -> String {
     let trimmed = content.trim();
-    if let Some(code) = trimmed.strip_prefix("<escape>").and_then(|it| it.strip_suffix("</escape>")) {
+    if let Some(code) = trimmed.strip_prefix("<escape>").and_then(|it| it.strip_suffix("</escape>"))
+    {
         return code_of(code, tag_indentation, budget);
     }
     let literal = trimmed.strip_prefix('{').and_then(|inner| inner.strip_suffix('}'));

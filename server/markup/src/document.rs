@@ -283,7 +283,8 @@ impl Document {
     /// Writes a block on lines of its own, within the list item that it may stand in.
     fn write_block(&mut self, text: &str) {
         let line = &self.output[self.line_start..];
-        let is_after_bullet = line.len() <= MAX_LINE_PREFIX && line.chars().all(code::is_line_prefix);
+        let is_after_bullet =
+            line.len() <= MAX_LINE_PREFIX && line.chars().all(code::is_line_prefix);
         let indentation = if is_after_bullet { line.len() } else { 0 };
         let follows_text = !is_after_bullet || line.is_empty();
         if follows_text && !text.is_empty() {

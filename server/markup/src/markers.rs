@@ -71,7 +71,8 @@ impl<'a> References<'a> {
             return (!is_code || self.has_markers).then(|| (START.len_utf8(), String::new()));
         }
         if let Some(fields) = text.strip_prefix(DIRECTIVE).filter(|_| !is_code) {
-            let end = fields.find(['}', '{', '\n']).filter(|end| fields[*end..].starts_with('}'))?;
+            let end =
+                fields.find(['}', '{', '\n']).filter(|end| fields[*end..].starts_with('}'))?;
             let index = fields[..end].split('"').nth(1).and_then(|index| index.parse().ok());
             let entry = index.and_then(|index: usize| self.entries.get(index));
             let replacement = entry.and_then(|entry| sources(entry).or_else(|| alt(entry)));

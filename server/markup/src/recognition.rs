@@ -63,7 +63,8 @@ pub fn classify(tag: &Tag, position: Position) -> Verdict {
     }
     let has_layout = has_any(LAYOUT_ATTRIBUTES);
     let is_styled = has_layout || has_any(TEXT_STYLE_ATTRIBUTES);
-    if is_in(LAYOUT, tag.name) && (starts_line || is_styled || tag.name == "icon" && has_any("name"))
+    if is_in(LAYOUT, tag.name)
+        && (starts_line || is_styled || tag.name == "icon" && has_any("name"))
         || is_in(ALSO_HTML, tag.name) && starts_line && is_styled
         || tag.name == "table" && following.trim_start().starts_with("<table-row")
     {

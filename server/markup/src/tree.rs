@@ -172,9 +172,10 @@ impl<'a> Parser<'a, '_> {
         }
         self.is_closed = false;
         // A model that opens with the tag sometimes closes with a fence.
-        let bare_fence = rest.match_indices("\n```").map(|(start, _)| start).find(|start| {
-            code::first_line(&rest[start + 1..]).trim_end() == "```"
-        });
+        let bare_fence = rest
+            .match_indices("\n```")
+            .map(|(start, _)| start)
+            .find(|start| code::first_line(&rest[start + 1..]).trim_end() == "```");
         match bare_fence.filter(|_| !rest.trim_start().starts_with("```")) {
             Some(start) => (&rest[..start], start + "\n```".len()),
             None => (rest, rest.len()),

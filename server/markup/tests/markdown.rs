@@ -29,8 +29,14 @@ fn marker(fields: &[&str]) -> String {
 #[test]
 fn a_code_block_becomes_a_fence_with_its_code_unchanged() {
     check(&[
-        ("<CodeBlock language=\"json\" editable>\n{\"n\": 1}\n</CodeBlock>", "```json\n{\"n\": 1}\n```"),
-        ("Run:\n<CodeBlock language=\"sh\">make</CodeBlock> and wait.", "Run:\n\n```sh\nmake\n```\n\nand wait."),
+        (
+            "<CodeBlock language=\"json\" editable>\n{\"n\": 1}\n</CodeBlock>",
+            "```json\n{\"n\": 1}\n```",
+        ),
+        (
+            "Run:\n<CodeBlock language=\"sh\">make</CodeBlock> and wait.",
+            "Run:\n\n```sh\nmake\n```\n\nand wait.",
+        ),
         ("<CodeBlock>\n    if x:\n        y\n</CodeBlock>", "```\n    if x:\n        y\n```"),
         (
             "<CodeBlock language=\"vue\">\n{#if a}<text>{b}</text>{/if}\n```\n</CodeBlock>",
@@ -63,7 +69,8 @@ fn a_template_gives_the_code_that_the_model_meant() {
         (r#"{"text": "a\nb \"c\""}"#, r#"{"text": "a\nb \"c\""}"#),
         (r"echo \`date\` ${HOME} \${PWD} \d", r"echo `date` ${HOME} ${PWD} \d"),
     ] {
-        let source = format!("<CodeBlock language=\"x\" wrap={{true}}>{{`{template}`}}</CodeBlock>");
+        let source =
+            format!("<CodeBlock language=\"x\" wrap={{true}}>{{`{template}`}}</CodeBlock>");
         check(&[(&source, &format!("```x\n{code}\n```"))]);
     }
 }
@@ -105,7 +112,10 @@ fn layout_gives_its_words_without_tags_or_indentation() {
 fn an_unknown_component_gives_its_text() {
     check(&[
         ("<Callout tone=\"warn\" title=\"Careful\">It is hot.</Callout>", "Careful\n\nIt is hot."),
-        ("<carousel gap={2}>\n  <slide>One</slide>\n  <slide>Two</slide>\n</carousel>", "One\n\nTwo"),
+        (
+            "<carousel gap={2}>\n  <slide>One</slide>\n  <slide>Two</slide>\n</carousel>",
+            "One\n\nTwo",
+        ),
         ("<box><Chart data={[{day: \"Mon\", n: 2.5}]} height={90}/></box>", "- day: Mon; n: 2.5"),
     ]);
 }
@@ -113,11 +123,20 @@ fn an_unknown_component_gives_its_text() {
 #[test]
 fn drafts_and_inline_components_become_prose() {
     check(&[
-        ("<WritingBlock id=\"7\" variant=\"chat\">See you at {noon}</WritingBlock>", "See you at {noon}"),
+        (
+            "<WritingBlock id=\"7\" variant=\"chat\">See you at {noon}</WritingBlock>",
+            "See you at {noon}",
+        ),
         (":::writing{variant=\"document\" id=\"1\"}\nDear Ada\n:::\n\nSent.", "Dear Ada\n\nSent."),
-        (":::writing{id=\"2\" subject=\"Late {again}\"}\nSorry.\n:::", "Subject: Late {again}\n\nSorry."),
+        (
+            ":::writing{id=\"2\" subject=\"Late {again}\"}\nSorry.\n:::",
+            "Subject: Late {again}\n\nSorry.",
+        ),
         ("Try <Entity category=\"city\" value=\"Oslo\"/>.<Cite refs={[\"x\"]}/>", "Try Oslo."),
-        ("In <Link url=\"https://a.example/(b)\" title=\"a [1]\"/>.", "In [a 1](https://a.example/%28b%29)."),
+        (
+            "In <Link url=\"https://a.example/(b)\" title=\"a [1]\"/>.",
+            "In [a 1](https://a.example/%28b%29).",
+        ),
     ]);
 }
 
@@ -134,7 +153,10 @@ fn loops_and_conditions_are_run_on_the_answers_data() {
              <text>{name}{#if n > 1} twice{:else} once{/if}</text>{/each}</box>",
             "a once\n\nb twice",
         ),
-        ("{@body const who = {name: \"Ada\"}}\nHello, {who.name} and {others}.", "Hello, Ada and {others}."),
+        (
+            "{@body const who = {name: \"Ada\"}}\nHello, {who.name} and {others}.",
+            "Hello, Ada and {others}.",
+        ),
     ]);
 }
 
@@ -152,7 +174,10 @@ fn what_cannot_be_run_is_still_shown() {
             ["Tea", "Jam"],
         ),
         ("{#each [\"Tea\", \"Jam\"] as x}<text>{x.toUpperCase()}</text>{/each}", ["Tea", "Jam"]),
-        ("{@body const a = [\"Hot tea\", \"Jam\"].sort()}\n{#each a as x}{x}{/each}", ["Hot tea", "Jam"]),
+        (
+            "{@body const a = [\"Hot tea\", \"Jam\"].sort()}\n{#each a as x}{x}{/each}",
+            ["Hot tea", "Jam"],
+        ),
     ] {
         let (markdown, _) = convert(source, &[]);
         assert!(words.iter().all(|word| markdown.contains(word)), "{markdown}");
@@ -200,7 +225,9 @@ fn citations_become_links_that_cannot_break_json() {
     let source = json!({"attribution": "A \"B\" [c]", "url": "https://a.example/x_(y)"});
     let references = [json!({"matched_text": cite, "items": [source]})];
     let link = "([A B c](https://a.example/x_%28y%29))";
-    for form in [&cite, ":chatgpt-content-reference{index=\"0\"}", "<Cite refs={[\"turn0search1\"]}/>"] {
+    for form in
+        [&cite, ":chatgpt-content-reference{index=\"0\"}", "<Cite refs={[\"turn0search1\"]}/>"]
+    {
         assert_eq!(convert(&format!("So {form}."), &references).0, format!("So {link}."));
         assert_eq!(convert(&format!("So.{form}"), &references).0, format!("So. {link}"));
     }
@@ -239,12 +266,53 @@ fn runaway_markup_stays_as_it_was_written() {
 }
 
 const PIECES: &[&str] = &[
-    "a", " ", "\n", "é", "`", "```", "~~~", "<", ">", "/>", "\"", "'", "<box>", "</box>", "<text>",
-    "</text>", "<escape>", "</escape>", "<CodeBlock language=\"x\">", "</CodeBlock>", "<Card>",
-    "</Card>", "<row gap={1}>", "<table>", "<table-row>", "<list-item>", "<Link url=", "{", "}",
-    "{#if a}", "{:else}", "{/if}", "{#each [1, 'b'] as a}", "{/each}", "{@body const a = [1]}",
-    "{a}", ":::", ":::writing", "- ", "\\", "\\(", "$$", "\u{e200}", "\u{e201}", "\u{e202}",
-    "\u{e203}", " and some more words ",
+    "a",
+    " ",
+    "\n",
+    "é",
+    "`",
+    "```",
+    "~~~",
+    "<",
+    ">",
+    "/>",
+    "\"",
+    "'",
+    "<box>",
+    "</box>",
+    "<text>",
+    "</text>",
+    "<escape>",
+    "</escape>",
+    "<CodeBlock language=\"x\">",
+    "</CodeBlock>",
+    "<Card>",
+    "</Card>",
+    "<row gap={1}>",
+    "<table>",
+    "<table-row>",
+    "<list-item>",
+    "<Link url=",
+    "{",
+    "}",
+    "{#if a}",
+    "{:else}",
+    "{/if}",
+    "{#each [1, 'b'] as a}",
+    "{/each}",
+    "{@body const a = [1]}",
+    "{a}",
+    ":::",
+    ":::writing",
+    "- ",
+    "\\",
+    "\\(",
+    "$$",
+    "\u{e200}",
+    "\u{e201}",
+    "\u{e202}",
+    "\u{e203}",
+    " and some more words ",
 ];
 
 proptest! {

@@ -96,7 +96,9 @@ fn find_program(home: &Home) -> Result<PathBuf> {
 impl Browser {
     pub fn set_up(home: &Home, config: &Config, mode: Mode) -> Result<Self> {
         let mut program = match &config.browser {
-            Some(named) => which::which(named).ok().with_context(|| format!("there is no browser {}", named.display()))?,
+            Some(named) => which::which(named)
+                .ok()
+                .with_context(|| format!("there is no browser {}", named.display()))?,
             None => find_program(home)?,
         };
         let mut arguments: Vec<OsString> = Vec::new();

@@ -46,6 +46,7 @@ pub struct Config {
     stall_s: NonZeroU32,
     turn_budget_s: NonZeroU32,
     rate_limit_pause_s: NonZeroU32,
+    restore_effort_s: u32,
     context_tokens: BTreeMap<Effort, NonZeroUsize>,
     message_chars: usize,
     model_aliases: BTreeMap<String, Effort>,
@@ -115,6 +116,7 @@ impl Default for Config {
             stall_s: minutes(10),
             turn_budget_s: minutes(120),
             rate_limit_pause_s: minutes(2),
+            restore_effort_s: 45,
             context_tokens: BTreeMap::new(),
             message_chars: 160_000,
             model_aliases: BTreeMap::new(),
@@ -167,6 +169,7 @@ impl Config {
             stall: millis(self.stall_s),
             turn_budget: millis(self.turn_budget_s),
             rate_limit_pause: millis(self.rate_limit_pause_s),
+            restore_delay: Millis::from(self.restore_effort_s) * 1000,
             message_chars: self.message_chars,
             min_free_bytes: u64::from(self.min_free_mib) << 20,
             start: self.start(&profile.site.temporary_query)?,
@@ -238,7 +241,7 @@ impl Config {
     pub fn windows(&self) -> BTreeMap<Effort, usize> {
         let window = |effort| match self.context_tokens.get(&effort) {
             Some(tokens) => tokens.get(),
-            None if effort == Effort::Instant => INSTANT_WINDOW,
+            None if effort <= Effort::Instant => INSTANT_WINDOW,
             None => THINKING_WINDOW,
         };
         Effort::ALL.map(|effort| (effort, window(effort))).into()

@@ -38,12 +38,13 @@ use crate::operations::Host;
 use crate::{guard, mcp, operations, processes, setup, version};
 
 /// Only ever added to: a database's format version is how many of these it has had.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     solweb_chat::SCHEMA,
     solweb_gateway::SCHEMA,
     solweb_board::SCHEMA,
     solweb_swarm::SCHEMA,
     solweb_review::SCHEMA,
+    solweb_chat::ACCOUNT_SCHEMA,
 ];
 const DATABASE: &str = "solweb.db";
 pub const FAILED_START: &str = "logs/failed-start.txt";

@@ -16,6 +16,8 @@ pub fn opening(offer: &Offer, system: &str, history: &[Block]) -> String {
     let mut parts = Vec::new();
     if has_tools {
         parts.extend([contract::IN_FULL.into(), contract::tool_list("TOOLS", &offer.tools)]);
+    } else {
+        parts.push(contract::NO_MEMORY.into());
     }
     if !system.is_empty() {
         parts.push(Block::System(system).to_string());

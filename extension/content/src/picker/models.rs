@@ -2,12 +2,12 @@
 
 use solweb_wire::{Cause, Effort, Fault, Hint, Pick};
 
-use super::{Picker, is_on};
+use super::{MAX_SETTINGS, Picker};
 use crate::dom::ElementExt;
 use crate::efforts::{identify, not_offered};
 
 impl Picker<'_> {
-    pub async fn choose(&self, pick: Pick, effort: Effort) -> Result<(), Fault> {
+    pub(super) async fn choose(&self, pick: Pick, effort: Effort) -> Result<(), Fault> {
         match pick {
             Pick::Current => {}
             Pick::First => drop(self.choose_model(0).await?),
@@ -16,7 +16,7 @@ impl Picker<'_> {
                 highest => {
                     let fault = Cause::EffortUnavailable
                         .because(format!("The highest effort on offer is {highest}."));
-                    return Err(Fault { hint: Some(Hint::Highest(highest)), ..fault });
+                    return Err(fault.hinting(Hint::Highest(highest)));
                 }
             },
             Pick::Any => return self.choose_any(effort).await,
@@ -25,10 +25,10 @@ impl Picker<'_> {
     }
 
     /// Gives the models, and the first one's highest effort.
-    pub async fn choose_strongest(&self) -> Result<(Vec<String>, Effort), Fault> {
+    pub(super) async fn choose_strongest(&self) -> Result<(Vec<String>, Effort), Fault> {
         let models = self.choose_model(0).await?;
         if self.trigger().is_none() {
-            return Ok((models, Effort::Medium));
+            return Ok((models, self.think_toggle().map_or(Effort::Instant, |_| Effort::Medium)));
         }
         self.open().await?;
         let highest = self.highest().await;
@@ -58,22 +58,17 @@ impl Picker<'_> {
     }
 
     /// Gives the names of all. A picker that lists none has only the one in use.
-    async fn choose_model(&self, rank: usize) -> Result<Vec<String>, Fault> {
-        self.wait_for_control().await?;
+    pub(super) async fn choose_model(&self, rank: usize) -> Result<Vec<String>, Fault> {
         if self.trigger().is_none() {
             return Ok(Vec::new());
         }
         let picker = &self.page.profile.picker;
         let row = || self.in_menu(&picker.model_choice).into_iter().nth(rank);
         // Only a menu that opens on the wanted model proves that the page has taken it.
-        for _ in 0..2 {
+        for _ in 0..MAX_SETTINGS {
             self.open().await?;
-            let names = self
-                .in_menu(&picker.model_choice)
-                .iter()
-                .map(|it| it.words().trim().into())
-                .collect();
-            if row().is_none_or(|row| is_on(&row)) {
+            let names = self.models();
+            if row().is_none_or(|row| row.is_on()) {
                 return self.close().await.map(|()| names);
             }
             let usable = || row().filter(|row| row.inside("[inert]").is_none());
@@ -86,14 +81,15 @@ impl Picker<'_> {
         Err(Cause::PageUnknown.because("The picker did not keep the model."))
     }
 
+    pub(super) fn models(&self) -> Vec<String> {
+        let rows = self.in_menu(&self.page.profile.picker.model_choice);
+        rows.iter().map(|row| row.words().trim().into()).collect()
+    }
+
     async fn highest(&self) -> Result<Effort, Fault> {
         let picker = &self.page.profile.picker;
         let found = match self.stop() {
-            Some(stop) if stop.handle.is_disabled() => {
-                return Err(self
-                    .cap(Effort::ALL.into_iter().filter(|it| Some(*it) != stop.effort).collect()));
-            }
-            Some(stop) => self.move_to(self.usable_stop(stop).await?.count - 1).await?,
+            Some(stop) => self.slide_to_end(stop).await?,
             None => {
                 let rows = self.in_menu(&picker.effort_row);
                 rows.last()

@@ -1,10 +1,12 @@
-//! What it means when the site answers a prompt with an error status.
+//! What it means when the site answers a prompt with an error.
 
 use serde_json::Value;
-use solweb_wire::profile::Profile;
+use solweb_wire::profile::{Profile, Stream};
 use solweb_wire::{Cause, Effort, Fault, Millis};
 
 use crate::limits::{Resets, kin_of};
+
+const MAX_CODE_CHARS: usize = 60;
 
 pub struct Refusal {
     pub status: u16,
@@ -21,23 +23,19 @@ impl Refusal {
     pub fn fault(&self, profile: &Profile, effort: Effort, resets: &Resets, now: Millis) -> Fault {
         let body: Value = serde_json::from_str(&self.body).unwrap_or_default();
         let detail = &body["detail"];
-        let has_code = |codes: &[String]| codes.iter().any(|code| detail["code"] == *code);
+        let code = detail["code"].as_str().unwrap_or_default();
         let from_header = || self.retry_after.as_ref()?.parse::<u32>().ok().map(f64::from);
         let seconds = detail["clears_in"].as_f64().or_else(from_header);
         let until = seconds.map(|seconds| now.saturating_add((seconds * 1000.0) as Millis));
         match self.status {
-            _ if has_code(&profile.stream.cap_codes) => {
+            _ if is_among(&profile.stream.cap_codes, code) => {
                 let efforts = kin_of(&profile.families, effort);
                 let cap = resets.cap(&profile.families, efforts.clone());
                 if until.is_some() { cap.limiting(efforts, until) } else { cap }
             }
-            _ if has_code(&profile.stream.full_codes) => Fault::full(),
-            status if status == 404 || has_code(&profile.stream.closed_codes) => {
-                Cause::ChatClosed.because("chatgpt.com takes no more messages in this chat.")
-            }
-            status if status == 413 || has_code(&profile.stream.too_long_codes) => {
-                Cause::MessageTooLong.because("chatgpt.com refused the message as too long.")
-            }
+            _ if let Some(fault) = of_code(&profile.stream, code) => fault,
+            404 => closed(),
+            413 => too_long(),
             401 => Cause::SignedOut.because("The session on chatgpt.com has expired."),
             429 => Cause::RateLimited
                 .because("chatgpt.com refused the message at a limit.")
@@ -47,4 +45,35 @@ impl Refusal {
             }
         }
     }
+}
+
+/// The error's words are translated, so only its code says what it is.
+pub fn of_stream_error(rules: &Stream, code: &str) -> Fault {
+    of_code(rules, code).unwrap_or_else(|| {
+        let is_word = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '_';
+        let code: String = code.chars().filter(is_word).take(MAX_CODE_CHARS).collect();
+        let error = if code.is_empty() { "an error".into() } else { format!("the error {code}") };
+        Cause::SiteError.because(format!("The response stream reported {error}."))
+    })
+}
+
+fn of_code(rules: &Stream, code: &str) -> Option<Fault> {
+    match code {
+        _ if is_among(&rules.full_codes, code) => Some(Fault::full()),
+        _ if is_among(&rules.closed_codes, code) => Some(closed()),
+        _ if is_among(&rules.too_long_codes, code) => Some(too_long()),
+        _ => None,
+    }
+}
+
+fn is_among(codes: &[String], code: &str) -> bool {
+    codes.iter().any(|known| known == code)
+}
+
+fn closed() -> Fault {
+    Cause::ChatClosed.because("chatgpt.com takes no more messages in this chat.")
+}
+
+fn too_long() -> Fault {
+    Cause::MessageTooLong.because("chatgpt.com refused the message as too long.")
 }

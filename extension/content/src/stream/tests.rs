@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+use solweb_wire::Cause;
 
 use super::*;
 
@@ -12,7 +13,7 @@ fn generation() -> &'static Generation {
 }
 
 fn sent(earlier: &[String]) -> StreamReader<'static> {
-    let mut reader = StreamReader::new(&crate::built_in_profile().stream, PROMPT, earlier.to_vec());
+    let mut reader = StreamReader::new(crate::built_in_profile(), PROMPT, earlier.to_vec(), false);
     let body = json!({"messages": [{"id": "ours", "content": {"parts": [PROMPT]}}]}).to_string();
     reader.feed(Signal::Request { id: 1, path: "/backend-api/f/conversation".into(), body });
     reader
@@ -125,6 +126,8 @@ fn what_is_cut_or_not_understood_is_never_an_answer() {
     check(&with(json!({"words": "x"})), None);
     check(&with(json!("v2")), None);
     check(&with(json!({"error": "Something went wrong"})), Some(Err(Cause::SiteError)));
+    let wall = json!({"error": "Die maximale Länge ist erreicht.", "error_code": "conversation_too_large"});
+    check(&with(wall), Some(Err(Cause::ChatClosed)));
     let stopped =
         json!({"p": "/message/metadata", "v": {"finish_details": {"type": "interrupted"}}});
     check(&with(stopped), Some(Err(Cause::Interrupted)));
@@ -135,7 +138,7 @@ fn what_is_cut_or_not_understood_is_never_an_answer() {
 #[test]
 fn someone_elses_message_is_not_followed() {
     let mut reader =
-        StreamReader::new(&crate::built_in_profile().stream, "another prompt", Vec::new());
+        StreamReader::new(crate::built_in_profile(), "another prompt", Vec::new(), false);
     let body = json!({"messages": [{"id": "x", "content": {"parts": [PROMPT]}}]}).to_string();
     assert!(!reader.feed(Signal::Request {
         id: 1,
@@ -145,6 +148,32 @@ fn someone_elses_message_is_not_followed() {
     let text = sse(&[add(0, json!({})), append(0, "no"), finish(0, true), complete()]);
     assert!(!reader.feed(Signal::Data { id: 1, text }));
     assert_eq!(outcome(&reader), None);
+}
+
+#[test]
+fn the_only_senders_request_is_followed_however_it_reads() {
+    let mut reader = StreamReader::new(crate::built_in_profile(), PROMPT, Vec::new(), true);
+    let messages = json!([
+        {"id": "hidden", "author": {"role": "system"}, "content": {"parts": [""]}},
+        {"id": "ours", "author": {"role": "user"}, "content": {"parts": [{"asset_pointer": "a"}, "US"]}},
+    ]);
+    let body = json!({"messages": messages, "parent_message_id": "before"}).to_string();
+    reader.feed(Signal::Request { id: 1, path: "/backend-api/f/conversation".into(), body });
+    let request = reader.request().unwrap();
+    assert_eq!((reader.message(), &*request.text), (Some("ours"), "US"));
+    assert_eq!(request.parent.as_deref(), Some("before"));
+}
+
+#[test]
+fn an_internal_name_gives_way_to_the_answers_own() {
+    for (recorded, expected) in [("i-mini", "gpt-6-pro"), ("gpt-6-thinking", "gpt-6-thinking")] {
+        let mut reader = sent(&[]);
+        let answer = add(0, json!({"metadata": {"model_slug": "gpt-6-pro"}}));
+        let record = json!({"type": "server_ste_metadata", "metadata": {"model_slug": recorded}});
+        let text = sse(&[answer, append(0, "Yes"), finish(0, true), record, complete()]);
+        reader.feed(Signal::Data { id: 1, text });
+        assert_eq!(reader.outcome(generation()).unwrap().unwrap().model.unwrap(), expected);
+    }
 }
 
 #[test]

@@ -4,8 +4,8 @@
 use js_sys::Date;
 use solweb_wire::{ConversationId, Millis, ToPage, Vacancy};
 
-use super::Tabs;
-use crate::chrome::{self, TabId};
+use super::{Tabs, is_on_site};
+use crate::chrome::{self, TabId, TabInfo};
 use crate::group;
 use crate::tab::{Role, Tab};
 
@@ -51,7 +51,24 @@ impl Tabs {
             if tab.adopted || is_in_front(tab.id).await {
                 group::hand_over(tab.id).await;
             } else {
+                drop(chrome::ungroup_tab(tab.id).await);
                 drop(chrome::remove_tab(tab.id).await);
+            }
+        }
+    }
+
+    /// Tab ids end with the browser, so the tabs that it restores are known only by their group.
+    ///
+    /// One that the owner has dragged into the group that is in use is left alone.
+    pub async fn close_restored(&self) {
+        let members = group::members().await;
+        let is_known = |info: &TabInfo| self.tabs.iter().any(|tab| tab.id == info.id);
+        let in_use: Vec<_> =
+            members.iter().filter(|it| is_known(it)).map(|it| it.group_id).collect();
+        for info in members.iter().filter(|info| !in_use.contains(&info.group_id)) {
+            match info.active || !is_on_site(info) {
+                true => group::hand_over(info.id).await,
+                false => group::close(info.id).await,
             }
         }
     }
@@ -78,7 +95,7 @@ pub async fn dismiss(tab: Tab) {
     if tab.adopted || is_in_front(tab.id).await {
         group::hand_over(tab.id).await;
     } else {
-        group::close(tab.id);
+        group::close(tab.id).await;
     }
 }
 

@@ -65,8 +65,10 @@ impl Chat {
             prompt: turn.ask.prompt,
             effort: turn.ask.effort,
             message: turn.saved.message,
+            is_over: false,
         };
-        match self.errand(url.clone(), Action::Capture { sought, fresh: true, stop: false }).await? {
+        match self.errand(url.clone(), Action::Capture { sought, fresh: true, stop: false }).await?
+        {
             Event::Finished { reply, .. } => markdown::from_body(reply.body, Some(&url)),
             _ => Err(Cause::Unreadable.because("The page did not show the reply.")),
         }
@@ -93,6 +95,7 @@ impl Chat {
             prompt: String::new(),
             effort: Effort::Instant,
             message: Some(message.into()),
+            is_over: false,
         };
         match self.errand(url.into(), Action::Capture { sought, fresh: true, stop: false }).await {
             Ok(Event::Finished { reply, .. }) => {

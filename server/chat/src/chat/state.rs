@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
-use solweb_markup::LiveMarkdown;
 use solweb_store::Error;
 use solweb_wire::{Body, Cause, Effort, Event, Fault, Millis, Place, Reply, ToBrowser, TurnId};
 use tokio::sync::{mpsc, watch};
@@ -11,6 +10,7 @@ use tokio::sync::{mpsc, watch};
 use crate::clock::Clock;
 use crate::engine::{Effect, Engine, Saved, Turn};
 use crate::journal::{Journal, Known};
+use crate::markdown::Live;
 use crate::parts::{self, Cursor};
 use crate::{Answer, Ask, Failure, Outcome, Reach, Reader, Settings, markdown, pictures};
 
@@ -39,7 +39,7 @@ pub struct State {
 struct Waiting {
     effort: Effort,
     progress: watch::Sender<Progress>,
-    live: Option<LiveMarkdown>,
+    live: Option<Live>,
 }
 
 #[derive(Default)]
@@ -74,7 +74,8 @@ impl State {
                 journal.recent_prompts()?,
                 journal.pauses()?,
                 now,
-            ),
+            )
+            .with_account(journal.account()?),
             clock,
             settings,
             browser: None,
@@ -203,17 +204,19 @@ impl State {
             Effect::Save(turn, saved) => self.journal.save(turn, &saved)?,
             Effect::Locate(conversation, url) => self.journal.record_url(&conversation, &url)?,
             Effect::Pauses(pauses) => self.journal.record_pauses(&pauses)?,
+            Effect::Account(account) => self.journal.record_account(&account)?,
             Effect::Text { turn, text, has_components } => {
                 if let Some(waiting) = self.waiting.get_mut(&turn) {
-                    let live = waiting.live.get_or_insert_with(|| LiveMarkdown::new(has_components));
+                    let live = waiting.live.get_or_insert_with(|| Live::new(has_components));
                     waiting.progress.send_modify(|progress| progress.text += live.push(&text));
                 }
             }
-            Effect::End { turn, outcome, url, took } => {
+            Effect::End { turn, outcome, difference, url, took } => {
                 if let Ok(reply) = &outcome {
                     self.note_model(turn, reply);
                 }
-                let outcome = outcome.and_then(|reply| self.answer(turn, reply, url.as_deref()));
+                let outcome =
+                    outcome.and_then(|reply| self.answer(turn, reply, difference, url.as_deref()));
                 self.end(turn, outcome, took, now)?;
             }
         }
@@ -245,7 +248,13 @@ impl State {
         recorded.map(|()| drop(self.waiting.remove(&turn)))
     }
 
-    fn answer(&self, turn: TurnId, reply: Reply, url: Option<&str>) -> Outcome {
+    fn answer(
+        &self,
+        turn: TurnId,
+        reply: Reply,
+        difference: Option<String>,
+        url: Option<&str>,
+    ) -> Outcome {
         let Reply { body, model, demoted, used_sandbox, .. } = reply;
         let reader = if matches!(body, Body::Html(_)) { Reader::Page } else { Reader::Stream };
         let text = markdown::from_body(body, url).map_err(|fault| Reach::Sent.because(fault))?;
@@ -256,9 +265,13 @@ impl State {
             let detail = format!("A generated image could not be saved: {error}.");
             Reach::Unknown.because(Cause::Storage.because(detail))
         })?;
+        let note =
+            |difference| format!("\n\n[solweb: ChatGPT got an altered prompt. {difference}]");
+        let text = text + &difference.as_ref().map(note).unwrap_or_default();
         Ok(Answer {
             turn,
             text: pictures::with_links(text, &pictures),
+            difference,
             pictures,
             model,
             demoted,
@@ -273,8 +286,9 @@ impl State {
         if !reply.demoted {
             self.demotions.remove(&effort);
         } else if self.demotions.insert(effort, model.clone()).is_none() {
-            let message =
-                format!("The effort {effort} is being answered by {model}, a lesser model.");
+            let message = format!(
+                "The effort {effort} is being answered by {model}, a lesser model or effort."
+            );
             tracing::warn!(turn, "{message}");
             self.tell(ToBrowser::Notify { title: "ChatGPT changed the model".into(), message });
         }

@@ -12,8 +12,6 @@ pub const BROWSER_GRACE: Millis = 5_000;
 
 /// Enough to read a reply that was finished while nobody could look.
 const MOST_LATE_LOOKS: u32 = 4;
-/// By then the owner may have written in the chat elsewhere, which an open page does not show.
-const TRUSTED_IDLE: Millis = 5 * 60_000;
 
 impl Engine {
     /// Does all that is due, and gives what must be carried out.
@@ -42,6 +40,7 @@ impl Engine {
             {
                 self.release(&idle, 0);
             }
+            self.advance_restore(now);
         }
         std::mem::take(&mut self.effects)
     }
@@ -74,7 +73,8 @@ impl Engine {
             .flatten()
             .chain(idle)
             .chain(pauses)
-            .chain(self.next_load());
+            .chain(self.next_load())
+            .chain(self.restore_due());
         deadlines.filter(|deadline| *deadline > now).min()
     }
 
@@ -170,9 +170,7 @@ impl Engine {
         let Phase::Queued { mut load, .. } = turn.phase else { return };
         let conversation = &turn.ask.conversation;
         let place = self.places[conversation].clone();
-        let is_old = place.url.is_some()
-            && self.pool.used(conversation).is_some_and(|at| now >= at + TRUSTED_IDLE);
-        if load == Load::Keep && (is_old || self.pool.is_stale(conversation)) {
+        if load == Load::Keep && self.pool.is_stale(conversation) {
             load = Load::Reload;
         }
         if place.head.is_some()
@@ -196,7 +194,9 @@ impl Engine {
             files: turn.ask.files.clone(),
             effort: turn.ask.effort,
             pick: turn.ask.pick,
-            own_drafts: self.own_drafts.iter().copied().collect(),
+            own_drafts: self.own_drafts.iter().chain(&self.account.openings).copied().collect(),
+            first_insertion: self.account.first_insertion,
+            findings: self.findings.clone(),
         };
         let order = self.order(id, Some(url), load, Action::Prepare(draft), now);
         self.effects.push(Effect::Tell(order));
@@ -251,6 +251,7 @@ impl Engine {
             prompt: turn.ask.prompt.clone(),
             effort: turn.ask.effort,
             message: saved.message.clone(),
+            is_over: turn.is_over,
         };
         let stop = saved.ending.is_some();
         let order = self.order(id, url, load, Action::Capture { sought, fresh, stop }, now);

@@ -1,15 +1,28 @@
 //! What each message from the browser does to the turns.
 
+use solweb_wire::profile::Insertion;
 use solweb_wire::{
-    Cause, ConversationId, Event, Fault, Load, Millis, Report, SITE, ToBrowser, ToHost, TurnId,
+    Cause, ConversationId, Event, Fault, Hint, Load, Millis, Report, SITE, ToBrowser, ToHost,
+    TurnId,
 };
 
+use super::account::RESTORE_TURN;
 use super::turn::Phase;
 use super::{Browser, Effect, Engine};
 
 impl Engine {
     pub fn hear(&mut self, message: ToHost, now: Millis) {
         match message {
+            // The account has these whatever has become of the turn.
+            ToHost::Report(Report { event: Event::Picked { found, left }, .. }) => {
+                self.note_choice(found, left, now);
+            }
+            ToHost::Report(Report { event: Event::Learnt(findings), .. }) => {
+                self.findings.merge(findings);
+            }
+            ToHost::Report(Report { ticket, event }) if ticket.turn == RESTORE_TURN => {
+                self.hear_restore(ticket, &event, now);
+            }
             ToHost::Report(report) => self.report(report, now),
             ToHost::Paused(paused) => self.browser = Browser::Here { paused },
             ToHost::PageLost(conversation) => self.lose_page(&conversation, now),
@@ -31,6 +44,11 @@ impl Engine {
         let is_sent = turn.may_have_been_sent();
         let is_watched = matches!(turn.phase, Phase::Sent(_));
         let is_preparing = matches!(turn.phase, Phase::Preparing(_));
+        if let Event::NotSent(fault) | Event::Failed(fault) = &event
+            && fault.cause == Cause::WrongSurface
+        {
+            self.findings.has_switch = Some(true);
+        }
         match event {
             Event::Prepared { clock } if is_preparing => {
                 turn.phase = Phase::Prepared { at: now, page_clock: clock };
@@ -50,6 +68,10 @@ impl Engine {
                 turn.streamed += text.len();
                 self.effects.push(Effect::Text { turn: id, text, has_components });
             }
+            Event::Altered { difference, next } if is_sent => {
+                self.note_alteration(id, difference, next, now);
+            }
+            Event::Over if is_sent => turn.is_over = true,
             Event::Limited(fault) => self.pause(fault, now),
             Event::Finished { reply, message, url } if is_sent => {
                 if turn.saved.message.replace(message) != turn.saved.message {
@@ -86,7 +108,42 @@ impl Engine {
         }
     }
 
+    /// The next chat begins with the next way of inserting. After the last, none is better than the first.
+    fn note_alteration(
+        &mut self,
+        id: TurnId,
+        difference: String,
+        next: Option<Insertion>,
+        now: Millis,
+    ) {
+        let Some(turn) = self.turns.get_mut(&id).filter(|it| it.saved.difference.is_none()) else {
+            return;
+        };
+        let fault =
+            Cause::PromptAltered.because(format!("The page altered the prompt. {difference}"));
+        match next {
+            Some(next) => self.end(id, Err(fault.hinting(Hint::Insertion(next))), now),
+            None if turn.ask.must_be_exact => self.end(id, Err(fault), now),
+            None => {
+                turn.saved.difference = Some(difference);
+                self.save(id);
+            }
+        }
+        self.change_account(|account| account.first_insertion = next);
+    }
+
     fn unsent(&mut self, id: TurnId, fault: Fault, now: Millis) {
+        let fault = match fault.hint {
+            Some(Hint::Insertion(next)) => {
+                self.change_account(|account| account.first_insertion = Some(next));
+                fault
+            }
+            // Another tab typed it after this page had been told which drafts are ours.
+            Some(Hint::Draft(draft)) if self.is_own_draft(draft) => {
+                Cause::TabLost.because("The composer held another tab's prompt.")
+            }
+            _ => fault,
+        };
         let Some(turn) = self.turns.get_mut(&id) else { return };
         let (was_sent, ending) = (turn.may_have_been_sent(), turn.saved.ending.clone());
         let retried = turn.try_again(fault.clone(), now);

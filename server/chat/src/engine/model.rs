@@ -223,7 +223,7 @@ impl World {
                 }
                 row.outcome = Some(outcome);
             }
-            Effect::Pauses(_) | Effect::Text { .. } => {}
+            Effect::Pauses(_) | Effect::Account(_) | Effect::Text { .. } => {}
         }
     }
 
@@ -238,6 +238,7 @@ impl World {
                 files: Vec::new(),
                 effort: Effort::High,
                 pick: Pick::Current,
+                must_be_exact: true,
                 live: false,
             };
             client.turn = Some(self.store.turns.len());

@@ -30,10 +30,6 @@ impl Pool {
         self.slot(conversation).is_some()
     }
 
-    pub fn used(&self, conversation: &ConversationId) -> Option<Millis> {
-        self.slot(conversation).map(|slot| slot.used)
-    }
-
     pub fn is_stale(&self, conversation: &ConversationId) -> bool {
         self.slot(conversation).is_some_and(|slot| slot.is_stale)
     }

@@ -1,4 +1,7 @@
-use solweb_wire::{Action, Body, Event, Load, Pick, Report, SITE, Start, ToHost};
+use solweb_wire::profile::Insertion;
+use solweb_wire::{
+    Action, Body, Choice, Event, Hint, Load, Pick, Report, SITE, Start, Ticket, ToHost,
+};
 
 use super::advancing::BROWSER_GRACE;
 use super::turn::CLICK_WINDOW;
@@ -20,6 +23,7 @@ pub fn settings() -> Settings {
         stall: 10 * MINUTE,
         turn_budget: 120 * MINUTE,
         rate_limit_pause: 2 * MINUTE,
+        restore_delay: MINUTE,
         message_chars: 160_000,
         min_free_bytes: 0,
         start: Start::default(),
@@ -61,6 +65,7 @@ impl Bench {
             files: Vec::new(),
             effort: Effort::High,
             pick: Pick::Current,
+            must_be_exact: name != "plain",
             live: true,
         };
         self.engine.add(Turn::new(id, ask, Saved::default(), self.now), Place::default());
@@ -121,6 +126,9 @@ impl Bench {
                     Action::Prepare(_) => "prepare",
                     Action::Capture { stop: false, .. } => "capture",
                     Action::Probe => "probe",
+                    Action::Restore { theirs, .. } => {
+                        return Some(format!("restore {}", theirs.position));
+                    }
                     action => panic!("{action:?} must be recorded first"),
                 };
                 let load = match load {
@@ -325,7 +333,9 @@ fn a_missing_browser_fails_a_queued_turn_with_the_reason() {
 #[test]
 fn live_text_is_passed_on_without_gap_or_repeat() {
     let mut bench = Bench::with_sent_turn();
-    let mut text = |from, text: &str| bench.report(1, Event::Text { from, text: text.into(), has_components: false });
+    let mut text = |from, text: &str| {
+        bench.report(1, Event::Text { from, text: text.into(), has_components: false })
+    };
     assert_eq!([text(0, "ab"), text(0, "ab"), text(2, "c"), text(9, "z")], ["ab", "", "c", ""]);
 }
 
@@ -366,4 +376,86 @@ fn new_tabs_load_in_turn_but_a_slow_one_holds_nobody_up_for_long() {
     assert_eq!([bench.ask(1, "a"), bench.ask(2, "b"), bench.ask(3, "c")], ["prepare 1", "", ""]);
     assert_eq!(bench.report(1, PREPARED), "prepare 2, send 1");
     assert_eq!(bench.at_next_deadline(), (1_000, "prepare 3".into()));
+}
+
+fn picked(found: Option<usize>, left: usize) -> Event {
+    let choice = |position| Choice { model: None, position };
+    Event::Picked { found: found.map(choice), left: choice(left) }
+}
+
+fn restored(attempt: u32, event: Event) -> ToHost {
+    ToHost::Report(Report { ticket: Ticket { turn: 0, attempt }, event })
+}
+
+#[test]
+fn the_owners_effort_comes_back_once_no_turn_has_run_for_the_delay() {
+    let mut bench = Bench::new(settings());
+    bench.ask(1, "a");
+    bench.report(1, picked(Some(4), 1));
+    bench.answer(1);
+    bench.after(MINUTE - 1);
+    // The second tab finds what the first has stored, which is not the owner's.
+    bench.ask(2, "b");
+    bench.report(2, picked(Some(1), 2));
+    bench.answer(2);
+    assert_eq!(bench.at_next_deadline(), (MINUTE, "restore 4".into()));
+    assert_eq!(bench.hear(restored(1, Event::Here)), "release restore");
+    assert!(!bench.after(10 * MINUTE).contains("restore"));
+
+    // A tab that stores its own old choice again does not know the owner's.
+    bench.ask(3, "b");
+    bench.report(3, picked(None, 2));
+    bench.answer(3);
+    assert_eq!(bench.at_next_deadline(), (MINUTE, "restore 4".into()));
+}
+
+#[test]
+fn nothing_is_restored_where_nothing_changed_and_a_failing_page_is_tried_three_times() {
+    let mut bench = Bench::new(settings());
+    bench.ask(1, "a");
+    bench.report(1, picked(Some(2), 2));
+    bench.answer(1);
+    assert_eq!(bench.after(2 * MINUTE), "");
+    bench.ask(2, "a");
+    bench.report(2, picked(None, 0));
+    bench.answer(2);
+    for attempt in 1..=3 {
+        assert_eq!(bench.at_next_deadline(), (MINUTE, "restore 2".into()));
+        bench.hear(restored(attempt, Event::Failed(Cause::PageUnknown.because(""))));
+    }
+    assert_eq!(bench.at_next_deadline().1, "release a");
+}
+
+#[test]
+fn an_altered_prompt_fails_unless_it_is_plain_and_no_other_way_is_left() {
+    let mut bench = Bench::new(settings());
+    for (id, name, next, expected) in [
+        (1, "plain", Some(Insertion::Code), "fail 1 Sent prompt_altered, release plain"),
+        (2, "exact", None, "fail 2 Sent prompt_altered, release exact"),
+        (3, "plain", None, ""),
+    ] {
+        bench.ask(id, name);
+        bench.report(id, PREPARED);
+        assert_eq!(bench.report(id, Event::Altered { difference: "At 1.".into(), next }), expected);
+        assert_eq!(bench.engine.account.first_insertion, next);
+    }
+    assert_eq!(bench.engine.turns[&3].saved.difference.as_deref(), Some("At 1."));
+}
+
+#[test]
+fn a_draft_that_another_tab_typed_is_no_reason_to_fail() {
+    for (draft, expected) in [("hi", ""), ("Dear Sam", "fail 1 Unsent foreign_draft, release a")] {
+        let mut bench = Bench::new(settings());
+        bench.ask(1, "a");
+        let fault = Cause::ForeignDraft.because("").hinting(Hint::Draft(Fingerprint::of(draft)));
+        assert_eq!(bench.report(1, Event::NotSent(fault)), expected);
+    }
+}
+
+#[test]
+fn a_page_that_has_been_idle_is_not_reloaded() {
+    let mut bench = Bench::with_sent_turn();
+    bench.answer(1);
+    bench.after(14 * MINUTE);
+    assert_eq!(bench.ask(2, "a"), "prepare 2");
 }

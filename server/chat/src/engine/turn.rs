@@ -1,7 +1,7 @@
 //! One turn's state, and how each thing that happens moves it.
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{Cause, Fault, Load, Millis, Ticket, TurnId};
+use solweb_wire::{Cause, Fault, Hint, Load, Millis, Ticket, TurnId};
 
 use crate::{Ask, Failure, Reach};
 
@@ -31,6 +31,8 @@ pub struct Turn {
     pub since: Millis,
     /// The owner gave its chat's address, and no page has found it there yet.
     pub is_tentative: bool,
+    /// The site has ended the reply with no answer.
+    pub is_over: bool,
     /// Pages loaded for it since its budget ended.
     pub late_looks: u32,
     /// Since a page last worked for a good while.
@@ -51,6 +53,9 @@ pub struct Saved {
     pub message: Option<String>,
     /// Why Stop is to be pressed. What is left after that must never be read as the reply.
     pub ending: Option<Fault>,
+    /// How the page altered a prompt that is answered even so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,6 +111,7 @@ impl Turn {
             since,
             streamed: 0,
             is_tentative: false,
+            is_over: false,
             late_looks: 0,
             setbacks: 0,
             was_silent: false,
@@ -158,7 +164,8 @@ impl Turn {
         self.phase = Phase::Queued { not_before: now + self.back_off(), load: self.next_load() };
         let most = match fault.cause {
             Cause::TabLost => MOST_LOST_PAGES,
-            Cause::PageUnknown | Cause::PromptAltered => MOST_BAD_PAGES,
+            _ if fault.hint == Some(Hint::Picker) => 0,
+            Cause::PageUnknown | Cause::PromptAltered | Cause::WrongSurface => MOST_BAD_PAGES,
             _ => 0,
         };
         if self.setbacks < most { Ok(()) } else { Err(fault) }

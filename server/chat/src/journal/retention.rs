@@ -78,6 +78,7 @@ mod tests {
                 files: vec![],
                 effort: Effort::High,
                 pick: Pick::Current,
+                must_be_exact: true,
                 live: false,
             };
             let (id, _) =

@@ -107,8 +107,27 @@ mod tests {
     #[test]
     fn the_meaning_never_changes() {
         let pieces = [
-            "a", " ", "_", "*", "\\", "`", "[", "]", "(b)", "&amp;", "&lt;", "$", "~", "#", "1.", "|",
-            "<br>", "<b>c</b>", "<code>\\*</code>", "</p><p>", "<ul><li>d_</li></ul>",
+            "a",
+            " ",
+            "_",
+            "*",
+            "\\",
+            "`",
+            "[",
+            "]",
+            "(b)",
+            "&amp;",
+            "&lt;",
+            "$",
+            "~",
+            "#",
+            "1.",
+            "|",
+            "<br>",
+            "<b>c</b>",
+            "<code>\\*</code>",
+            "</p><p>",
+            "<ul><li>d_</li></ul>",
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {

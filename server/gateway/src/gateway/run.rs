@@ -27,6 +27,8 @@ enum Remains {
     /// A retry goes on with it: with its next part or its correction, or once it is reconciled.
     HalfDone,
     Spoilt,
+    /// The chat got an altered prompt, which a fresh one may get exactly.
+    Altered,
 }
 
 impl Run {
@@ -42,7 +44,9 @@ impl Run {
             }
             Err((_, Remains::Nothing)) => ledger.forget(exchange.id),
             Err((_, Remains::HalfDone)) => Ok(()),
-            Err((error, Remains::Spoilt)) => ledger.record_failure(exchange.id, error),
+            Err((error, Remains::Spoilt | Remains::Altered)) => {
+                ledger.record_failure(exchange.id, error)
+            }
         };
         if let Err(error) = recorded {
             tracing::error!(%error, "could not record the end of an exchange");
@@ -56,6 +60,7 @@ impl Run {
     async fn converse_anywhere(&mut self) -> Result<(Completion, usize), (Error, Remains)> {
         loop {
             let why = match self.converse().await {
+                Err((error, Remains::Altered)) => error,
                 Err((error, _))
                     if is_the_chats_fault(&error) && self.flight.borrow().text.is_empty() =>
                 {
@@ -75,8 +80,10 @@ impl Run {
     /// Gives the reply, and the tokens that the chat has gained since the prompt.
     async fn converse(&self) -> Result<(Completion, usize), (Error, Remains)> {
         let failed = |if_unsent: Remains| {
-            |Failure { fault, reach }| {
-                let remains = match reach {
+            |failure: Failure| {
+                let fault = failure.fault.clone();
+                let remains = match failure.reach {
+                    _ if failure.has_another_insertion() => Remains::Altered,
                     // A chat that someone else has written in cannot go on, whatever was sent.
                     _ if matches!(
                         fault.cause,
@@ -120,13 +127,15 @@ impl Run {
 
     async fn turn(&self, step: &str, prompt: &str, files: Vec<File>) -> Result<Answer, Failure> {
         let Exchange { id, conversation, .. } = &self.exchange;
+        let is_plain = self.request.offer.is_plain();
         let ask = Ask {
             conversation: conversation.clone(),
             prompt: prompt.into(),
             files,
             effort: self.request.effort,
             pick: Pick::Current,
-            live: self.request.offer.is_plain(),
+            must_be_exact: !is_plain || self.request.files_after(0).next().is_some(),
+            live: is_plain,
         };
         let on_text = |text: &str| {
             let text = self.request.certain(text);

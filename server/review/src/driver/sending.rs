@@ -10,10 +10,11 @@ use crate::{Kind, OnDrop, Status};
 
 /// A picker that keeps changing its offer is not followed for ever.
 const MOST_AIMS: usize = 6;
+const NO_MEMORY: &str = "Save nothing from this chat to memory.";
 
 impl Driver {
     /// The caller saves what follows from the answer together with it.
-    pub(super) async fn send(&mut self, prompt: String, files: Vec<File>) -> Step<Answer> {
+    pub(super) async fn send(&mut self, text: String, files: Vec<File>) -> Step<Answer> {
         let chat = self.review.chat.clone();
         if self.progress.is_sending && !chat.knows(&self.binding.conversation)? {
             let why = "Its prompt may have been sent, and the record of that has been removed for its age.";
@@ -31,12 +32,27 @@ impl Driver {
                 (Pick::Strongest, self.review.records.standard()?.effort.unwrap_or(Effort::Pro))
             }
         };
+        let prompt = match self.binding.place.url {
+            Some(_) => text.clone(),
+            None => format!("{NO_MEMORY}\n\n{text}"),
+        };
         let (conversation, (pick, effort)) = (self.binding.conversation.clone(), aim);
-        let (mut ask, mut aims) =
-            (Ask { conversation, prompt, files, effort, pick, live: false }, 0);
+        let (mut ask, mut aims) = (
+            Ask { conversation, prompt, files, effort, pick, must_be_exact: true, live: false },
+            0,
+        );
         loop {
             let Failure { fault, reach } = match chat.ask(&key, ask.clone(), |_| {}).await {
                 Ok(answer) => return self.take_answer(&ask.prompt, answer),
+                // A chat that has no history yet loses nothing by beginning again.
+                Err(failure)
+                    if failure.has_another_insertion() && self.binding.place.url.is_none() =>
+                {
+                    let altered = chat.last_turn(&ask.conversation)?;
+                    self.binding.turn = altered.map_or(self.binding.turn, |turn| turn.id);
+                    self.progress.is_sending = false;
+                    return Box::pin(self.send(text, ask.files)).await;
+                }
                 Err(failure) => failure,
             };
             if matches!(reach, Reach::Unsent | Reach::Begun) {
@@ -65,7 +81,11 @@ impl Driver {
                 let is_left = |it: &Effort| {
                     *it < ask.effort && (fault.cause != Cause::UsageCap || !fault.covers(*it))
                 };
-                Effort::ALL[1..].iter().copied().rfind(is_left).map(|effort| (Pick::First, effort))
+                Effort::LEVELS[1..]
+                    .iter()
+                    .copied()
+                    .rfind(is_left)
+                    .map(|effort| (Pick::First, effort))
             }
             _ => None,
         }

@@ -61,10 +61,16 @@ impl Doctor<'_> {
 
     fn compare_readers(
         &mut self,
-        RoundTrip { turn, model, from_stream, from_page, page_error }: RoundTrip,
+        RoundTrip { turn, model, is_prompt_exact, from_stream, from_page, page_error }: RoundTrip,
     ) {
         let by = model.map(|model| format!(" by {model}")).unwrap_or_default();
         self.note("round trip", Verdict::Ok, format!("turn {turn} was answered{by}"));
+        match is_prompt_exact {
+            true => self.note("prompt", Verdict::Ok, "It has a URL and code, and arrived exactly."),
+            false => {
+                self.note("prompt", Verdict::Warning, "It is not known whether it arrived exactly.")
+            }
+        }
         // The two write the same Markdown with different spacing and list marks.
         let words =
             |text: &str| text.replace("\n* ", "\n- ").split_whitespace().collect::<String>();

@@ -12,7 +12,8 @@ use solweb_wire::{Effort, Finding, Pick, Survey, TurnId};
 use super::{Host, Operation, Trouble};
 
 const SAMPLE: &str = "This is a test of a browser extension. Reply with exactly the following \
-    Markdown, and nothing else.\n\nA **bold** word and `inline_code`.\n\n- one\n- two\n\n\
+    Markdown, and nothing else. Do not save it to memory.\n\n\
+    A **bold** word and `inline_code`, as in `https://example.com/my_page`.\n\n- one\n- two\n\n\
     ```json\n{\"tool\": \"final\", \"text\": \"a < b\"}\n```";
 
 /// Show the browser, the work under way, and what holds it up.
@@ -61,7 +62,7 @@ pub struct PageCheck {
     pub outline: String,
 }
 
-/// Send a test prompt, and give the reply as each reader has it. Spends one message.
+/// Send a test prompt with a URL and code, and give the reply as each reader has it. Spends one message.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckRoundTrip {}
@@ -71,6 +72,8 @@ pub struct CheckRoundTrip {}
 pub struct RoundTrip {
     pub turn: TurnId,
     pub model: Option<String>,
+    /// The page's request held the prompt exactly. False where that is not known.
+    pub is_prompt_exact: bool,
     pub from_stream: Option<String>,
     pub from_page: Option<String>,
     pub page_error: Option<Trouble>,
@@ -180,9 +183,15 @@ impl Operation for CheckRoundTrip {
             files: Vec::new(),
             effort: Effort::Instant,
             pick: Pick::Current,
+            must_be_exact: true,
             live: false,
         };
-        let answer = chat.ask(&key, ask, |_| {}).await.map_err(|failure| failure.fault)?;
+        let answer = chat.ask(&key, ask, |_| {}).await.map_err(|mut failure| {
+            if failure.has_another_insertion() {
+                failure.fault.detail += " The next prompt will be inserted in another way.";
+            }
+            failure.fault
+        })?;
         let (from_stream, from_page) = match answer.reader {
             Reader::Stream => (Some(answer.text), chat.reread(answer.turn).await),
             Reader::Page => (None, Ok(answer.text)),
@@ -190,6 +199,7 @@ impl Operation for CheckRoundTrip {
         Ok(RoundTrip {
             turn: answer.turn,
             model: answer.model,
+            is_prompt_exact: answer.reader == Reader::Stream,
             from_stream,
             page_error: from_page.clone().err().map(Trouble::from),
             from_page: from_page.ok(),

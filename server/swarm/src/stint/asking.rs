@@ -30,6 +30,7 @@ impl Stint {
             files,
             effort,
             pick: Pick::Current,
+            must_be_exact: true,
             live: false,
         };
         let Failure { fault, reach } = match self.swarm.chat.ask(&key, ask, |_| {}).await {

@@ -161,7 +161,14 @@ impl Browser {
         let stage = tab.turn.as_ref().filter(|turn| turn.0 == ticket).map(|turn| &turn.1);
         let over = |event: Event| (Stage::Over(vec![event.clone()]), vec![event]);
         let (stage, said) = match (action, stage) {
-            (Action::Probe | Action::Survey(_) | Action::Glance(_) | Action::Look { .. }, _) => {
+            (
+                Action::Probe
+                | Action::Survey(_)
+                | Action::Glance(_)
+                | Action::Look { .. }
+                | Action::Restore { .. },
+                _,
+            ) => {
                 return vec![Event::Here];
             }
             (Action::Prepare(draft), _) if self.last_in(&tab.url) != draft.place.head.as_ref() => {

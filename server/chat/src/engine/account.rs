@@ -1,0 +1,139 @@
+//! What the engine remembers of the account, and how it gives the owner's effort back.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use solweb_wire::profile::Insertion;
+use solweb_wire::{
+    Action, Choice, ConversationId, Event, Fingerprint, Load, Millis, Order, SITE, Ticket,
+    ToBrowser, TurnId,
+};
+
+use super::{Browser, Effect, Engine};
+
+/// No turn or errand has this id.
+pub const RESTORE_TURN: TurnId = 0;
+const MAX_RESTORE_ATTEMPTS: u32 = 3;
+const MAX_OPENINGS: usize = 64;
+
+/// This is stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    pub first_insertion: Option<Insertion>,
+    /// Of the latest chats' first prompts. The site may bring one back as a draft much later.
+    pub openings: VecDeque<Fingerprint>,
+    owners_choice: Option<Choice>,
+    /// What solweb has stored for the account since the owner's choice was last in place.
+    own_choices: Vec<Choice>,
+}
+
+#[derive(Default)]
+pub struct Restoring {
+    /// When a turn last ended, a choice was last made, or an attempt last failed.
+    idle_since: Millis,
+    /// Tickets never repeat, so that a late report cannot end a later attempt.
+    orders: u32,
+    failures: u32,
+    started_at: Option<Millis>,
+}
+
+impl Engine {
+    pub(super) fn change_account(&mut self, change: impl FnOnce(&mut Account)) {
+        let before = self.account.clone();
+        change(&mut self.account);
+        if self.account != before {
+            self.effects.push(Effect::Account(self.account.clone()));
+        }
+    }
+
+    pub(super) fn note_opening(&mut self, prompt: &str) {
+        self.change_account(|account| {
+            account.openings.push_front(Fingerprint::of(prompt));
+            account.openings.truncate(MAX_OPENINGS);
+        });
+    }
+
+    pub(super) fn is_own_draft(&self, draft: Fingerprint) -> bool {
+        self.own_drafts.contains(&draft) || self.account.openings.contains(&draft)
+    }
+
+    pub(super) fn note_choice(&mut self, found: Option<Choice>, left: Choice, now: Millis) {
+        self.change_account(|account| {
+            if let Some(found) = found.filter(|found| !account.own_choices.contains(found)) {
+                account.owners_choice = Some(found);
+            }
+            if account.owners_choice.as_ref() != Some(&left) && !account.own_choices.contains(&left)
+            {
+                account.own_choices.push(left);
+            }
+        });
+        self.stop_restoring(now);
+        self.restoring.failures = 0;
+    }
+
+    pub(super) fn note_work(&mut self, now: Millis) {
+        self.restoring.idle_since = now;
+    }
+
+    /// Returns when the next attempt starts, or when the one under way is given up.
+    pub(super) fn restore_due(&self) -> Option<Millis> {
+        let Restoring { idle_since, failures, started_at, .. } = self.restoring;
+        let is_wanted = self.turns.is_empty()
+            && !self.account.own_choices.is_empty()
+            && self.account.owners_choice.is_some()
+            && failures < MAX_RESTORE_ATTEMPTS
+            && self.pauses.on_loading().is_none();
+        match (&self.browser, started_at) {
+            (Browser::Away { .. }, _) => None,
+            (_, Some(started_at)) => Some(started_at + 2 * self.settings.tab_timeout),
+            (_, None) => is_wanted.then(|| idle_since + self.settings.restore_delay),
+        }
+    }
+
+    /// Only a freshly loaded page shows what the account has now.
+    pub(super) fn advance_restore(&mut self, now: Millis) {
+        let Some(theirs) = self.account.owners_choice.clone() else { return };
+        if self.restore_due().is_none_or(|due| now < due) {
+            return;
+        }
+        if self.restoring.started_at.is_some() {
+            self.restoring.failures += 1;
+            return self.stop_restoring(now);
+        }
+        self.restoring.started_at = Some(now);
+        self.restoring.orders += 1;
+        let ticket = Ticket { turn: RESTORE_TURN, attempt: self.restoring.orders };
+        let action = Action::Restore { theirs, ours: self.account.own_choices.clone() };
+        self.effects.push(Effect::Tell(ToBrowser::Order {
+            conversation: conversation(),
+            url: Some(SITE.into()),
+            load: Load::Reload,
+            order: Order { ticket, action },
+        }));
+    }
+
+    pub(super) fn hear_restore(&mut self, ticket: Ticket, event: &Event, now: Millis) {
+        if self.restoring.started_at.is_none() || ticket.attempt != self.restoring.orders {
+            return;
+        }
+        match event {
+            Event::Here => self.change_account(|account| account.own_choices.clear()),
+            Event::Failed(_) => self.restoring.failures += 1,
+            _ => return,
+        }
+        self.stop_restoring(now);
+    }
+
+    pub(super) fn stop_restoring(&mut self, now: Millis) {
+        self.note_work(now);
+        if self.restoring.started_at.take().is_some() {
+            let release = ToBrowser::Release { conversation: conversation(), spare_ms: 0 };
+            self.effects.push(Effect::Tell(release));
+        }
+    }
+}
+
+fn conversation() -> ConversationId {
+    ConversationId("restore".into())
+}
