@@ -13,17 +13,14 @@ impl Picker<'_> {
     /// A fresh page ignores presses for a while, so it presses until one counts.
     pub async fn open(&self) -> Result<(), Fault> {
         let deadline = dom::now_ms() + f64::from(self.page.profile.site.load_limit_ms);
-        let is_open = || {
-            self.menu().is_some() || self.trigger().is_some_and(|it| it.has_flag("aria-expanded"))
-        };
-        while !is_open() && dom::now_ms() < deadline {
+        while !self.is_open() && dom::now_ms() < deadline {
             // These menus ignore a bare click.
             self.trigger().iter().for_each(ElementExt::press_pointer);
-            self.wake.until(PRESS_TIMEOUT_MS, || Ok(is_open().then_some(()))).await?;
+            self.wake.until(PRESS_TIMEOUT_MS, || Ok(self.is_open().then_some(()))).await?;
         }
         let has_rows = || !self.in_menu(&self.page.profile.picker.effort_row).is_empty();
         let is_filled = || Ok((self.stop().is_some() || has_rows()).then_some(()));
-        let timeout = if is_open() { RESPONSE_TIMEOUT_MS } else { 0.0 };
+        let timeout = if self.is_open() { RESPONSE_TIMEOUT_MS } else { 0.0 };
         if self.wake.until(timeout, is_filled).await?.is_none() {
             return Err(Cause::PageUnknown.because("The effort picker did not open."));
         }
@@ -37,11 +34,16 @@ impl Picker<'_> {
         if let Some(menu) = self.menu() {
             menu.press_key("Escape");
         }
-        self.wait("The effort picker did not close.", || self.menu().is_none().then_some(())).await
+        self.wait("The effort picker did not close.", || (!self.is_open()).then_some(())).await
     }
 
     pub(super) fn in_menu(&self, selector: &str) -> Vec<Element> {
         self.menu().map(|menu| menu.all(selector)).unwrap_or_default()
+    }
+
+    /// The trigger may say so before the menu is drawn, and another press would close it.
+    fn is_open(&self) -> bool {
+        self.menu().is_some() || self.trigger().is_some_and(|it| it.has_flag("aria-expanded"))
     }
 
     fn menu(&self) -> Option<Element> {
