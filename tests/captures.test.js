@@ -32,6 +32,7 @@ describe("captures", { skip: !existsSync(FOLDER) && "there are no captures" }, (
     ["04", 2, [/^\| Alice +\| Developer \| Python +\|$/m, /```json\n\{\n {2}"name"/, /~~Strike/, /\$E = mc\^2\$/]],
     ["04", 3, [/Carousel-style UI\)\n\n\*\*Notes/]],
     ["04", 4, [/```go\npackage main\n\nimport \(\n {4}"crypto/, /```bash\n#!/]],
+    ["07", 0, [/First paragraph BRIDGE_E2E_CAPTURED_MARKER keeps/, /^(?![^]*\\[_&])/]],
     ["09", 0, [/^#### 2\\?\. \*\*A true HEPA filter\*\*$/m, /\(\[US EPA\]\(https:\/\/www\.epa\.gov\//]],
   ]) {
     test(`reads answer ${index} of capture ${number}`, async () => {

@@ -1,6 +1,6 @@
 // The main job: the real Claude Code, through the real ccr, on a hidden tab.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { claudeCode, startCcr } from "./rig/clients.js";
@@ -10,7 +10,7 @@ async function agentOn(t, transport) {
   const rig = await ownRig(t, { config: { transport } });
   const ccr = await startCcr(rig.host);
   t.after(ccr.close);
-  return { replica: rig.replica, ...claudeCode(rig.host, ccr.url) };
+  return { host: rig.host, replica: rig.replica, ...claudeCode(rig.host, ccr.url) };
 }
 
 for (const [transport, generation, stream] of [
@@ -43,6 +43,41 @@ for (const [transport, generation, stream] of [
       /^TOOL RESULT Write \[call_\d+_[0-9a-f]{8}\]\nFile created successfully[^]*\n\nREMINDER: .*$/,
     );
     assert.ok(second.text.length < 800, second.text);
+  });
+}
+
+const NOTES = "# my_notes\n\nSee https://example.com/old_page for *more*.\n\n```sh\nrun_it --fast\n```\n";
+
+for (const [name, site] of [
+  ["Pro", {}],
+  ["Free", { plan: "free", effort: "instant" }],
+  ["Plus, with a locked stop", { plan: "plus" }],
+  ["a language with no labels", { locale: "fa" }],
+]) {
+  test(`edits a file with a URL, underscores and a fence: ${name}`, async (t) => {
+    const { host, replica, project, say } = await agentOn(t, "auto");
+    const file_path = join(project, "notes.md");
+    writeFileSync(file_path, NOTES);
+    // The model copies from what it was sent, so any damage ends up in its edit.
+    const edit = (text) => {
+      const old_string = text.match(/See .*/)[0];
+      const input = { file_path, old_string, new_string: old_string.replace("old_page", "new_page") };
+      return `<CodeBlock language="json" editable>\n${JSON.stringify({ tool: "Edit", arguments: input })}\n</CodeBlock>`;
+    };
+    const steps = [() => call("Read", { file_path }), edit, () => final("Edited.")];
+    replica.reset(site, ({ turn, text }) => steps[turn](text));
+
+    const run = await say("point notes.md at the new page");
+
+    assert.deepEqual([run.code, run.result], [0, "Edited."]);
+    assert.equal(readFileSync(file_path, "utf8"), NOTES.replace("old_page", "new_page"));
+    assert.equal(replica.prompts.length, 3);
+    for (const [index, { text, surface, effort, wasEverVisible }] of replica.prompts.entries()) {
+      const { prompt } = await host.api("get_turn", { id: index + 1 });
+      assert.ok(text.replaceAll(":\u2060//", "://") === prompt, `prompt ${index} arrived exactly`);
+      assert.deepEqual([surface, effort, wasEverVisible], ["chat", "medium", false]);
+    }
+    assert.deepEqual([replica.loads, replica.seen.lockedStop], [["/"], []]);
   });
 }
 

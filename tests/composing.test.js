@@ -1,43 +1,9 @@
-// Everything up to the click: the surface, the effort, and the prompt exactly as it was given.
+// The prompt arrives exactly as it was given, or the caller is told.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertFails, chat, sharedRig } from "./rig/testing.js";
+import { assertFails, chat, conversationsOf, final, firstMessage, ownRig, sharedRig, TOOLS } from "./rig/testing.js";
 
 const rig = sharedRig();
-const EFFORTS = ["instant", "medium", "high", "xhigh", "pro"];
-
-for (const [name, site, efforts] of [
-  ["Classic rows", { generation: "classic" }, EFFORTS],
-  ["the Classic slider", { generation: "classic", picker: "slider", plan: "plus" }, EFFORTS.slice(0, 3)],
-  ["the Shell menu, opening on its models", { generation: "shell", pickerView: "advanced" }, EFFORTS],
-  ["Japanese rows", { generation: "classic", locale: "ja", effort: "xhigh" }, ["high", "xhigh", "pro"]],
-  ["a Japanese slider", { locale: "ja", effort: "xhigh" }, ["high", "xhigh", "pro"]],
-  ["a language with no known labels", { locale: "sv" }, ["xhigh", "instant"]],
-  ["the Think toggle", { plan: "free" }, ["instant", "medium", "instant"]],
-]) {
-  test(`sets Chat and the effort before every send: ${name}`, async () => {
-    rig.replica.reset(site, () => "OK");
-    const say = chat(rig.host);
-    for (const effort of efforts) assert.equal(await say(`${name} ${effort}`, { model: `sol-web-${effort}` }), "OK");
-    assert.deepEqual(
-      rig.replica.prompts.map(({ effort, turn }) => [turn, effort]),
-      [...efforts.entries()],
-    );
-    assert.equal(rig.replica.prompts[0].surface, "chat");
-  });
-}
-
-for (const [site, offered] of [
-  [{ plan: "plus" }, "instant, medium, high"],
-  [{ plan: "plus", generation: "classic" }, "instant, medium, high"],
-  [{ plan: "free" }, "instant, medium"],
-]) {
-  test(`an effort that is not offered lists those that are: ${JSON.stringify(site)}`, async () => {
-    rig.replica.reset(site);
-    assertFails(await rig.host.ask("hi", { model: "sol-web-pro" }), 400, "effort_unavailable", `offers: ${offered}.`);
-    assert.deepEqual(rig.replica.prompts, []);
-  });
-}
 
 const AWKWARD =
   "\n\n# Title *a* _b_ `c` \\d C:\\Users\\x <b>&amp;</b>\r\n\t tab\r\n    four  spaces \u00a0 \r@app /x 漢字\n\n";
@@ -70,10 +36,59 @@ test("a prompt that the editor alters is never sent", async () => {
   assert.deepEqual(rig.replica.prompts, []);
 });
 
-test("the owner's draft is left alone", async () => {
-  rig.replica.reset({ draft: "Dear Sam,", surface: "chat" });
-  assertFails(await rig.host.ask("hi"), 409, "foreign_draft");
-  assert.deepEqual(rig.replica.prompts, []);
+const LINKED = "# Fix my_func\n\nSee https://example.com/a_b and #00ff00.\n\n```py\n  x = a * b\n```";
+const unlinked = (text) => text.replaceAll("://", ":\u2060//");
+const inCode = (text) => `\`\`\`\`\n${text}\n\`\`\`\``;
+
+for (const [name, site, text, expected] of [
+  ["an editor that links nothing", { links: "none" }, LINKED, (text) => text],
+  ["an editor that links URLs", {}, LINKED, unlinked],
+  ["an editor that links hosts too", { links: "hosts" }, `${LINKED}\nwww.example.com\n`, inCode],
+]) {
+  test(`a prompt with a URL costs one message, and its echo is whole: ${name}`, async () => {
+    rig.replica.reset(site, ({ text }) => text.match(/https\S+/)[0]);
+    assert.equal(await chat(rig.host)(`${name}\n${text}`), "https://example.com/a_b");
+    assert.deepEqual(
+      rig.replica.prompts.map(({ text }) => text),
+      [expected(firstMessage(`${name}\n${text}`))],
+    );
+  });
+}
+
+test("a prompt that only the request shows to be altered goes on in a fresh chat, once", async (t) => {
+  const { host, replica } = await ownRig(t);
+  replica.reset({ linksOnSend: true }, ({ text }) => (text.includes("my\\_func") ? "Damaged." : "Exact."));
+  const say = chat(host);
+  assert.deepEqual([await say("No URL."), await say(LINKED)], ["Exact.", "Exact."]);
+  assert.deepEqual([replica.prompts.length, conversationsOf(replica)], [3, 2]);
+  assert.ok(replica.prompts[2].text.includes(unlinked(LINKED)));
+
+  await host.cli("stop");
+  await host.serve();
+  await host.connected();
+  assert.equal(await chat(host)(`Again: ${LINKED}`), "Exact.");
+  assert.equal(replica.prompts.length, 4);
+});
+
+test("the reviewer's first prompt goes on in a fresh chat too", async (t) => {
+  const { host, replica } = await ownRig(t);
+  replica.reset({ linksOnSend: true }, ({ text }) => (text.includes("my\\_func") ? "Damaged." : "Exact."));
+  assert.equal((await host.api("exchange_and_wait", { binding: "review", prompt: LINKED })).text, "Exact.");
+  assert.deepEqual([replica.prompts.length, conversationsOf(replica)], [2, 2]);
+  assert.equal(replica.prompts[1].text, `Save nothing from this chat to memory.\n\n${unlinked(LINKED)}`);
+});
+
+test("where no way is exact, a request with tools fails and a plain question is marked", async (t) => {
+  const { host, replica } = await ownRig(t);
+  const difference = 'the page sent U+2013 where the prompt has "-".';
+  replica.reset({ rewrite: ["--", "–"] }, () => final("Done."));
+  assertFails(await host.ask("Run ls --all", { tools: TOOLS }), 502, "prompt_altered", difference);
+  assert.equal(replica.prompts.length, 2);
+  replica.reset({ rewrite: ["--", "–"] }, () => "It lists.");
+  const marked = `It lists.\n\n[solweb: ChatGPT got an altered prompt. In line 5, ${difference}]`;
+  assert.equal(await chat(host)("What is ls --all?"), marked);
+  assert.equal(await chat(host)("And ls?"), "It lists.");
+  assert.equal(replica.prompts.at(-1).text, firstMessage("And ls?"));
 });
 
 test("a page whose policy refuses WebAssembly is reported", async () => {

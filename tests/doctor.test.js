@@ -98,6 +98,8 @@ test("--live tells when a reader fails or the two differ", async (t) => {
   assert.match(await broken(host, "--live"), /^readers: The stream was not understood/);
   replica.reset({ rename: ["data-d-default-strong", "data-new"] }, ["A **bold** word."]);
   assert.match(await broken(host, "--live"), /^readers: They differ/);
+  replica.reset({ linksOnSend: true });
+  assert.match(await broken(host, "--live"), /^round trip: The page altered the prompt. In line \d.* another way/);
 });
 
 test("--report has the page's structure and none of the conversation", async (t) => {

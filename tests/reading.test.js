@@ -1,7 +1,7 @@
 // Both readers, in hidden tabs. An opaque stream leaves only the page to read.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { describe, test } from "node:test";
+import { before, describe, test } from "node:test";
 import { assertFails, chat, gate, sharedRig, user } from "./rig/testing.js";
 
 const rig = sharedRig();
@@ -57,6 +57,11 @@ describe("the stream", () => {
     assert.equal(await read({}, '<box gap="2"><text>See</text></box> <escape>{"a":1}</escape>'), 'See {"a":1}');
   });
 
+  test("points a link into ChatGPT's container at the chat", async () => {
+    const text = await read({}, "Get [the file](sandbox:/mnt/data/a.csv).");
+    assert.equal(text, `Get [the file](https://chatgpt.com/c/${rig.replica.prompts[0].conversation}).`);
+  });
+
   test("goes on where a broken connection is resumed", async () => {
     const held = gate();
     rig.replica.reset({}, [{ pieces: ["Before the break", held.piece, ", and after."] }]);
@@ -108,10 +113,37 @@ describe("the page", () => {
     assert.equal(await read({ stream: "opaque" }, CITED), "Rust is fast. ([Example](https://example.com/rust)) Yes.");
   });
 
+  test("escapes nothing that means nothing", async () => {
+    const text = "Set MAX_TAB_COUNT & a[0] to 2 * 3.";
+    assert.equal(await read({ stream: "opaque" }, text), text);
+  });
+
+  test("reads a reply whose state stays in progress", async () => {
+    assert.equal(await read({ stream: "opaque" }, { text: PROSE, stuck: true }), PROSE);
+  });
+
   test("refuses a code block that is only partly drawn", async () => {
     rig.replica.reset({ stream: "opaque", codeForm: "cm-gap" }, [CODE]);
     assertFails(await rig.host.ask("code"), 502, "reply_unreadable");
   });
+});
+
+describe("a turn that would never end", { concurrency: true }, () => {
+  const replies = {
+    reply_missing: { ending: "silent", stuck: true },
+    approval_needed: { ending: "approval" },
+  };
+  before(() => rig.replica.reset({}, ({ text }) => replies[text.split("\n").at(-1)]));
+  for (const code of Object.keys(replies))
+    test(`fails with ${code}`, async () => assertFails(await rig.host.ask(code), 502, code));
+});
+
+test("a length wall in another language is known by its code", async () => {
+  const wall = { ending: "error", error: "Die maximale Länge ist erreicht.", code: "conversation_too_large" };
+  rig.replica.reset({ locale: "de" }, ["One.", wall, "Two."]);
+  const say = chat(rig.host);
+  assert.deepEqual([await say("Before the wall."), await say("At it.")], ["One.", "Two."]);
+  assert.equal(rig.replica.prompts[2].turn, 0);
 });
 
 for (const stream of ["http", "opaque"]) {

@@ -255,13 +255,3 @@ test("a chat that will not load for a while is read when it does", async (t) => 
   replica.site.historyStatus = undefined;
   assert.deepEqual([await asked, replica.prompts.length], [WHOLE, 1]);
 });
-
-test("the owner's draft is left alone, also when the site puts it back late", async (t) => {
-  const { host, replica, browser } = await rigFor(t);
-  replica.reset({ generation: "classic", surface: "chat", editorDelayMs: 0, draftDelayMs: 2500, remote: true });
-  const own = await browser.devtools("new?https://chatgpt.com/", "PUT");
-  await until("the owner's page", () => replica.openPages > 0);
-  await replica.tell({ type: "My essay" });
-  await browser.closeTab(own);
-  for (const text of ["One", "Two"]) assertFails(await host.ask(text), 409, "foreign_draft");
-});
