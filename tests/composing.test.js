@@ -73,7 +73,10 @@ test("a prompt that only the request shows to be altered goes on in a fresh chat
 test("the reviewer's first prompt goes on in a fresh chat too", async (t) => {
   const { host, replica } = await ownRig(t);
   replica.reset({ linksOnSend: true }, ({ text }) => (text.includes("my\\_func") ? "Damaged." : "Exact."));
-  assert.equal((await host.api("exchange_and_wait", { binding: "review", prompt: LINKED })).text, "Exact.");
+  assert.equal(
+    (await host.api("exchange_and_wait", { binding: "review", operation_id: "1", prompt: LINKED })).text,
+    "Exact.",
+  );
   assert.deepEqual([replica.prompts.length, conversationsOf(replica)], [2, 2]);
   assert.equal(replica.prompts[1].text, `Save nothing from this chat to memory.\n\n${unlinked(LINKED)}`);
 });

@@ -28,7 +28,7 @@ describe("drafts and other devices", () => {
   });
 
   async function afterAnAside(name, learn) {
-    rig.replica.reset({ remote: true, rereadStatus: undefined }, ({ history }) => `After ${history.length}.`);
+    rig.replica.reset({ remote: true }, ({ history }) => `After ${history.length}.`);
     const say = chat(rig.host);
     await say(name);
     const { conversation } = rig.replica.prompts[0];
@@ -43,14 +43,17 @@ describe("drafts and other devices", () => {
   });
 
   test("a message that the page has read but not drawn stops the send", async () => {
-    const say = await afterAnAside("Read.", (_, chat) => rig.replica.tell({ reread: true }, chat));
+    const say = await afterAnAside("Read.", async (_, conversation) => {
+      rig.replica.site.rereadStatus = undefined;
+      await rig.replica.tell({ reread: true }, conversation);
+    });
     await assert.rejects(say("Go on."), /conversation_head_changed/);
     assert.equal(rig.replica.prompts.length, 1);
     assert.equal(await say("Go on."), "After 0.");
   });
 
   test("an answer to a request with an unknown parent is never given", async () => {
-    const say = await afterAnAside("Pushed.", (takeUp, chat) => rig.replica.tell({ takeUp }, chat));
+    const say = await afterAnAside("Pushed.", (takeUp, conversation) => rig.replica.tell({ takeUp }, conversation));
     await assert.rejects(say("Go on."), /conversation_head_changed/);
     assert.equal(await say("Go on."), "After 0.");
   });
@@ -60,7 +63,7 @@ test("the owner's model and effort come back when solweb is idle, unless they ha
   const { host, replica, browser } = await ownRig(t, { config: { restore_effort_s: 3 } });
   const account = () => `${replica.site.model} ${replica.site.effort}`;
   replica.reset({ model: "GPT-5.6 Sol", effort: "xhigh" }, () => "OK");
-  await host.api("exchange_and_wait", { binding: "review", prompt: "At the strongest." });
+  await host.api("exchange_and_wait", { binding: "review", operation_id: "1", prompt: "At the strongest." });
   assert.equal(account(), "6.2 pro");
   await host.cli("stop");
   await host.serve();

@@ -54,7 +54,7 @@ describe("the stream", () => {
 
   test("turns citations into links and drops the site's markup", async () => {
     assert.equal(await read({}, CITED), "Rust is fast. ([Example](https://example.com/rust)) Yes.");
-    assert.equal(await read({}, '<box gap="2"><text>See</text></box> <escape>{"a":1}</escape>'), 'See {"a":1}');
+    assert.equal(await read({}, '<box gap="2"><text>See</text></box> <escape>{"a":1}</escape>'), 'See\n\n{"a":1}');
   });
 
   test("points a link into ChatGPT's container at the chat", async () => {
