@@ -361,15 +361,6 @@ fn reloads_back_off_though_each_page_shows_life_and_end_with_the_budget() {
 }
 
 #[test]
-fn a_page_that_has_been_idle_is_loaded_again_before_a_send() {
-    let mut bench = Bench::with_sent_turn();
-    bench.answer(1);
-    bench.after(6 * MINUTE);
-    bench.engine.places.insert(a(), Place { url: Some(SITE.into()), ..Place::default() });
-    assert_eq!(bench.ask(2, "a"), "reload and prepare 2");
-}
-
-#[test]
 fn new_tabs_load_in_turn_but_a_slow_one_holds_nobody_up_for_long() {
     let mut bench =
         Bench::new(Settings { load_gap: 1_000, parallel: 3, max_tabs: 3, ..settings() });

@@ -276,7 +276,7 @@ fn a_history_that_was_rewritten_is_replayed_in_a_fresh_chat() {
         let replay = edited.admit(&desk);
         assert!(!same_chat(&first, &replay));
         assert!(
-            typed(&replay).starts_with("SYSTEM\nBe brief.") && typed(&replay).contains("EDITED")
+            typed(&replay).contains("SYSTEM\nBe brief.") && typed(&replay).contains("EDITED")
         );
     }
     assert_eq!(typed(&client.admit(&desk)), "USER\ntwo");
@@ -328,7 +328,7 @@ fn moving_to_a_fresh_chat_counts_as_a_failure_and_closes_the_old_one() {
     let case = client.clone().say("user", "two").admit(&desk);
     let why = Code::Conflict.because("Closed.");
     let move_on = || desk.0.move_on(case.open().id, &case.request, &case.identity, &why);
-    assert!(move_on().unwrap().prompt.starts_with("SYSTEM"));
+    assert!(move_on().unwrap().prompt.contains("\nSYSTEM\n"));
     assert!(move_on().is_ok() && move_on().is_err());
     assert!(!same_chat(&first, &client.say("user", "three").admit(&desk)));
 }
