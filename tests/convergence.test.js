@@ -313,7 +313,7 @@ test("Claude Code, set up by connect, calls exchange_and_wait", async (t) => {
     { text: "It says a queue." },
   ];
   const { stdout } = await user.run("claude", "-p", `--allowedTools=${tool}`, "--", "Ask ChatGPT.");
-  assert.deepEqual([stdout.trim(), replica.prompts.map(({ text }) => text)], ["It says a queue.", ["Lock or queue?"]]);
+  assert.deepEqual([stdout.trim(), replica.prompts.map(({ text }) => text)], ["It says a queue.", ["Save nothing from this chat to memory.\n\nLock or queue?"]]);
   assert.match(model.requests[0], /solweb-review/);
   assert.match(model.requests[1], /Use a queue/);
 });

@@ -241,7 +241,7 @@ test("what is piped in joins the question, and a long one goes as one upload", a
   const [short, long, ...more] = replica.prompts;
   assert.deepEqual(
     [short.text, long.files.map(({ name }) => name), more],
-    ["Is it so?\n\n1\n2\n3", ["message.md"], []],
+    ["Save nothing from this chat to memory.\n\nIs it so?\n\n1\n2\n3", ["message.md"], []],
   );
 });
 

@@ -52,6 +52,16 @@ describe("drafts and other devices", () => {
     assert.equal(await say("Go on."), "After 0.");
   });
 
+  test("a reply that the owner has had written anew stops the send", async () => {
+    rig.replica.reset({}, () => "OK");
+    const say = chat(rig.host);
+    await say("Regenerated.");
+    await rig.replica.regenerate(rig.replica.prompts[0].conversation);
+    await rig.browser.closeChats();
+    await assert.rejects(say("Go on."), /conversation_head_changed/);
+    assert.equal(rig.replica.prompts.length, 1);
+  });
+
   test("an answer to a request with an unknown parent is never given", async () => {
     const say = await afterAnAside("Pushed.", (takeUp, conversation) => rig.replica.tell({ takeUp }, conversation));
     await assert.rejects(say("Go on."), /conversation_head_changed/);

@@ -61,12 +61,14 @@ for (const [site, effort, offered] of [
   });
 }
 
-test("a locked stop that nothing marks is left as soon as its label gives it away", async () => {
+test("a locked stop that nothing marks is tried once, and left as soon as its label gives it away", async (t) => {
+  const rig = await ownRig(t);
   rig.replica.reset({ plan: "plus", lockMark: "slider", effort: "medium" });
   assertFails(await rig.host.ask("hi", at("pro")), 400, "effort_unavailable");
   assert.deepEqual(rig.replica.seen.lockedStop, []);
-  assertFails(await rig.host.ask("hi", at("xhigh")), 400, "effort_unavailable", "offers: instant, medium, high.");
-  assert.deepEqual([rig.replica.prompts, rig.replica.site.effort], [[], "medium"]);
+  for (const text of ["One", "Two"])
+    assertFails(await rig.host.ask(text, at("xhigh")), 400, "effort_unavailable", "offers: instant, medium, high.");
+  assert.deepEqual([rig.replica.prompts, rig.replica.site.effort, rig.replica.seen.lockedStop], [[], "medium", [true]]);
 });
 
 test("the picker opens only for another effort, or after a request that had the wrong one", async () => {

@@ -26,8 +26,10 @@ impl Request {
         }
     }
 
-    /// Names the first difference. Outer whitespace and no-break spaces are none.
-    pub fn difference(&self, typed: &str, insertion: Insertion) -> Option<String> {
+    /// Returns the line and the nature of the first difference.
+    ///
+    /// Outer whitespace and no-break spaces are none.
+    pub fn difference(&self, typed: &str, insertion: Insertion) -> Option<(usize, String)> {
         let sent = if insertion == Insertion::Code { unfenced(&self.text) } else { &self.text };
         let plain = |letter| if letter == '\u{a0}' { ' ' } else { letter };
         let [mut wanted, mut found] = [typed, sent].map(|text| text.trim().chars().map(plain));
@@ -38,9 +40,7 @@ impl Request {
                 (wanted, found) if wanted == found => line += usize::from(wanted == Some('\n')),
                 (wanted, found) => {
                     let [wanted, found] = [wanted, found].map(name);
-                    return Some(format!(
-                        "In line {line}, the page sent {found} where the prompt has {wanted}."
-                    ));
+                    return Some((line, format!("the page sent {found} where the prompt has {wanted}")));
                 }
             }
         }
@@ -105,7 +105,8 @@ mod tests {
     use crate::built_in_profile as profile;
 
     fn difference(typed: &str, sent: &str, insertion: Insertion) -> Option<String> {
-        Request::new(sent.into(), &Value::Null).difference(typed, insertion)
+        let difference = Request::new(sent.into(), &Value::Null).difference(typed, insertion);
+        difference.map(|(line, change)| format!("In line {line}, {change}."))
     }
 
     #[test]

@@ -205,8 +205,9 @@ fn replace_content(editor: &Element, html: &str) {
     drop(editor.dispatch_event(&event));
 }
 
+/// A dialog makes the editor inert, and nothing is typed behind one.
 fn select_all(page: Page) -> Option<Element> {
-    let editor = page.in_form(&page.generation.editor)?;
+    let editor = page.in_form(&page.generation.editor).filter(|it| it.inside("[inert]").is_none())?;
     editor.focus();
     dom::window().get_selection().ok()??.select_all_children(&editor).ok()?;
     Some(editor)

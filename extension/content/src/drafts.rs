@@ -1,5 +1,8 @@
 //! Telling the owner's draft from text of ours that the site brings back.
 
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
 use js_sys::{Array, JSON, Promise};
 use serde_json::Value;
 use solweb_wire::profile::Site;
@@ -15,6 +18,8 @@ use crate::{composer, dom, files};
 
 /// A stored draft may be that of another page, and never come.
 const RESTORE_TIMEOUT_MS: u32 = 15_000;
+/// Another tab can block the database. The site then cannot read its drafts either.
+const READ_TIMEOUT_MS: f64 = 3_000.0;
 const TEXT_FIELDS: [&str; 4] = ["draft", "prompt", "text", "content"];
 const CHAT_ID_LENGTH: usize = 36;
 
@@ -28,7 +33,7 @@ pub async fn refuse_foreign(
     let is_new_chat = draft.place.head.is_none();
     let held = || composer::text(page).filter(|text| !text.trim().is_empty());
     let stored = match is_new_chat || held().is_some() {
-        true => stored(&page.profile.site).await,
+        true => stored(&page.profile.site, wake).await,
         false => Vec::new(),
     };
     let is_ours = |text: &str| {
@@ -62,11 +67,16 @@ struct Stored {
     is_of_a_chat: bool,
 }
 
-async fn stored(site: &Site) -> Vec<Stored> {
+async fn stored(site: &Site, wake: &Wake) -> Vec<Stored> {
     let local = || dom::window().local_storage().ok()??.get_item(&site.drafts_key).ok()?;
     let local = local().map(|json| (site.drafts_key.clone(), json));
+    let timeout = wake.until(READ_TIMEOUT_MS, || Ok(None::<()>));
+    let records = match select(pin!(records(site)), pin!(timeout)).await {
+        Either::Left((Ok(records), _)) => records,
+        _ => Vec::new(),
+    };
     let mut found = Vec::new();
-    for (key, json) in local.into_iter().chain(records(site).await.unwrap_or_default()) {
+    for (key, json) in local.into_iter().chain(records) {
         collect(&key, &serde_json::from_str(&json).unwrap_or_default(), &mut found);
     }
     found

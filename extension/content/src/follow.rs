@@ -5,7 +5,7 @@
 //! read: it is loaded afresh, which draws the stored reply in one go.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Body, Cause, Event, Fault, Fingerprint, Reply, SITE, Sought};
+use solweb_wire::{Body, Cause, Effort, Event, Fault, Fingerprint, Reply, SITE, Sought};
 
 use crate::composer::Typed;
 use crate::dom::{self, ElementExt};
@@ -52,8 +52,6 @@ pub struct Follower<'a> {
     message: Option<String>,
     url: Option<String>,
     was_audited: bool,
-    /// The request asked for less than the effort.
-    is_underpowered: bool,
     is_over: bool,
     approval_since: Option<f64>,
     told_of_limit: bool,
@@ -93,7 +91,6 @@ impl<'a> Follower<'a> {
             stop: StopWatch::new(profile),
             message: subject.sought.message.clone(),
             was_audited: false,
-            is_underpowered: false,
             is_over: subject.sought.is_over,
             approval_since: None,
             told_of_limit: false,
@@ -181,13 +178,14 @@ impl<'a> Follower<'a> {
             return Err(head_changed());
         }
         let wanted = self.subject.sought.effort;
-        if let Some(effort) = request.effort(self.profile).filter(|effort| *effort != wanted) {
+        let is_wrong = |effort: &Effort| wanted != Effort::Auto && *effort != wanted;
+        if let Some(effort) = request.effort(self.profile).filter(is_wrong) {
             picker::forget_verified();
-            self.is_underpowered = effort < wanted;
+            report(Event::SentAt(effort));
         }
         let Typed { text, insertion, next } = &click.typed;
-        if let Some(difference) = request.difference(text, *insertion) {
-            report(Event::Altered { difference, next: *next });
+        if let Some((line, change)) = request.difference(text, *insertion) {
+            report(Event::Altered { line, change, next: *next });
         }
         Ok(())
     }
@@ -229,10 +227,11 @@ impl<'a> Follower<'a> {
                 report(Event::Text { from, text, has_components });
             }
         }
-        if !self.is_over && self.stream.has_ended_empty() {
-            self.is_over = true;
+        let is_over = self.subject.sought.is_over || self.stream.has_ended_empty();
+        if is_over && !self.is_over {
             report(Event::Over);
         }
+        self.is_over = is_over;
         let resting = |page: Page| page.resting(self.message.as_deref(), self.is_over);
         let resting = page.map_or(Some(Resting::default()), resting);
         let is_at_work = |it: &Resting| it.is_marked_busy && self.stream.is_flowing();
@@ -285,7 +284,7 @@ impl<'a> Follower<'a> {
         reply.pictures = files::copy(&pictures)?;
         self.refuse_work(reply.model.as_deref())?;
         let is_lesser = |model| audit::is_demoted(self.profile, self.subject.sought.effort, model);
-        reply.demoted = self.is_underpowered || reply.model.as_deref().is_some_and(is_lesser);
+        reply.demoted = reply.model.as_deref().is_some_and(is_lesser);
         Ok(self.message.clone().map(|message| Event::Finished {
             reply,
             message,

@@ -17,7 +17,7 @@ use crate::sides;
 use crate::wake::Wake;
 
 const RESPONSE_TIMEOUT_MS: f64 = 5_000.0;
-/// For a picker that may come after something else that could be the control, or after nothing.
+/// For a picker that may come after a toggle that could be the control.
 const PICKER_GRACE_MS: f64 = 3_000.0;
 const ABSENCE_TIMEOUT_MS: f64 = 10_000.0;
 /// The site sometimes undoes a choice when the menu closes.
@@ -53,6 +53,7 @@ impl Picker<'_> {
             return Ok(());
         }
         forget_verified();
+        slider::HAS_LOCKED_STOP.set(findings.has_locked_stop);
         let control = self.wait_for_control(effort, findings.control).await?;
         findings.control = findings.control.max(Some(control));
         let chosen = match control {
@@ -60,6 +61,7 @@ impl Picker<'_> {
             Control::Missing if findings.control > Some(control) => Err(missing()),
             _ => self.noting(self.choose(pick, effort)).await,
         };
+        findings.has_locked_stop = slider::HAS_LOCKED_STOP.get();
         chosen.map_err(with_way_out)?;
         VERIFIED.set(verified());
         Ok(())
@@ -84,7 +86,6 @@ impl Picker<'_> {
         let load_limit = f64::from(self.page.profile.site.load_limit_ms);
         let timeout = match (known, wanted == Effort::Instant) {
             (Some(Control::Missing), true) => 0.0,
-            (Some(Control::Missing), false) => PICKER_GRACE_MS,
             (None, true) => ABSENCE_TIMEOUT_MS.min(load_limit),
             _ => load_limit,
         };

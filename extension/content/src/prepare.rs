@@ -112,6 +112,13 @@ impl Preparation {
         if head.is_some_and(|head| stored::has_prompt_after(head)) {
             return Err(head_changed());
         }
+        // A page that has followed the reply may have read the chat before the answer was stored.
+        if let Some((head, answer)) = head.zip(self.draft.last_answer.as_ref())
+            && !self.history.contains(head)
+            && stored::has_without(head, answer)
+        {
+            return Err(Cause::HeadChanged.because("Someone else has had the last reply written anew."));
+        }
         if last != head && !is_behind {
             let changed = head_changed();
             let is_known =

@@ -24,6 +24,10 @@ pub fn ids_beside(id: &str) -> Vec<String> {
     ids
 }
 
+pub fn has_without(id: &str, other: &str) -> bool {
+    sides::any_body(|body| body.contains(id) && !body.contains(other))
+}
+
 pub fn has_prompt_after(id: &str) -> bool {
     with_message(id, |prompt, all| all.iter().any(|it| is_later_prompt(it, prompt)))
 }

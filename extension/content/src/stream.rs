@@ -68,6 +68,8 @@ struct Response {
     /// The code of an error in the stream, which is empty where it had none.
     error: Option<String>,
     ended: bool,
+    /// The site has said that it goes on working after the stream, as it does for a picture.
+    is_async: bool,
     lost: bool,
     /// This much can be told even of a stream that is joined midway.
     saw_cut: bool,
@@ -153,6 +155,7 @@ impl<'a> StreamReader<'a> {
     pub fn has_ended_empty(&self) -> bool {
         self.is_understood()
             && self.response.ended
+            && !self.response.is_async
             && self.terminal().is_none()
             && self.pictures() == 0
     }
@@ -234,6 +237,7 @@ impl<'a> StreamReader<'a> {
         let model = names.into_iter().flatten().find(is_known).or(names[1]).or(names[0]);
         Some(Ok(Reply {
             model: model.map(Into::into),
+            id: id_of(terminal),
             used_sandbox: self.used_sandbox(),
             ..Reply::of(Body::Markup { messages, has_components: generation.has_components })
         }))
@@ -343,6 +347,7 @@ impl<'a> StreamReader<'a> {
                 self.tie(&event["input_message"], &Value::Null);
             }
             Some("message_stream_complete") => response.ended = true,
+            Some("conversation_async_status") => response.is_async = true,
             Some("error") => response.error = Some(error_code(&event)),
             Some("server_ste_metadata") => {
                 response.model = event["metadata"]["model_slug"].as_str().map(str::to_owned);

@@ -10,6 +10,8 @@ pub struct Findings {
     /// A new chat has a Chat / Work switch.
     pub has_switch: Option<bool>,
     pub control: Option<Control>,
+    /// The slider's last stop is locked, which a hidden tab may not show.
+    pub has_locked_stop: bool,
     /// Stored drafts that a new chat was not given, so they belong to some other page.
     pub absent_drafts: Vec<Fingerprint>,
 }
@@ -19,6 +21,7 @@ impl Findings {
     pub fn merge(&mut self, other: Self) {
         self.has_switch = self.has_switch.max(other.has_switch);
         self.control = self.control.max(other.control);
+        self.has_locked_stop |= other.has_locked_stop;
         self.absent_drafts.retain(|draft| !other.absent_drafts.contains(draft));
         self.absent_drafts.extend(other.absent_drafts);
     }

@@ -90,6 +90,8 @@ pub struct Draft {
     /// The ways before this one have altered a prompt.
     pub first_insertion: Option<Insertion>,
     pub findings: Findings,
+    /// The id of the answer that the caller got for the head.
+    pub last_answer: Option<String>,
 }
 
 /// Which of the picker's models to use. Its first is taken for the strongest.
@@ -184,10 +186,14 @@ pub enum Event {
     },
     /// The page's request does not hold the prompt as it was typed.
     Altered {
-        difference: String,
+        line: usize,
+        /// Such as: the page sent "a" where the prompt has "b".
+        change: String,
         /// The way of inserting that is still to be tried.
         next: Option<Insertion>,
     },
+    /// The page's request asks for this effort, which is not the one that was set.
+    SentAt(Effort),
     /// The page gave the prompt this message id.
     Accepted {
         message: String,
@@ -232,8 +238,10 @@ pub struct Reply {
     pub body: Body,
     /// The model that really answered, where the site says.
     pub model: Option<String>,
-    /// The model, or the effort in the page's request, is less than was asked for.
+    /// That is a lesser model than the effort asks for.
     pub demoted: bool,
+    /// The id of the answer's last message, where the stream gave it.
+    pub id: Option<String>,
     /// Generated images.
     pub pictures: Vec<File>,
     /// ChatGPT ran code in its own container on the way.
@@ -259,7 +267,7 @@ pub struct Markup {
 
 impl Reply {
     pub fn of(body: Body) -> Self {
-        Self { body, model: None, demoted: false, pictures: Vec::new(), used_sandbox: false }
+        Self { body, model: None, demoted: false, id: None, pictures: Vec::new(), used_sandbox: false }
     }
 }
 

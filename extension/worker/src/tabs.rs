@@ -2,6 +2,8 @@
 
 mod leaving;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use solweb_wire::{
@@ -19,6 +21,8 @@ use crate::view::{self, TabView};
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tabs {
     tabs: Vec<Tab>,
+    /// The ids of the groups that have held a tab of ours since the browser started.
+    groups: BTreeSet<i32>,
     #[serde(skip)]
     profile: Value,
 }

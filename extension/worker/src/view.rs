@@ -63,6 +63,7 @@ pub fn activity_after(event: &Event) -> Option<String> {
         | Event::Learnt(_)
         | Event::Picked { .. }
         | Event::Altered { .. }
+        | Event::SentAt(_)
         | Event::Over
         | Event::Alive
         | Event::Here

@@ -50,8 +50,7 @@ pub enum Effect {
     End {
         turn: TurnId,
         outcome: Result<Reply, Failure>,
-        /// How the page altered the prompt.
-        difference: Option<String>,
+        saved: Saved,
         /// The address of the chat, where it has one.
         url: Option<String>,
         took: Millis,
@@ -73,6 +72,7 @@ pub struct Engine {
     own_drafts: VecDeque<Fingerprint>,
     account: Account,
     findings: Findings,
+    unavoidable_change: Option<String>,
     restoring: Restoring,
     effects: Vec<Effect>,
 }
@@ -101,6 +101,7 @@ impl Engine {
             own_drafts: own_drafts.into(),
             account: Account::default(),
             findings: Findings::default(),
+            unavoidable_change: None,
             restoring: Restoring::default(),
             effects: Vec::new(),
         }
@@ -270,13 +271,12 @@ impl Engine {
         let (is_answered, took) = (outcome.is_ok(), now.saturating_sub(turn.since));
         // The end is recorded before the page is told to forget the turn.
         let url = self.places.get(conversation).and_then(|place| place.url.clone());
-        let difference = turn.saved.difference.clone();
-        self.effects.push(Effect::End { turn: id, outcome, difference, url, took });
+        self.effects.push(Effect::End { turn: id, outcome, saved: turn.saved.clone(), url, took });
         self.note_work(now);
         if is_answered {
             self.places.entry(conversation.clone()).or_default().head = turn.saved.message.clone();
             if self.pool.has(conversation) {
-                self.pool.touch(conversation, false, now);
+                self.pool.touch(conversation, turn.ask.effort, false, now);
             }
         } else if turn.saved.attempt > 0 {
             // The page is in no known state. Its tab serves the next chat, loaded afresh.

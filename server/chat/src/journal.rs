@@ -180,6 +180,15 @@ impl Journal {
         })
     }
 
+    /// Returns the ids of the conversation's last answered prompt and of its answer.
+    pub fn last_answer(&self, conversation: &ConversationId) -> Result<Option<(String, String)>, Error> {
+        let sql = "SELECT progress FROM turns WHERE conversation = ?1 AND state = 'answered'
+                   ORDER BY id DESC LIMIT 1";
+        let read = |row: &Row| Ok(row.get::<_, Json<Saved>>(0)?.0);
+        let saved = self.0.transact(|db| db.query_row(sql, [&conversation.0], read).optional())?;
+        Ok(saved.and_then(|saved| saved.message.zip(saved.answer)))
+    }
+
     pub fn account(&self) -> Result<Account, Error> {
         let read = |row: &Row| Ok(row.get::<_, Json<Account>>(0)?.0);
         let stored =

@@ -1,5 +1,7 @@
 //! Reading the effort slider, and moving it with the arrow keys.
 
+use std::cell::Cell;
+
 use solweb_wire::{Effort, Fault};
 use web_sys::Element;
 
@@ -9,6 +11,11 @@ use crate::efforts::{identify, layouts, not_offered, parse_status};
 
 /// Only a stop after those that every paid plan has can be locked.
 const COMMON_STOPS: usize = 3;
+
+thread_local! {
+    /// A fourth stop with no mark has turned out to be an offer of Pro.
+    pub static HAS_LOCKED_STOP: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Where the slider stands.
 pub struct Stop {
@@ -39,12 +46,15 @@ impl Picker<'_> {
         let drawn = number("aria-valuenow").zip(number("aria-valuemax").map(|last| last + 1));
         let (position, shown) = drawn.or_else(|| parse_status(&label))?;
         let locked = handle.all(&picker.locked_stop).len();
-        let count = shown - locked.min(shown.saturating_sub(COMMON_STOPS));
         let is_marked = slider.is_some() || handle.first(&picker.stop_mark).is_some();
-        let may_end_locked = !is_marked && count == COMMON_STOPS + 1;
-        let effort = identify(picker, &label, position, count);
-        let is_offer = position >= count || may_end_locked && effort == Some(Effort::Pro);
-        let effort = effort.filter(|_| !is_offer);
+        let is_unclear = !is_marked && shown == COMMON_STOPS + 1;
+        if is_unclear && identify(picker, &label, position, shown) == Some(Effort::Pro) {
+            HAS_LOCKED_STOP.set(true);
+        }
+        let locked = locked.max(usize::from(is_unclear && HAS_LOCKED_STOP.get()));
+        let count = shown - locked.min(shown.saturating_sub(COMMON_STOPS));
+        let may_end_locked = is_unclear && locked == 0;
+        let effort = identify(picker, &label, position, count).filter(|_| position < count);
         Some(Stop { handle, position, count, may_end_locked, effort })
     }
 
@@ -81,7 +91,7 @@ impl Picker<'_> {
     /// Moves to the last stop that the plan has, and returns its effort.
     pub(super) async fn slide_to_end(&self, start: Stop) -> Result<Option<Effort>, Fault> {
         let end = self.move_to(self.usable_stop(start).await?.count - 1).await?;
-        match end.may_end_locked && end.effort.is_none() {
+        match end.position >= end.count {
             true => Ok(self.move_to(end.position - 1).await?.effort),
             false => Ok(end.effort),
         }

@@ -177,6 +177,15 @@ fn an_internal_name_gives_way_to_the_answers_own() {
 }
 
 #[test]
+fn a_stream_with_no_answer_is_over_unless_the_site_says_that_it_goes_on() {
+    for (kind, expected) in [("ads", true), ("conversation_async_status", false)] {
+        let mut reader = sent(&[]);
+        reader.feed(Signal::Data { id: 1, text: sse(&[json!({"type": kind}), complete()]) });
+        assert_eq!(reader.has_ended_empty(), expected);
+    }
+}
+
+#[test]
 fn a_resumed_stream_is_trusted_only_from_where_it_broke() {
     for (offset, expected) in [(2, Some(Ok("Two words".into()))), (1, None), (3, None)] {
         let mut reader = sent(&[]);

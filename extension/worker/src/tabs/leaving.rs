@@ -55,17 +55,19 @@ impl Tabs {
                 drop(chrome::remove_tab(tab.id).await);
             }
         }
+        for info in group::members().await {
+            group::hand_over(info.id).await;
+        }
     }
 
     /// Tab ids end with the browser, so the tabs that it restores are known only by their group.
     ///
-    /// One that the owner has dragged into the group that is in use is left alone.
-    pub async fn close_restored(&self) {
+    /// One that the owner has dragged into a group that we have used is left alone.
+    pub async fn close_restored(&mut self) {
         let members = group::members().await;
-        let is_known = |info: &TabInfo| self.tabs.iter().any(|tab| tab.id == info.id);
-        let in_use: Vec<_> =
-            members.iter().filter(|it| is_known(it)).map(|it| it.group_id).collect();
-        for info in members.iter().filter(|info| !in_use.contains(&info.group_id)) {
+        let is_known = |info: &&TabInfo| self.tabs.iter().any(|tab| tab.id == info.id);
+        self.groups.extend(members.iter().filter(is_known).map(|info| info.group_id));
+        for info in members.iter().filter(|info| !self.groups.contains(&info.group_id)) {
             match info.active || !is_on_site(info) {
                 true => group::hand_over(info.id).await,
                 false => group::close(info.id).await,

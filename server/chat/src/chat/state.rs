@@ -127,9 +127,12 @@ impl State {
         self.engine.admit(whole.effort, now)?;
         self.require_room()?;
         let (ask, rest) = parts::part(whole, from, most_chars);
+        let previous = self.journal.last_answer(&ask.conversation).map_err(|it| storage(&it))?;
         let entered = self.journal.enter(key, &ask, rest, &self.settings.start, now);
         let (id, place) = entered.map_err(|error| storage(&error))?;
-        Ok((self.take_on(Turn::new(id, ask, Saved::default(), now), place), rest))
+        let mut turn = Turn::new(id, ask, Saved::default(), now);
+        turn.previous = previous;
+        Ok((self.take_on(turn, place), rest))
     }
 
     /// Reading costs no message, so whoever asks for an unknown turn again gets a new look.
@@ -211,12 +214,12 @@ impl State {
                     waiting.progress.send_modify(|progress| progress.text += live.push(&text));
                 }
             }
-            Effect::End { turn, outcome, difference, url, took } => {
-                if let Ok(reply) = &outcome {
-                    self.note_model(turn, reply);
+            Effect::End { turn, mut outcome, saved, url, took } => {
+                if let Ok(reply) = &mut outcome {
+                    self.note_model(turn, reply, saved.sent_effort);
                 }
                 let outcome =
-                    outcome.and_then(|reply| self.answer(turn, reply, difference, url.as_deref()));
+                    outcome.and_then(|reply| self.answer(turn, reply, saved.difference, url.as_deref()));
                 self.end(turn, outcome, took, now)?;
             }
         }
@@ -280,15 +283,18 @@ impl State {
         })
     }
 
-    fn note_model(&mut self, turn: TurnId, reply: &Reply) {
-        let (Some(waiting), Some(model)) = (self.waiting.get(&turn), &reply.model) else { return };
-        let effort = waiting.effort;
-        if !reply.demoted {
-            self.demotions.remove(&effort);
-        } else if self.demotions.insert(effort, model.clone()).is_none() {
-            let message = format!(
-                "The effort {effort} is being answered by {model}, a lesser model or effort."
-            );
+    /// Tells the owner once, and marks the reply where it is of less than was asked for.
+    fn note_model(&mut self, turn: TurnId, reply: &mut Reply, sent_effort: Option<Effort>) {
+        let Some(effort) = self.waiting.get(&turn).map(|waiting| waiting.effort) else { return };
+        reply.demoted |= sent_effort.is_some_and(|sent| sent < effort);
+        let (instead, why) = match (sent_effort, &reply.model) {
+            (Some(sent), _) => (format!("the effort {sent}"), "which the page sent in its place"),
+            (None, Some(model)) if reply.demoted => (model.clone(), "a lesser model"),
+            (None, Some(_)) => return drop(self.demotions.remove(&effort)),
+            (None, None) => return,
+        };
+        if self.demotions.insert(effort, instead.clone()).is_none() {
+            let message = format!("The effort {effort} is being answered by {instead}, {why}.");
             tracing::warn!(turn, "{message}");
             self.tell(ToBrowser::Notify { title: "ChatGPT changed the model".into(), message });
         }

@@ -1,7 +1,7 @@
 //! What is due at a given time: deadlines, and the next order for each turn.
 
 use solweb_wire::{
-    Action, Cause, Draft, Fingerprint, Load, Millis, Order, Sought, ToBrowser, TurnId,
+    Action, Cause, Draft, Effort, Fingerprint, Load, Millis, Order, Sought, ToBrowser, TurnId,
 };
 
 use super::turn::{CLICK_WINDOW, Phase, Turn, Watch};
@@ -170,7 +170,13 @@ impl Engine {
         let Phase::Queued { mut load, .. } = turn.phase else { return };
         let conversation = &turn.ask.conversation;
         let place = self.places[conversation].clone();
-        if load == Load::Keep && self.pool.is_stale(conversation) {
+        // The picker is about to store a choice, and only a fresh page shows the owner's latest.
+        let may_hide_choice = place.url.is_some()
+            && turn.ask.effort != Effort::Auto
+            && self.pool.last_use(conversation).is_some_and(|(at, effort)| {
+                effort != turn.ask.effort && now >= at + self.settings.restore_delay
+            });
+        if load == Load::Keep && (may_hide_choice || self.pool.is_stale(conversation)) {
             load = Load::Reload;
         }
         if place.head.is_some()
@@ -188,7 +194,9 @@ impl Engine {
         self.own_drafts.push_front(Fingerprint::of(&turn.ask.prompt));
         self.own_drafts.truncate(REMEMBERED_DRAFTS);
         let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
+        let previous = turn.previous.clone().filter(|(head, _)| place.head.as_ref() == Some(head));
         let draft = Draft {
+            last_answer: previous.map(|(_, answer)| answer),
             place,
             prompt: turn.ask.prompt.clone(),
             files: turn.ask.files.clone(),
@@ -273,7 +281,7 @@ impl Engine {
     ) -> ToBrowser {
         let turn = &self.turns[&id];
         let (conversation, ticket) = (turn.ask.conversation.clone(), turn.ticket());
-        self.pool.touch(&conversation, load != Load::Keep, now);
+        self.pool.touch(&conversation, turn.ask.effort, load != Load::Keep, now);
         while self.pool.len() > self.settings.max_tabs
             && let Some((idle, _)) = self.pool.idlest(|it| self.is_busy(it))
         {

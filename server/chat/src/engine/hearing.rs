@@ -2,7 +2,7 @@
 
 use solweb_wire::profile::Insertion;
 use solweb_wire::{
-    Cause, ConversationId, Event, Fault, Hint, Load, Millis, Report, SITE, ToBrowser, ToHost,
+    Cause, Control, ConversationId, Event, Fault, Hint, Load, Millis, Report, SITE, ToBrowser, ToHost,
     TurnId,
 };
 
@@ -68,13 +68,22 @@ impl Engine {
                 turn.streamed += text.len();
                 self.effects.push(Effect::Text { turn: id, text, has_components });
             }
-            Event::Altered { difference, next } if is_sent => {
-                self.note_alteration(id, difference, next, now);
+            Event::Altered { line, change, next } if is_sent => {
+                self.note_alteration(id, (line, change), next, now);
+            }
+            Event::SentAt(effort) if is_sent => {
+                turn.saved.sent_effort = Some(effort);
+                // The page may have gone by a control that was not the picker.
+                self.findings.control.take_if(|control| *control != Control::Picker);
+                self.save(id);
             }
             Event::Over if is_sent => turn.is_over = true,
             Event::Limited(fault) => self.pause(fault, now),
             Event::Finished { reply, message, url } if is_sent => {
-                if turn.saved.message.replace(message) != turn.saved.message {
+                let before = turn.saved.clone();
+                turn.saved.message = Some(message);
+                turn.saved.answer.clone_from(&reply.id);
+                if turn.saved != before {
                     self.save(id);
                 }
                 url.into_iter().for_each(|url| self.locate(id, url));
@@ -112,13 +121,17 @@ impl Engine {
     fn note_alteration(
         &mut self,
         id: TurnId,
-        difference: String,
+        (line, change): (usize, String),
         next: Option<Insertion>,
         now: Millis,
     ) {
         let Some(turn) = self.turns.get_mut(&id).filter(|it| it.saved.difference.is_none()) else {
             return;
         };
+        let difference = format!("In line {line}, {change}.");
+        // Each way costs a message, so a change that none of them avoided is not tried again.
+        let is_unavoidable = self.unavoidable_change.as_ref() == Some(&change);
+        let next = next.filter(|_| !is_unavoidable);
         let fault =
             Cause::PromptAltered.because(format!("The page altered the prompt. {difference}"));
         match next {
@@ -129,13 +142,23 @@ impl Engine {
                 self.save(id);
             }
         }
-        self.change_account(|account| account.first_insertion = next);
+        if !is_unavoidable {
+            self.change_account(|account| account.first_insertion = next);
+        }
+        if next.is_none() {
+            self.unavoidable_change = Some(change);
+        }
     }
 
     fn unsent(&mut self, id: TurnId, fault: Fault, now: Millis) {
         let fault = match fault.hint {
             Some(Hint::Insertion(next)) => {
                 self.change_account(|account| account.first_insertion = Some(next));
+                fault
+            }
+            // The way that is remembered may be one that this editor does not take.
+            None if fault.cause == Cause::PromptAltered => {
+                self.change_account(|account| account.first_insertion = None);
                 fault
             }
             // Another tab typed it after this page had been told which drafts are ours.

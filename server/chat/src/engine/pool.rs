@@ -1,6 +1,6 @@
 //! Which conversations have a tab, and which one gives its tab up next.
 
-use solweb_wire::{ConversationId, Millis};
+use solweb_wire::{ConversationId, Effort, Millis};
 
 /// Least recently used first.
 #[derive(Default)]
@@ -9,6 +9,7 @@ pub struct Pool(Vec<Slot>);
 struct Slot {
     conversation: ConversationId,
     used: Millis,
+    effort: Option<Effort>,
     /// Its page may still show a limit that has passed.
     is_stale: bool,
 }
@@ -17,7 +18,7 @@ impl Pool {
     pub fn new(tabs: Vec<ConversationId>, now: Millis) -> Self {
         Self(
             tabs.into_iter()
-                .map(|conversation| Slot { conversation, used: now, is_stale: false })
+                .map(|conversation| Slot { conversation, used: now, effort: None, is_stale: false })
                 .collect(),
         )
     }
@@ -28,6 +29,10 @@ impl Pool {
 
     pub fn has(&self, conversation: &ConversationId) -> bool {
         self.slot(conversation).is_some()
+    }
+
+    pub fn last_use(&self, conversation: &ConversationId) -> Option<(Millis, Effort)> {
+        self.slot(conversation).and_then(|slot| Some((slot.used, slot.effort?)))
     }
 
     pub fn is_stale(&self, conversation: &ConversationId) -> bool {
@@ -46,10 +51,10 @@ impl Pool {
         self.0.retain(|slot| slot.conversation != *conversation);
     }
 
-    pub fn touch(&mut self, conversation: &ConversationId, is_loaded_afresh: bool, now: Millis) {
+    pub fn touch(&mut self, conversation: &ConversationId, effort: Effort, is_loaded_afresh: bool, now: Millis) {
         let is_stale = !is_loaded_afresh && self.is_stale(conversation);
         self.remove(conversation);
-        self.0.push(Slot { conversation: conversation.clone(), used: now, is_stale });
+        self.0.push(Slot { conversation: conversation.clone(), used: now, effort: Some(effort), is_stale });
     }
 
     /// The tab that has been idle longest, and since when.

@@ -423,14 +423,14 @@ fn an_altered_prompt_fails_unless_it_is_plain_and_no_other_way_is_left() {
     for (id, name, next, expected) in [
         (1, "plain", Some(Insertion::Code), "fail 1 Sent prompt_altered, release plain"),
         (2, "exact", None, "fail 2 Sent prompt_altered, release exact"),
-        (3, "plain", None, ""),
+        (3, "plain", Some(Insertion::Code), ""),
     ] {
         bench.ask(id, name);
         bench.report(id, PREPARED);
-        assert_eq!(bench.report(id, Event::Altered { difference: "At 1.".into(), next }), expected);
-        assert_eq!(bench.engine.account.first_insertion, next);
+        assert_eq!(bench.report(id, Event::Altered { line: 1, change: "x".into(), next }), expected);
+        assert_eq!(bench.engine.account.first_insertion, next.filter(|_| id == 1));
     }
-    assert_eq!(bench.engine.turns[&3].saved.difference.as_deref(), Some("At 1."));
+    assert_eq!(bench.engine.turns[&3].saved.difference.as_deref(), Some("In line 1, x."));
 }
 
 #[test]
@@ -449,4 +449,13 @@ fn a_page_that_has_been_idle_is_not_reloaded() {
     bench.answer(1);
     bench.after(14 * MINUTE);
     assert_eq!(bench.ask(2, "a"), "prepare 2");
+}
+
+#[test]
+fn a_remembered_insertion_that_the_editor_does_not_take_is_forgotten() {
+    let mut bench = Bench::new(settings());
+    bench.engine.account.first_insertion = Some(Insertion::Code);
+    bench.ask(1, "a");
+    bench.report(1, Event::NotSent(Cause::PromptAltered.because("")));
+    assert_eq!(bench.engine.account.first_insertion, None);
 }

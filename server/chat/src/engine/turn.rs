@@ -1,7 +1,7 @@
 //! One turn's state, and how each thing that happens moves it.
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{Cause, Fault, Hint, Load, Millis, Ticket, TurnId};
+use solweb_wire::{Cause, Effort, Fault, Hint, Load, Millis, Ticket, TurnId};
 
 use crate::{Ask, Failure, Reach};
 
@@ -31,6 +31,8 @@ pub struct Turn {
     pub since: Millis,
     /// The owner gave its chat's address, and no page has found it there yet.
     pub is_tentative: bool,
+    /// The ids of the conversation's last answered prompt and of its answer, when this turn came.
+    pub previous: Option<(String, String)>,
     /// The site has ended the reply with no answer.
     pub is_over: bool,
     /// Pages loaded for it since its budget ended.
@@ -56,6 +58,12 @@ pub struct Saved {
     /// How the page altered a prompt that is answered even so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub difference: Option<String>,
+    /// The effort in the page's request, where that is not the one that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_effort: Option<Effort>,
+    /// The site's id for the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,6 +119,7 @@ impl Turn {
             since,
             streamed: 0,
             is_tentative: false,
+            previous: None,
             is_over: false,
             late_looks: 0,
             setbacks: 0,
