@@ -16,7 +16,7 @@ test("bad requests are refused by name", async (t) => {
   const models = (await (await host.fetch("/v1/models")).json()).data.map(({ id }) => id);
   assert.deepEqual(
     models,
-    ["instant", "medium", "high", "xhigh", "pro"].map((effort) => `sol-web-${effort}`),
+    ["instant", "medium", "high", "xhigh", "pro", "auto"].map((effort) => `sol-web-${effort}`),
   );
   assertFails(await host.ask("hi", { model: "gpt-4" }), 400, "model_not_found", models.join(", "));
   assertFails(await host.complete({}, { body: "{" }), 400, "invalid_request");

@@ -77,14 +77,14 @@ for (const [name, site, first, covered, resumeAt] of [
     "a hard cap's banner",
     { notice: "hard-cap", generation: "classic" },
     "OK",
-    ["instant", "medium", "high", "xhigh", "pro"],
+    ["instant", "medium", "high", "xhigh", "pro", "auto"],
     null,
   ],
   [
     "a block in the page's data",
     { limits: { blocked_features: [{ name: "send", resets_after: IN_A_DAY }] } },
     "OK",
-    ["instant", "medium", "high", "xhigh", "pro"],
+    ["instant", "medium", "high", "xhigh", "pro", "auto"],
     IN_A_DAY,
   ],
   [

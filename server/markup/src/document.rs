@@ -12,7 +12,7 @@ use crate::tree::{self, Node, Parsed};
 
 const WRITING_BLOCK: &str = ":::writing";
 /// The work on one message is bounded by these. Past the bound, the rest of it stays as written.
-const BASE_BUDGET: usize = 8 << 20;
+const BASE_BUDGET: usize = 2 << 20;
 const BUDGET_PER_BYTE: usize = 64;
 /// A fence is not looked for behind more indentation and bullets than this.
 const MAX_LINE_PREFIX: usize = 64;
