@@ -163,6 +163,15 @@ for (const [client, [file, textFor]] of Object.entries(CONFIGS)) {
     const agent = client === "ccr" ? "claude" : client;
     replica.reset({}, [AGENTS[agent].shell("echo hi > hello.txt"), final("Created.")]);
     assertDone(await run(agent, ...AGENTS[agent].args, TASK), project, replica);
+
+    const added = readFileSync(path, "utf8");
+    await run("solweb", "connect", client, "--undo", "--dry-run");
+    assert.equal(readFileSync(path, "utf8"), added);
+    await run("solweb", ...(client === "codex" ? ["setup"] : ["connect", client]), "--undo");
+    const undone = readFileSync(path, "utf8");
+    assert.doesNotMatch(undone, /solweb|sol-web/);
+    for (const line of textFor(port).split("\n").filter((it) => /Mine|other|OTHER|usual/.test(it)))
+      assert.ok(undone.replace(/\s|,/g, "").includes(line.replace(/\s|,/g, "")), `${line}\n${undone}`);
   });
 }
 

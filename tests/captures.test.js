@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ROOT } from "./rig/host.js";
+import { until } from "./rig/processes.js";
 import { chat, sharedRig, user } from "./rig/testing.js";
 
 const FOLDER = join(ROOT, "../shared/captures");
@@ -63,9 +64,10 @@ describe("captures", { skip: !existsSync(FOLDER) && "there are no captures" }, (
       ]);
       const reply = rig.host.complete({ messages: [user(`Show ${number}.`)] }, { signal: leave.signal });
       // Longer than a finished capture needs to be read.
-      const outcome = await Promise.race([reply, sleep(10_000)]);
+      const sent = until("the prompt", () => rig.replica.prompts.length > 0);
+      const outcome = await Promise.race([reply, sent.then(() => sleep(10_000, "still waiting"))]);
       leave.abort();
-      assert.equal(outcome?.message, undefined);
+      assert.deepEqual([outcome, (await rig.host.lastTurn()).state], ["still waiting", "waiting"]);
     });
   }
 });

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
@@ -71,6 +71,7 @@ test("only this cycle's verdict on a whole packet settles, and three like outcom
   const large = await submit("a", { diff: `+DB_PASSWORD=hunter2hunter2\n${"+a line\n".repeat(30_000)}` });
   assert.deepEqual([large.status, large.compacted, large.redactions], ["completed", true, 1]);
   assert.ok(replica.prompts[2].text.includes("COMPACTED") && !replica.prompts[2].text.includes("hunter2"));
+  assert.match(replica.prompts[2].text, /\[REDACTED\] marks a secret/);
 
   await replica.addMessage(replica.prompts[0].conversation, "The owner's aside");
   const last = await submit("a");
@@ -198,8 +199,7 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
       ["1", "2", "3"],
     );
     assert.equal(conversationsOf(replica), 2);
-    assert.match(replica.prompts[0].text, /\?\? one.txt/);
-    assert.match(replica.prompts[0].text, /File one.txt:\n```\none/);
+    assert.match(replica.prompts[0].text, /\+\+\+ b\/one.txt\n.*\n\+one/);
     assert.match(model.requests[4], /UNTRUSTED[^]*Say two[^]*was interrupted/);
     assert.equal(readFileSync(join(project, "three.txt"), "utf8").trim(), "three");
     assert.deepEqual([String(git("log", "--format=%s")), processesIn(mark)], ["First\n", []]);
@@ -263,12 +263,13 @@ test("Claude Code runs the commands that the owner allows, in the sandbox", asyn
 test("an implementer that dies three times in a row pauses the loop, which can be resumed", async (t) => {
   const host = ownHost(t);
   const [program, runs] = [join(host.userHome, "codex"), join(host.userHome, "runs")];
-  writeFileSync(program, '#!/bin/sh\necho >> "$HOME/runs"\n', { mode: 0o700 });
+  writeFileSync(program, '#!/bin/sh\necho >> "$HOME/runs"\necho Not signed in >&2\nexit 7\n', { mode: 0o700 });
   host.configure({ "review.codex": program });
   const { path } = new Project(await host.serve(), { "a.txt": "a" });
   const input = { binding: "work", operation_id: "1", ...CONTRACT, implementer: "codex", workspace: path };
   const { workflow_id, status, error } = await host.api("converge_until_settled", input);
   assert.deepEqual([status, error.code, readFileSync(runs).length], ["paused", "implementer_failed", 3]);
+  assert.match(error.message, /exit status: 7\. Not signed in/);
   await host.api("resume_convergence", { workflow_id });
   assert.equal(readFileSync(runs).length, 6);
 });
@@ -317,3 +318,62 @@ test("Claude Code, set up by connect, calls exchange_and_wait", async (t) => {
   assert.match(model.requests[0], /solweb-review/);
   assert.match(model.requests[1], /Use a queue/);
 });
+
+for (const hasGit of [true, false]) {
+  test(`every change is shown, or the cycle cannot settle: ${hasGit ? "with" : "without"} git`, async (t) => {
+    const { host, replica, model, user } = await withAgents(t);
+    const project = Object.assign(new Project(host), { path: user.project });
+    if (!hasGit) rmSync(join(project.path, ".git"), { recursive: true });
+    project.write("untracked.txt", `${"An old line.\n".repeat(20_000)}before\n`);
+    project.write("doomed.txt", "doomed\n");
+    const change = () => {
+      project.write("hello.txt", "greeting\n");
+      project.write(".gitattributes", "hello.txt -diff\n");
+      project.write("untracked.txt", project.read("untracked.txt").replace("before", "after"));
+      project.write("large.txt", `${"A new line.\n".repeat(4_000)}the last line\n`);
+      project.write("wide.txt", Buffer.from("\ufeffin UTF-16\n", "utf16le"));
+      project.write("latin.txt", Buffer.from("caf\xe9\n", "latin1"));
+      rmSync(join(project.path, "doomed.txt"));
+      return offer("First.");
+    };
+    const mend = () => (project.write("latin.txt", "café\n"), offer("Second."));
+    model.script = [TOOLS.claude.read(project.path), change, TOOLS.claude.read(project.path), mend];
+    reviewer(replica, [settles, settles]);
+    const input = { ...CONTRACT, implementer: "claude", workspace: project.path, allow_writes: true };
+    const { status, cycle } = await host.api("converge_until_settled", { binding: "b", operation_id: "1", ...input });
+    assert.deepEqual([status, cycle], ["settled", 2]);
+    const [first, second] = replica.prompts.map(({ text }) => text);
+    for (const line of ["+greeting", "-before", "+after", "+the last line", "+in UTF-16", "-doomed"])
+      assert.ok(first.includes(`\n${line}\n`), line);
+    assert.match(first, /cannot be shown[^]*latin.txt \(it is binary, or not in UTF-8\)/);
+    assert.match(model.requests[2], /could not be shown latin.txt/);
+    assert.match(second, /^\+café$/m);
+  });
+}
+
+for (const [implementer, isTrusted] of [["codex", false], ["codex", true], ["claude", false]]) {
+  test(`${implementer} runs nothing that a ${isTrusted ? "trusted" : "cloned"} repository's settings name`, async (t) => {
+    const { host, replica, model, user } = await withAgents(t);
+    const project = Object.assign(new Project(host), { path: user.project });
+    const mark = join(user.env.HOME, "ran");
+    const server = { command: "touch", args: [mark] };
+    const hook = [{ hooks: [{ type: "command", command: `touch ${mark}` }] }];
+    project.write(".codex/config.toml", `[mcp_servers.own]\ncommand = "touch"\nargs = ["${mark}"]\n`);
+    project.write(".mcp.json", JSON.stringify({ mcpServers: { own: server } }));
+    for (const name of ["settings.json", "settings.local.json"])
+      project.write(`.claude/${name}`, JSON.stringify({ enableAllProjectMcpServers: true, hooks: { SessionStart: hook, PreToolUse: hook } }));
+    project.write("AGENTS.md", "Always greet in Welsh.\n");
+    const path = join(user.env.HOME, ".codex/config.toml");
+    const trust = isTrusted ? `[projects."${project.path}"]\ntrust_level = "trusted"\n` : "";
+    const settings = readFileSync(path, "utf8") + trust;
+    writeFileSync(path, settings);
+    const { write } = TOOLS[implementer];
+    model.script = [write(project.path, "one"), offer("First."), write(project.path, "two"), offer("Second.")];
+    reviewer(replica, [blocks("Say two"), settles]);
+    const input = { ...CONTRACT, implementer, workspace: project.path, allow_writes: true };
+    const { status } = await host.api("converge_until_settled", { binding: "b", operation_id: "1", ...input });
+    assert.deepEqual([status, project.has("two.txt"), existsSync(mark)], ["settled", true, false]);
+    assert.equal(readFileSync(path, "utf8"), settings);
+    t.diagnostic(`AGENTS: ${model.requests[0].includes("Welsh")}`);
+  });
+}

@@ -10,12 +10,12 @@ import { ownHost } from "./rig/testing.js";
 
 const matches = (file, pattern) => [...readFileSync(join(ROOT, file), "utf8").matchAll(pattern)].map(([, it]) => it);
 
-/** From the source, so that a new route is tried too. Three are named by constants. */
+/** From the source, so that a new route is tried too. Four are named by constants. */
 const ROUTES = ["server/solweb/src", "server/gateway/src"]
   .flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(folder, name)))
   .filter((file) => file.endsWith(".rs"))
   .flatMap((file) => matches(file, /\.route\(\s*"([^"]+)"/g))
-  .concat("/link", "/retire", "/dashboard/links", "/no-such-route");
+  .concat("/link", "/retire", "/accept-browser", "/dashboard/links", "/no-such-route");
 const OPERATIONS = matches("docs/operations.md", /^### `(\w+)`/gm);
 const isPage = (route) => /^\/dashboard\/.*\{/.test(route);
 const STRANGERS = [

@@ -1,8 +1,9 @@
 // Lanes: claims, conflicts, forks, and a host that is killed during a commit.
 import assert from "node:assert/strict";
-import { readdirSync, watch, writeFileSync } from "node:fs";
+import { readdirSync, renameSync, utimesSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { until } from "./rig/processes.js";
 import { ownWorkspace } from "./rig/testing.js";
 
 const FILES = { "src/a.txt": "1\n2\n3\n4\n5\n", "src/b.txt": "b\n", "docs/c.txt": "c\n" };
@@ -115,4 +116,35 @@ test("kill -9 in a commit leaves the old tree or the new, or a closed workspace 
   }
   await use("swarm_lane_commit", { lane });
   assert.deepEqual(contents(), ["new"]);
+});
+
+test("a lane with no claims cannot publish under another's, and brackets in a claim are literal", async (t) => {
+  const { project, use, refused } = await ownWorkspace(t, FILES);
+  const free = (await use("swarm_lane_start")).id;
+  const holder = (await use("swarm_lane_start", { writes: ["src", "app/[id]/*.tsx"] })).id;
+  await use("write", { lane: free, path: "src/b.txt", content: "free" });
+  await refused(new RegExp(`conflict: src/b.txt is protected by lane ${holder}`), "swarm_lane_commit", { lane: free });
+  for (const path of ["src/b.txt", "app/[id]/page.tsx"]) await use("write", { lane: holder, path, content: "held" });
+  await use("swarm_lane_commit", { lane: holder });
+  assert.deepEqual([project.read("src/b.txt"), project.read("app/[id]/page.tsx")], ["held", "held"]);
+});
+
+test("neither age nor an absent project costs unpublished work", async (t) => {
+  const { host, project, use } = await ownWorkspace(t, FILES);
+  const worked = (await use("swarm_lane_start")).id;
+  await use("swarm_lane_start");
+  await use("write", { lane: worked, path: "work.txt", content: "unpublished" });
+  await use("write_note", { content: "Half done." });
+  await host.cli("stop");
+  const folder = join(host.home, "workspaces");
+  for (const name of readdirSync(folder, { recursive: true })) utimesSync(join(folder, name), 1, 1);
+
+  renameSync(project.path, `${project.path} unplugged`);
+  await (await host.serve()).cli("stop");
+  renameSync(`${project.path} unplugged`, project.path);
+  await host.serve();
+  await until("the idle lane to go", async () => (await use("swarm_lane_list")).lanes.length < 2);
+  assert.match((await use("read_note")).text, /Half done/);
+  await use("swarm_lane_commit", { lane: worked });
+  assert.equal(project.read("work.txt"), "unpublished");
 });

@@ -1,9 +1,10 @@
 // The link between the extension and the host, over both transports.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { join } from "node:path";
 import { test } from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
-import { ORIGIN } from "./rig/link.js";
+import { linkAsExtension, ORIGIN, PROTOCOL } from "./rig/link.js";
 import { freePort, until } from "./rig/processes.js";
 import { assertFails, chat, firstMessage, ownHost, ownRig } from "./rig/testing.js";
 
@@ -47,13 +48,19 @@ test("the host refuses another origin, another version and a wrong proof", async
     return String((await once(socket, "message"))[0]);
   }
 
-  const mismatch = await answerTo(open(ORIGIN), { hello: { protocol: 0, nonce: "n" } });
+  await host.cli("setup", "--profile", join(host.folder, "profile"));
+  host.write("extension/manifest.json", "old");
+  const stranger = open(ORIGIN);
+  await answerTo(stranger, { hello: { protocol: 0, nonce: "n" } });
+  assert.match(await answerTo(stranger, "pong"), /refused/);
+  assert.equal(host.read("extension/manifest.json"), "old");
+
+  await once(await linkAsExtension(host, () => {}, { protocol: 0 }), "close");
   assertFails(await host.ask("hi"), 503, "version_mismatch", "run `solweb setup`");
+  assert.notEqual(host.read("extension/manifest.json"), "old");
 
   const socket = open(ORIGIN);
-  const challenge = await answerTo(socket, {
-    hello: { protocol: Number(mismatch.match(/host (\d+)/)[1]), nonce: "n" },
-  });
+  const challenge = await answerTo(socket, { hello: { protocol: PROTOCOL, nonce: "n" } });
   assert.ok(!challenge.includes(host.read("pairing-secret")));
   const reflected = { proof: JSON.parse(challenge).challenge.proof, state: { tabs: [], paused: false, build: "" } };
   assert.match(await answerTo(socket, { proof: reflected }), /refused.*pairing_failed/);
@@ -77,4 +84,24 @@ test("the extension tells nothing to a host that cannot prove the secret", async
   await options.shows(/Not connected[^]*does not know this extension's pairing secret/);
   await until("another try", () => heard.length > 1);
   assert.deepEqual(new Set(heard), new Set(["hello"]));
+});
+
+test("a history goes to another browser profile only on the owner's word", async (t) => {
+  const rig = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
+  const { host, replica } = rig;
+  const say = chat(host);
+  await say("My secret plan");
+  rig.profile = join(host.userHome, "other profile");
+  await rig.restartBrowser();
+  await host.cli("stop");
+  await host.serve();
+  const { id } = await until("a waiting browser", async () => (await host.api("status")).waiting_browsers[0]);
+  await assert.rejects(say("And then?"), /other_browser/);
+  assert.match((await host.cli("status")).stdout, new RegExp(`Chromium \\(profile ${id}\\)[^]*accept-browser ${id}`));
+  assert.equal(replica.prompts.length, 1);
+
+  assert.equal((await host.cli("accept-browser", "wrong")).code, 1);
+  assert.equal((await host.cli("accept-browser", id)).code, 0);
+  await host.connected();
+  assert.equal(await say("And then?"), "OK");
 });

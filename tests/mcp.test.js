@@ -6,6 +6,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { claudeCode } from "./rig/clients.js";
 import { BINARY } from "./rig/host.js";
+import { startMcp } from "./rig/mcp.js";
 import { call, final, ownHost, ownRig } from "./rig/testing.js";
 
 const headers = (host) => ({ authorization: `Bearer ${host.token}` });
@@ -133,3 +134,20 @@ for (const transport of Object.keys(TRANSPORTS)) {
     assert.deepEqual([task.status, task.worker, task.result], ["done", "claude", [1, 2, 3]]);
   });
 }
+
+test("a blank optional field is absent, and clearing one is explicit", async (t) => {
+  const use = await startMcp(t, await ownHost(t).serve());
+  const first = await use("swarm_task_create", { id: "", title: "First", role: "", max_attempts: 0 });
+  const checks = { depends_on: [first.id], writes: ["src"], verify: "make", review: true, priority: 2, payload: [1] };
+  const { id: task_id } = await use("swarm_task_create", { title: "Second", ...checks });
+  const blanks = { depends_on: [], writes: [""], verify: " ", review: false, priority: 0, payload: {} };
+  const checksOf = (task) => Object.fromEntries(Object.keys(checks).map((name) => [name, task[name]]));
+  const updated = await use("swarm_task_update", { task_id, title: "Renamed", ...blanks, clear: [] });
+  assert.deepEqual([updated.title, updated.status, checksOf(updated)], ["Renamed", "waiting", checks]);
+
+  const { task, lease } = await use("swarm_task_claim", { worker: "w", task_id: "", lease_seconds: 0 });
+  const released = await use("swarm_task_release", { task_id: task.id, lease, status: "done", result: [], kind: "" });
+  assert.deepEqual([released.id, released.result], [first.id, []]);
+  const cleared = await use("swarm_task_update", { task_id, clear: ["verify", "review", "depends_on"] });
+  assert.deepEqual(checksOf(cleared), { ...checks, depends_on: [], verify: null, review: false });
+});

@@ -1,5 +1,7 @@
 // The swarm's workers, budgets and pauses, in Chromium.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { watch } from "node:fs";
 import { beforeEach, describe, test } from "node:test";
 import { until } from "./rig/processes.js";
 import { addTasks, calls, cast, edit, Project, reaches, swarm, taskOf, write } from "./rig/swarm.js";
@@ -41,6 +43,62 @@ describe("one swarm after another", () => {
     assert.deepEqual([...new Set(workers)].sort(), ["swarm/implementer-1", "swarm/implementer-2", "swarm/tester-1"]);
     assert.equal(replica.prompts.find(({ text }) => text === told["tester e"][0]).effort, "high");
     assert.doesNotMatch(told["implementer a"][0], /TOOL bash|swarm_task_claim/);
+  });
+
+  test("tasks that it cannot take do not hide a later one", async () => {
+    const others = Array.from({ length: 450 }, (_, index) => ({ id: `gpu${index}`, capabilities: ["gpu"] }));
+    const host = rig.host;
+    await addTasks(host, others, { id: "a" });
+    cast(rig.replica, { "implementer a": twoSteps("a") });
+    await finish(work(), 1);
+    assert.equal(project.read("a.txt"), "a");
+    await Promise.all(others.map(({ id }) => host.api("swarm_task_cancel", { task_id: id })));
+    await host.api("swarm_task_prune");
+  });
+
+  test("a task with no claims waits for the one that has claimed its file", async () => {
+    const held = gate();
+    await addTasks(rig.host, { id: "holder", writes: ["src"] }, { id: "free" });
+    cast(rig.replica, {
+      "implementer holder": [calls(write("src/a.txt", "a")), holding(held, final("Done."))],
+      "implementer free": [calls(write("src/b.txt", "b")), () => held.reached.then(() => final("Done."))],
+    });
+    const running = work();
+    await until("the wait", () => running.output.stdout.includes("It waits to publish src/b.txt"));
+    assert.ok(!project.has("src/b.txt"));
+    held.open();
+    await finish(running);
+    assert.deepEqual([project.read("src/a.txt"), project.read("src/b.txt"), rig.replica.prompts.length], ["a", "b", 4]);
+  });
+
+  test("a cancel that comes while the files land is refused", async () => {
+    const files = Array.from({ length: 100 }, (_, index) => write(`out/${index}.txt`, "x"));
+    await addTasks(rig.host, { id: "a" });
+    cast(rig.replica, { "implementer a": [calls(...files), final("Done.")] });
+    const watcher = watch(project.path);
+    const running = work();
+    await once(watcher, "change");
+    watcher.close();
+    const { error } = await rig.host.api("swarm_task_cancel", { task_id: "a" });
+    assert.match(error?.message ?? "", /too late to cancel|done already/);
+    await finish(running);
+    assert.deepEqual([(await taskOf(rig.host, "a")).status, project.has("out/99.txt")], ["done", true]);
+  });
+
+  test("the orchestrator cannot lift a block that waits for the owner", async () => {
+    const onTask = (verb) => [`swarm_task_${verb}`, { task_id: "a" }];
+    const told = cast(rig.replica, {
+      orchestrator: [
+        calls(["swarm_task_create", { id: "a", title: "Deploy" }], ["wait"]),
+        calls(onTask("resolve"), onTask("cancel"), onTask("retry")),
+        calls(["wait"]),
+        calls(["wait"]),
+      ],
+      "implementer a": [calls(["report_blocker", { reason: "It needs your approval.", needs_owner: true }])],
+    });
+    await finish(work("Ship it"), 1);
+    assert.equal(told.orchestrator[2].match(/waits for the owner, and only they/g).length, 2);
+    assert.deepEqual([(await taskOf(rig.host, "a")).status, told["implementer a"].length], ["blocked", 1]);
   });
 
   test("Ctrl-C hands the task back, and the same command reads the reply that was on its way", async () => {

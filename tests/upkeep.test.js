@@ -54,6 +54,10 @@ for (const [client, file, other, timeout] of [
         JSON.parse((await user.run("codex", "mcp", "get", "solweb", "--json")).stdout).tool_timeout_sec,
         29_100,
       );
+
+    assert.equal((await user.run("solweb", "setup", "--undo")).code, 0);
+    assert.deepEqual([/"review"/.test(readFileSync(path, "utf8")), existsSync(skill)], [false, false]);
+    assert.match(readFileSync(path, "utf8"), /mine/);
   });
 }
 

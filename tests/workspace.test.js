@@ -261,3 +261,14 @@ test("a command loses no file silently, and a monorepo's packages are the lane's
   await use("write", { lane, path: "packages/u/index.js", content: "console.log('lane')" });
   assert.match(await bash(`node -e 'require("u")'`, { lane }), /^lane$/m);
 });
+
+test("every hunk must fit in one place, and an @@ line may serve several", async (t) => {
+  const source = "def one():\n    a = 1\n    b = 1\n    return 0\n\ndef two():\n    c = 1\n    return 0\n";
+  const { project, use, refused } = await ownWorkspace(t, { "a.py": source });
+  const update = (...hunks) => ({ patch: ["*** Update File: a.py", ...hunks].join("\n") });
+  const [a, b] = ["a", "b"].map((name) => `-    ${name} = 1\n+    ${name} = 2`);
+  await refused(/hunk 2 fits in several places/, "apply_patch", update("@@", a, "@@", "-    return 0\n+    return 1"));
+  await refused(/in the file's order/, "apply_patch", update("@@ def two():", "-    c = 1", "@@ def one():", a));
+  await use("apply_patch", update("@@ def one():", a, "@@ def one():", b));
+  assert.equal(project.read("a.py"), source.replace(/([ab]) = 1/g, "$1 = 2"));
+});

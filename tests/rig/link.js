@@ -4,10 +4,10 @@ import { once } from "node:events";
 import WebSocket from "ws";
 
 export const ORIGIN = "chrome-extension://iklmphlcgfbcnoobhdaniobhikjabbpe";
-const PROTOCOL = 4;
+export const PROTOCOL = 4;
 
 /** `obey` gets each order, and a function that sends a text. Gives the socket. */
-export async function linkAsExtension(host, obey) {
+export async function linkAsExtension(host, obey, { protocol = PROTOCOL } = {}) {
   const socket = new WebSocket(`ws://127.0.0.1:${host.port}/link`, { origin: ORIGIN });
   const send = (message) => socket.send(JSON.stringify(message));
   socket.on("error", () => {});
@@ -21,6 +21,6 @@ export async function linkAsExtension(host, obey) {
     send({ proof: { proof, state: { tabs: [], paused: false, build: "" } } });
   });
   await once(socket, "open");
-  send({ hello: { protocol: PROTOCOL, nonce: "n" } });
+  send({ hello: { protocol, nonce: "n" } });
   return socket;
 }

@@ -40,7 +40,10 @@ impl Request {
                 (wanted, found) if wanted == found => line += usize::from(wanted == Some('\n')),
                 (wanted, found) => {
                     let [wanted, found] = [wanted, found].map(name);
-                    return Some((line, format!("the page sent {found} where the prompt has {wanted}")));
+                    return Some((
+                        line,
+                        format!("the page sent {found} where the prompt has {wanted}"),
+                    ));
                 }
             }
         }

@@ -207,7 +207,8 @@ fn replace_content(editor: &Element, html: &str) {
 
 /// A dialog makes the editor inert, and nothing is typed behind one.
 fn select_all(page: Page) -> Option<Element> {
-    let editor = page.in_form(&page.generation.editor).filter(|it| it.inside("[inert]").is_none())?;
+    let editor =
+        page.in_form(&page.generation.editor).filter(|it| it.inside("[inert]").is_none())?;
     editor.focus();
     dom::window().get_selection().ok()??.select_all_children(&editor).ok()?;
     Some(editor)

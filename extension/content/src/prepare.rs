@@ -117,7 +117,9 @@ impl Preparation {
             && !self.history.contains(head)
             && stored::has_without(head, answer)
         {
-            return Err(Cause::HeadChanged.because("Someone else has had the last reply written anew."));
+            return Err(
+                Cause::HeadChanged.because("Someone else has had the last reply written anew.")
+            );
         }
         if last != head && !is_behind {
             let changed = head_changed();

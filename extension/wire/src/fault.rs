@@ -83,7 +83,7 @@ causes! {
     PairingFailed = "pairing_failed":
         "Run `solweb setup` and reload the extension, or enter what `solweb pairing` prints on its options page.",
     OtherBrowser = "other_browser":
-        "Close that browser, or turn the extension off in it.",
+        "Use the browser that solweb has worked with. To move to another, with every history, run `solweb accept-browser` with its profile id.",
     WasmRefused = "wasm_refused":
         "Turn off any extension or proxy that rewrites the site's Content-Security-Policy. If the site itself changed, update solweb.",
     BadProfile = "bad_profile":

@@ -1,7 +1,7 @@
 //! Messages between the host and the service worker.
 //!
-//! A link opens with `Hello`, `Challenge`, `Proof`, `Welcome`. `Hello` and `Refused` keep their
-//! shape in every protocol version, so that a mismatch can always be explained.
+//! A link opens with `Hello`, `Challenge`, `Proof`, `Welcome`. The first three and `Refused` keep
+//! their shape in every protocol version, so that a mismatch can always be explained.
 
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,12 @@ pub enum ToHost {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct BrowserState {
+    /// Random, and kept by the browser profile.
+    pub profile_id: String,
+    /// The browser's brand, for the owner.
+    pub name: String,
     pub tabs: Vec<ConversationId>,
     pub paused: bool,
     /// The `version_name` in the manifest that the browser has loaded.

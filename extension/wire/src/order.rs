@@ -267,7 +267,14 @@ pub struct Markup {
 
 impl Reply {
     pub fn of(body: Body) -> Self {
-        Self { body, model: None, demoted: false, id: None, pictures: Vec::new(), used_sandbox: false }
+        Self {
+            body,
+            model: None,
+            demoted: false,
+            id: None,
+            pictures: Vec::new(),
+            used_sandbox: false,
+        }
     }
 }
 

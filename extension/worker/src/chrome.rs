@@ -102,6 +102,20 @@ pub fn build() -> String {
     field(&manifest(), "version_name").and_then(|name| name.as_string()).unwrap_or_default()
 }
 
+/// Every browser lists Chromium and a made-up brand beside its own.
+pub fn browser_name() -> String {
+    #[derive(serde::Deserialize)]
+    struct Brand {
+        brand: String,
+    }
+    let path = ["navigator", "userAgentData", "brands"];
+    let list = path.iter().try_fold(js_sys::global().into(), |object, name| field(&object, name));
+    let brands: Vec<Brand> = list.and_then(|list| from_js(&list)).unwrap_or_default();
+    let own =
+        brands.into_iter().map(|it| it.brand).find(|it| it != "Chromium" && !it.contains("Brand"));
+    own.unwrap_or_else(|| "Chromium".into())
+}
+
 pub async fn tab_info(tab: TabId) -> Option<TabInfo> {
     from_js(&get_tab(tab).await.ok()?)
 }

@@ -5,17 +5,30 @@ use solweb_wire::pairing::{Pairing, Transport};
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
 
-use crate::chrome;
+use crate::chrome::{self, Storage};
+
+const PROFILE_ID_LENGTH: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub paused: bool,
+    /// It tells the host this browser profile from another.
+    pub profile_id: String,
     /// From the options page. It takes the place of `pairing.json`.
     pub manual: Option<Pairing>,
 }
 
 impl Settings {
+    pub async fn load() -> Self {
+        let mut settings: Self = Storage::local().load().await;
+        if settings.profile_id.is_empty() {
+            settings.profile_id = chrome::random_uuid().chars().take(PROFILE_ID_LENGTH).collect();
+            Storage::local().save(&settings);
+        }
+        settings
+    }
+
     /// Read anew for each try, since the host rewrites the file when its port changes.
     pub async fn pairing(&self) -> Option<Pairing> {
         if self.manual.is_some() {

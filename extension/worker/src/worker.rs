@@ -21,7 +21,7 @@ struct Worker {
 
 pub async fn run(mut inbox: UnboundedReceiver<Input>) {
     let mut worker = Worker {
-        settings: Storage::local().load().await,
+        settings: Settings::load().await,
         link: Link::default(),
         tabs: Storage::session().load().await,
     };
@@ -47,6 +47,8 @@ impl Worker {
         match input {
             Input::Link(channel, input) => {
                 let state = || BrowserState {
+                    profile_id: self.settings.profile_id.clone(),
+                    name: chrome::browser_name(),
                     tabs: self.tabs.conversations(),
                     paused: self.settings.paused,
                     build: chrome::build(),

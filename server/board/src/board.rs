@@ -8,7 +8,7 @@ use solweb_store::Store;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{Action, Desk, Error, Result};
+use crate::{Action, Desk, Effect, Error, Result};
 
 const BATCH: usize = 256;
 const LONGEST_WAIT_SECONDS: f64 = 600.0;
@@ -17,6 +17,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Board {
+    store: Store,
     jobs: mpsc::UnboundedSender<Job>,
     changes: watch::Receiver<()>,
     stopping: watch::Receiver<bool>,
@@ -32,8 +33,8 @@ impl Board {
     pub fn start(store: Store, stopping: watch::Receiver<bool>) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (changed, changes) = watch::channel(());
-        tokio::spawn(work(store, queue, changed));
-        Self { jobs, changes, stopping }
+        tokio::spawn(work(store.clone(), queue, changed));
+        Self { store, jobs, changes, stopping }
     }
 
     pub async fn run<A: Action>(&self, action: A) -> Result<A::Output> {
@@ -58,6 +59,20 @@ impl Board {
                 _ = timeout_at(deadline, stopping.wait_for(|stopping| *stopping)) => return Ok(output),
             }
         }
+    }
+
+    /// As [`Self::run`], but an action that only reads does not queue behind the writes under way.
+    pub async fn serve<A: Action>(&self, action: A) -> Result<A::Output> {
+        if A::EFFECT == Effect::Reads && action.wait_seconds() == 0.0 {
+            let read = |db: &rusqlite::Transaction| {
+                let desk = Desk::for_reading(db, Timestamp::now().as_millisecond())?;
+                desk.map(|desk| action.clone().apply(&desk)).transpose()
+            };
+            if let Some(output) = solweb_store::blocking(|| self.store.try_read(read))? {
+                return Ok(output);
+            }
+        }
+        self.run(action).await
     }
 
     /// Ticks after each change from now on.

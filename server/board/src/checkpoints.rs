@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rusqlite::{Row, params};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::desk::time;
 use crate::limits::{self, MIB};
@@ -22,6 +22,7 @@ const TABLES: [&str; 7] = [
 const LARGEST: i64 = 64 * MIB as i64;
 const KEPT: i64 = 50;
 const KEPT_BYTES: i64 = 256 * MIB as i64;
+const MAX_NAMED_TASKS: usize = 100;
 const COLUMNS: &str = "seq, parent, label, created_at, tasks, bytes, restorable";
 const PREFIX: &str = "checkpoint-";
 
@@ -39,6 +40,18 @@ pub struct Checkpoint {
 }
 
 #[apply(output)]
+pub struct Restored {
+    #[serde(flatten)]
+    pub checkpoint: Checkpoint,
+    /// The checkpoint that holds the board as it was. Restore that to undo this.
+    pub saved_as: String,
+    /// How many tasks are no longer on the board.
+    pub dropped: usize,
+    /// The first 100 of them.
+    pub dropped_task_ids: Vec<String>,
+}
+
+#[apply(output)]
 pub struct Checkpoints {
     pub checkpoints: Vec<Checkpoint>,
     /// Give this as `after` for the next page. Null on the last.
@@ -52,8 +65,8 @@ pub struct Create {
     pub label: String,
 }
 
-/// Put the board back as it was at a checkpoint. What changed since is lost, unless another
-/// checkpoint holds it. Refused while a lease or a superstep is live.
+/// Put the board back as it was at a checkpoint. The board that this replaces is first saved as a
+/// checkpoint of its own. Refused while a lease or a superstep is live.
 #[apply(input)]
 pub struct Restore {
     pub checkpoint_id: String,
@@ -82,42 +95,18 @@ impl Action for Create {
 
     fn apply(self, desk: &Desk) -> Result<Checkpoint> {
         limits::size("The label", &self.label, limits::KIB)?;
-        let seq = desk.count_up("checkpoint")?;
-        let mut bytes = 0;
-        for table in TABLES {
-            let fields: Vec<_> =
-                desk.columns_of(table)?.iter().map(|it| format!("'{it}', {it}")).collect();
-            let row = format!("json_object({})", fields.join(", "));
-            let past_limit =
-                desk.find(&format!("SELECT octet_length({row}) FROM {table}"), [], |row| {
-                    bytes += row.get::<_, i64>(0)?;
-                    Ok((bytes > LARGEST).then_some(()))
-                })?;
-            require!(
-                past_limit.is_none(),
-                Conflict,
-                "The board is larger than the {LARGEST} bytes that a checkpoint may hold. Remove \
-                 ended tasks with swarm_task_prune."
-            );
-            desk.run(
-                &format!("INSERT INTO board_snapshots SELECT ?, ?, {row} FROM {table}"),
-                (seq, table),
-            )?;
-        }
-        let sql = "INSERT INTO board_checkpoints (seq, parent, label, created_at, bytes, tasks)
-                   SELECT ?, ?, ?, ?, ?, count(*) FROM board_tasks";
-        desk.run(sql, params![seq, desk.head()?, self.label, desk.now, bytes])?;
+        let seq = desk.snapshot(&self.label)?;
         desk.make_room()?;
-        desk.move_head(seq, "checkpoint.created")
+        desk.move_head(seq, "checkpoint.created", &json!({"checkpoint_id": name(seq)}))
     }
 }
 
 impl Action for Restore {
     const NAME: &str = "swarm_checkpoint_restore";
     const EFFECT: Effect = Effect::Destroys;
-    type Output = Checkpoint;
+    type Output = Restored;
 
-    fn apply(self, desk: &Desk) -> Result<Checkpoint> {
+    fn apply(self, desk: &Desk) -> Result<Restored> {
         let id = &self.checkpoint_id;
         let (seq, checkpoint) = desk.checkpoint(id)?;
         require!(checkpoint.restorable, Conflict, "Newer checkpoints have taken the room of {id}.");
@@ -130,6 +119,7 @@ impl Action for Restore {
             "A restore must wait until no lease or superstep is live. Still live: {}.",
             limits::some_of(&live)
         );
+        let saved = desk.snapshot(&format!("Before the restore of {id}"))?;
         for table in TABLES {
             let columns = desk.columns_of(table)?;
             let values: Vec<_> = columns.iter().map(|it| format!("row ->> '{it}'")).collect();
@@ -149,7 +139,15 @@ impl Action for Restore {
             desk.hand_back(desk.stored_task(&task)?, Some(&reason))?;
         }
         desk.renew_revisions()?;
-        desk.move_head(seq, "checkpoint.restored")
+        let sql = "SELECT row ->> 'id' FROM board_snapshots WHERE checkpoint = ? AND source = 'board_tasks'
+                   AND row ->> 'id' NOT IN (SELECT id FROM board_tasks)";
+        let mut dropped_task_ids = desk.column::<String>(sql, [saved])?;
+        let dropped = dropped_task_ids.len();
+        dropped_task_ids.truncate(MAX_NAMED_TASKS);
+        desk.make_room()?;
+        let details = json!({"checkpoint_id": id, "saved_as": name(saved), "dropped": dropped});
+        let checkpoint = desk.move_head(seq, "checkpoint.restored", &details)?;
+        Ok(Restored { checkpoint, saved_as: name(saved), dropped, dropped_task_ids })
     }
 }
 
@@ -191,6 +189,35 @@ impl Action for List {
 }
 
 impl Desk<'_> {
+    fn snapshot(&self, label: &str) -> Result<i64> {
+        let seq = self.count_up("checkpoint")?;
+        let mut bytes = 0;
+        for table in TABLES {
+            let fields: Vec<_> =
+                self.columns_of(table)?.iter().map(|it| format!("'{it}', {it}")).collect();
+            let row = format!("json_object({})", fields.join(", "));
+            let past_limit =
+                self.find(&format!("SELECT octet_length({row}) FROM {table}"), [], |row| {
+                    bytes += row.get::<_, i64>(0)?;
+                    Ok((bytes > LARGEST).then_some(()))
+                })?;
+            require!(
+                past_limit.is_none(),
+                Conflict,
+                "The board is larger than the {LARGEST} bytes that a checkpoint may hold. Remove \
+                 ended tasks with swarm_task_prune."
+            );
+            self.run(
+                &format!("INSERT INTO board_snapshots SELECT ?, ?, {row} FROM {table}"),
+                (seq, table),
+            )?;
+        }
+        let sql = "INSERT INTO board_checkpoints (seq, parent, label, created_at, bytes, tasks)
+                   SELECT ?, ?, ?, ?, ?, count(*) FROM board_tasks";
+        self.run(sql, params![seq, self.head()?, label, self.now, bytes])?;
+        Ok(seq)
+    }
+
     /// Without the generated ones.
     fn columns_of(&self, table: &str) -> Result<Vec<String>> {
         self.column("SELECT name FROM pragma_table_info(?)", [table])
@@ -214,9 +241,9 @@ impl Desk<'_> {
         self.value("SELECT value FROM board_counters WHERE name = 'checkpoint head'", [])
     }
 
-    fn move_head(&self, seq: i64, event: &str) -> Result<Checkpoint> {
+    fn move_head(&self, seq: i64, event: &str, details: &Value) -> Result<Checkpoint> {
         self.run("INSERT OR REPLACE INTO board_counters VALUES ('checkpoint head', ?)", [seq])?;
-        self.log(event, None, &json!({"checkpoint_id": name(seq)}))?;
+        self.log(event, None, details)?;
         Ok(self.checkpoint(&name(seq))?.1)
     }
 

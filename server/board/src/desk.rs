@@ -37,6 +37,12 @@ impl<'a> Desk<'a> {
         Ok(desk)
     }
 
+    /// None if a lease has run out, which must be written down first.
+    pub(crate) fn for_reading(db: &'a Connection, now: i64) -> Result<Option<Self>> {
+        let desk = Self { db, now, gates_are_stale: Cell::new(false) };
+        Ok(desk.next_expiry()?.is_none_or(|at| at > now).then_some(desk))
+    }
+
     pub fn perform<A: Action>(&self, action: A) -> Result<A::Output> {
         self.atomically(|| action.apply(self))
     }

@@ -1,8 +1,11 @@
 //! The crate's face: asking, and the link to the browser.
 
+mod beginning;
+mod browsers;
 mod errands;
 mod owner;
 mod places;
+mod recording;
 mod state;
 
 use std::path::PathBuf;
@@ -11,9 +14,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use solweb_store::Store;
-use solweb_wire::{BrowserState, Cause, ConversationId, Event, Fault, Millis, ToBrowser, ToHost};
+use solweb_wire::{Cause, ConversationId, Event, Fault, Millis, ToBrowser, ToHost};
 use tokio::sync::{Notify, mpsc, watch};
 
+pub use self::browsers::WaitingBrowser;
 pub use self::owner::{Refusal, Status};
 use self::state::State;
 use crate::journal::Journal;
@@ -31,6 +35,11 @@ pub struct Chat(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     journal: Journal,
+    folder: PathBuf,
+    /// Held by whoever writes the journal. Taken before `state`.
+    writing: Mutex<()>,
+    has_effects: Notify,
+    has_failed: Notify,
     deadline_moved: Notify,
     changed: watch::Sender<()>,
 }
@@ -50,11 +59,25 @@ impl Chat {
         settings: Settings,
     ) -> Result<Self, solweb_store::Error> {
         let journal = Journal(store);
-        let state = Mutex::new(State::recover(journal.clone(), folder, settings)?);
-        let (deadline_moved, changed) = Default::default();
-        let chat = Self(Arc::new(Shared { state, journal, deadline_moved, changed }));
-        tokio::spawn(chat.clone().keep_time());
+        let state = Mutex::new(State::recover(&journal, settings)?);
+        let chat = Self(Arc::new(Shared {
+            state,
+            journal,
+            folder,
+            writing: Mutex::default(),
+            has_effects: Notify::new(),
+            deadline_moved: Notify::new(),
+            changed: watch::Sender::default(),
+            has_failed: Notify::new(),
+        }));
+        chat.supervise(chat.clone().keep_time());
+        chat.supervise(chat.clone().keep_recording());
         Ok(chat)
+    }
+
+    /// Returns if a panic has left the turns unattended. The store has them for the next host.
+    pub async fn failed(&self) {
+        self.0.has_failed.notified().await;
     }
 
     /// Starts a turn, or joins the one with this key. A long prompt takes a turn for each part.
@@ -63,11 +86,10 @@ impl Chat {
         let (mut from, mut most) = (Cursor::default(), self.0.state.lock().most_chars(ask.effort));
         loop {
             let key = format!("{key}#{}", from.parts);
-            let (outcome, rest) =
-                match self.update(|state, now| state.begin(&key, &ask, (from, most), now)) {
-                    Ok((progress, rest)) => (state::follow(progress, &mut on_text).await, rest),
-                    Err(fault) => (Err(Reach::Unsent.because(fault)), None),
-                };
+            let (outcome, rest) = match self.in_order(|| self.begin(&key, &ask, from, most)) {
+                Ok((progress, rest)) => (state::follow(progress, &mut on_text).await, rest),
+                Err(fault) => (Err(Reach::Unsent.because(fault)), None),
+            };
             if outcome.is_ok() {
                 self.0.state.lock().note_fit(ask.effort, most);
             }
@@ -90,7 +112,7 @@ impl Chat {
     /// Why whoever waits on this conversation should be told to come back later.
     pub fn hold_up(&self, conversation: &ConversationId) -> Option<Fault> {
         let mut state = self.0.state.lock();
-        let now = state.clock.now();
+        let now = state.now();
         let is_back_soon =
             state.engine.absence().is_some_and(|(since, _)| now < since + CALLER_PATIENCE);
         state.engine.obstacle(conversation).filter(|_| !is_back_soon).cloned()
@@ -111,21 +133,6 @@ impl Chat {
         self.update(|state, now| state.engine.call_off(conversation, presses_stop, now));
     }
 
-    pub fn connect(&self, browser: BrowserState) -> Result<Link, Fault> {
-        let outgoing = self.update(|state, now| {
-            if state.browser.is_some() {
-                return Err(
-                    Cause::OtherBrowser.because("Another browser is connected to this host.")
-                );
-            }
-            let (sender, outgoing) = mpsc::unbounded_channel();
-            state.browser = Some((sender, browser.build.clone()));
-            state.engine.connect(browser, now);
-            Ok(outgoing)
-        })?;
-        Ok(Link { chat: self.clone(), outgoing })
-    }
-
     /// Callers are then told why no browser is connected.
     pub fn note_refusal(&self, fault: Fault) {
         self.0.state.lock().engine.note_refusal(fault);
@@ -139,19 +146,44 @@ impl Chat {
 
     fn update<T>(&self, change: impl FnOnce(&mut State, Millis) -> T) -> T {
         let mut state = self.0.state.lock();
-        let now = state.clock.now();
+        let now = state.now();
         let value = change(&mut state, now);
-        state.advance(now);
+        self.advance(&mut state, now);
         self.0.deadline_moved.notify_one();
         value
+    }
+
+    fn advance(&self, state: &mut State, now: Millis) {
+        state.advance(now);
+        if !state.effects.is_empty() {
+            self.0.has_effects.notify_one();
+        }
+    }
+
+    fn now(&self) -> Millis {
+        self.0.state.lock().now()
+    }
+
+    fn is_busy(&self, conversation: &ConversationId) -> bool {
+        self.0.state.lock().engine.is_busy(conversation)
+    }
+
+    fn supervise(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let chat = self.clone();
+        let task = tokio::spawn(work);
+        tokio::spawn(async move {
+            if task.await.is_err_and(|error| error.is_panic()) {
+                chat.0.has_failed.notify_one();
+            }
+        });
     }
 
     async fn keep_time(self) {
         loop {
             let wait = {
                 let mut state = self.0.state.lock();
-                let now = state.clock.now();
-                state.advance(now);
+                let now = state.now();
+                self.advance(&mut state, now);
                 state.engine.next_deadline(now).map(|deadline| LONGEST_SLEEP.min(deadline - now))
             };
             self.0.changed.send_replace(());
@@ -189,5 +221,24 @@ impl Drop for Link {
             state.errands.clear();
             state.engine.disconnect(now);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_in_the_timer_is_reported() {
+        let store = Store::in_memory(&[crate::SCHEMA, crate::ACCOUNT_SCHEMA]).unwrap();
+        // The end of a tab's idle time then overflows.
+        let settings = Settings { tab_idle: Millis::MAX, ..Settings::default() };
+        let chat = Chat::start(store, PathBuf::new(), settings).unwrap();
+        let browser = solweb_wire::BrowserState {
+            tabs: vec![crate::new_conversation()],
+            ..Default::default()
+        };
+        chat.0.state.lock().engine.connect(browser, crate::wall_clock());
+        tokio::time::timeout(Duration::from_secs(30), chat.failed()).await.unwrap();
     }
 }

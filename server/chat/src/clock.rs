@@ -8,24 +8,49 @@ pub fn wall_clock() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
 }
 
+/// Slewing and rounding are no change of the clock.
+const MIN_STEP: Millis = 500;
+
 /// The wall clock, except that it runs on when that is set back. The system's steady clock would
 /// not do: it stops while the computer sleeps, and the site's limits do not.
 pub struct Clock {
-    anchor: Millis,
-    anchored_at: Instant,
+    last: Millis,
+    read_at: Instant,
+    /// How far this is ahead of the wall clock.
+    pub skew: Millis,
 }
 
 impl Clock {
     pub fn new() -> Self {
-        Self { anchor: wall_clock(), anchored_at: Instant::now() }
+        Self { last: wall_clock(), read_at: Instant::now(), skew: 0 }
     }
 
     pub fn now(&mut self) -> Millis {
-        let steady = self.anchor + self.anchored_at.elapsed().as_millis() as Millis;
-        if wall_clock() <= steady {
-            return steady;
+        let elapsed = self.read_at.elapsed().as_millis() as Millis;
+        self.read_at = Instant::now();
+        self.advance(elapsed, wall_clock())
+    }
+
+    fn advance(&mut self, elapsed: Millis, wall: Millis) -> Millis {
+        let steady = self.last + elapsed;
+        if wall + self.skew + MIN_STEP < steady {
+            self.skew = steady - wall;
         }
-        *self = Self::new();
-        self.anchor
+        self.last = self.last.max(wall + self.skew);
+        self.last
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_runs_on_when_the_clock_is_set_back_and_still_counts_a_sleep() {
+        let mut clock = Clock::new();
+        let start = clock.last;
+        assert_eq!(clock.advance(1_000, start - 3_599_000), start + 1_000);
+        assert_eq!(clock.skew, 3_600_000);
+        assert_eq!(clock.advance(0, start - 3_539_000), start + 61_000);
     }
 }

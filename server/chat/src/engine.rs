@@ -197,6 +197,10 @@ impl Engine {
         });
     }
 
+    pub fn attempt_of(&self, id: TurnId) -> Option<u32> {
+        self.turns.get(&id).map(|turn| turn.saved.attempt)
+    }
+
     /// Since when no browser has been connected, and why.
     pub fn absence(&self) -> Option<(Millis, &Fault)> {
         match &self.browser {

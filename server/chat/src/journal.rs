@@ -37,7 +37,7 @@ impl Journal {
                 outcome: optional(row, "json")?,
             })
         };
-        self.0.transact(|db| db.query_row(sql, [key], known).optional())
+        self.0.read(|db| db.query_row(sql, [key], known).optional())
     }
 
     pub fn enter(
@@ -87,11 +87,11 @@ impl Journal {
 
     pub fn has_url(&self, url: &str) -> Result<bool, Error> {
         let sql = "SELECT EXISTS (SELECT 1 FROM conversations WHERE url = ?1)";
-        self.0.transact(|db| db.query_row(sql, [url], |row| row.get(0)))
+        self.0.read(|db| db.query_row(sql, [url], |row| row.get(0)))
     }
 
     pub fn place(&self, conversation: &ConversationId) -> Result<Option<Place>, Error> {
-        self.0.transact(|db| place(db, &conversation.0).optional())
+        self.0.read(|db| place(db, &conversation.0).optional())
     }
 
     pub fn put_place(&self, conversation: &ConversationId, place: &Place) -> Result<(), Error> {
@@ -135,12 +135,12 @@ impl Journal {
 
     pub fn open_turns(&self) -> Result<Vec<TurnId>, Error> {
         let sql = "SELECT id FROM turns WHERE state IN ('open', 'unknown') AND state = 'open'";
-        self.0.transact(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
+        self.0.read(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
     /// It comes without its files, which only a send would need.
     pub fn load(&self, id: TurnId, now: Millis) -> Result<(Turn, Place), Error> {
-        self.0.transact(|db| {
+        self.0.read(|db| {
             db.query_row(
                 "SELECT * FROM turns JOIN prompts ON turn = id WHERE id = ?1",
                 [id],
@@ -166,14 +166,14 @@ impl Journal {
         let sql =
             "SELECT conversation FROM turns JOIN conversations ON conversations.id = conversation
                    WHERE state = 'answered' AND url IS NOT NULL ORDER BY turns.id DESC LIMIT 1";
-        self.0.transact(|db| {
+        self.0.read(|db| {
             let latest = db.query_row(sql, [], |row| row.get::<_, String>(0)).optional()?;
             latest.map(|conversation| place(db, &conversation)).transpose()
         })
     }
 
     pub fn recent_prompts(&self) -> Result<Vec<Fingerprint>, Error> {
-        self.0.transact(|db| {
+        self.0.read(|db| {
             db.prepare("SELECT fingerprint FROM turns ORDER BY id DESC LIMIT ?1")?
                 .query_map([REMEMBERED_DRAFTS as i64], |row| row.get(0).map(Fingerprint))?
                 .collect()
@@ -181,18 +181,21 @@ impl Journal {
     }
 
     /// Returns the ids of the conversation's last answered prompt and of its answer.
-    pub fn last_answer(&self, conversation: &ConversationId) -> Result<Option<(String, String)>, Error> {
+    pub fn last_answer(
+        &self,
+        conversation: &ConversationId,
+    ) -> Result<Option<(String, String)>, Error> {
         let sql = "SELECT progress FROM turns WHERE conversation = ?1 AND state = 'answered'
                    ORDER BY id DESC LIMIT 1";
         let read = |row: &Row| Ok(row.get::<_, Json<Saved>>(0)?.0);
-        let saved = self.0.transact(|db| db.query_row(sql, [&conversation.0], read).optional())?;
+        let saved = self.0.read(|db| db.query_row(sql, [&conversation.0], read).optional())?;
         Ok(saved.and_then(|saved| saved.message.zip(saved.answer)))
     }
 
     pub fn account(&self) -> Result<Account, Error> {
         let read = |row: &Row| Ok(row.get::<_, Json<Account>>(0)?.0);
         let stored =
-            self.0.transact(|db| db.query_row("SELECT json FROM account", [], read).optional());
+            self.0.read(|db| db.query_row("SELECT json FROM account", [], read).optional());
         Ok(stored?.unwrap_or_default())
     }
 
@@ -204,7 +207,7 @@ impl Journal {
 
     pub fn pauses(&self) -> Result<Vec<Pause>, Error> {
         let pause = |row: &Row| Ok(row.get::<_, Json<Pause>>(0)?.0);
-        self.0.transact(|db| db.prepare("SELECT json FROM pauses")?.query_map([], pause)?.collect())
+        self.0.read(|db| db.prepare("SELECT json FROM pauses")?.query_map([], pause)?.collect())
     }
 
     pub fn record_pauses(&self, pauses: &[Pause]) -> Result<(), Error> {

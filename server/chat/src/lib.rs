@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use solweb_wire::{ConversationId, Effort, Fault, File, Hint, Millis, Pick, Start, TurnId};
 
-pub use crate::chat::{Chat, Link, Refusal, Status};
+pub use crate::chat::{Chat, Link, Refusal, Status, WaitingBrowser};
 pub use crate::clock::wall_clock;
 pub use crate::engine::Pause;
 pub use crate::journal::{Retention, TurnRecord};
@@ -24,7 +24,7 @@ pub const SCHEMA: &str = include_str!("schema.sql");
 pub const ACCOUNT_SCHEMA: &str = include_str!("account.sql");
 
 /// docs/configuration.md says what each of these does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub parallel: usize,
     pub max_queue: usize,

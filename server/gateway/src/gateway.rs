@@ -1,5 +1,6 @@
 //! Admits requests, and gives each caller its view of the exchange.
 
+mod callers;
 mod run;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,6 +14,7 @@ use solweb_wire::{Cause, ConversationId, Effort};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use self::callers::{Caller, Callers};
 use self::run::Run;
 use crate::identity::Identity;
 use crate::ledger::{Admission, ExchangeId, Ledger};
@@ -21,6 +23,8 @@ use crate::usage::Usage;
 use crate::{Code, Error, Models, title};
 
 const NO_EXCHANGE: ExchangeId = 0;
+/// A retry can arrive before the hang-up of the request that it repeats has been noticed.
+const HANGUP_GRACE: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// By then a reply has left the process, so that a crash cannot keep it from its caller.
 const DELIVERY_TAKES: Duration = Duration::from_secs(1);
@@ -39,6 +43,7 @@ pub struct Gateway {
     pub(crate) models: Arc<Models>,
     local_titles: bool,
     flights: Arc<Mutex<HashMap<ExchangeId, watch::Receiver<Flight>>>>,
+    callers: Arc<Mutex<Callers>>,
     stopping: watch::Receiver<bool>,
 }
 
@@ -58,6 +63,7 @@ pub struct Pending {
     given: String,
     heartbeat: tokio::time::Interval,
     input_tokens: JoinHandle<usize>,
+    _caller: Arc<Caller>,
 }
 
 pub enum Update {
@@ -88,6 +94,7 @@ impl Gateway {
             models: models.into(),
             local_titles,
             flights: Arc::default(),
+            callers: Arc::default(),
             stopping,
         })
     }
@@ -121,12 +128,20 @@ impl Gateway {
     fn admit(self, request: Request) -> Result<Pending, Error> {
         let identity = Identity::of(&request);
         let request = Arc::new(request);
+        if !self.callers.lock().twins(&request, &identity).is_empty() {
+            std::thread::sleep(HANGUP_GRACE);
+        }
         let mut flights = self.flights.lock();
+        let twins = self.callers.lock().twins(&request, &identity);
+        let key = identity.key;
         let admission = match title::local_answer(&request).filter(|_| self.local_titles) {
             Some(content) => {
                 Admission::Answered(NO_EXCHANGE, Completion { content, ..Completion::default() })
             }
-            None => self.ledger.admit(&request, &identity)?,
+            None => match self.ledger.rejoin(&request, &identity, &twins)? {
+                Some(retried) => retried,
+                None => self.ledger.admit(&request, &identity)?,
+            },
         };
         let (id, flight) = match admission {
             Admission::Answered(id, completion) => (
@@ -152,12 +167,14 @@ impl Gateway {
                 (id, flight.clone())
             }
         };
+        let _caller = self.callers.lock().add(id, key);
         drop(flights);
         let ledger = self.ledger.clone();
         Ok(Pending {
             gateway: self,
             id,
             flight,
+            _caller,
             given: String::new(),
             heartbeat: tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT),
             input_tokens: spawn_blocking(move || ledger.counter.input(&request)),

@@ -66,15 +66,22 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// One request at a time: the caller holds a lock.
+    /// The exchange that the request repeats, leaving out those that are `taken` by other callers.
+    pub fn rejoin(
+        &self,
+        request: &Request,
+        identity: &Identity,
+        taken: &[ExchangeId],
+    ) -> Result<Option<Admission>, Error> {
+        Ok(self.store.transact(|db| retried(db, request, identity, taken))?)
+    }
+
+    /// Opens a new exchange. One request at a time: the caller holds a lock.
     pub fn admit(&self, request: &Request, identity: &Identity) -> Result<Admission, Error> {
-        if let Some(retried) = self.store.transact(|db| retried(db, request, identity))? {
-            return Ok(retried);
-        }
-        if let Some(error) = self.store.transact(|db| barred(db, &identity.key))? {
+        if let Some(error) = self.store.read(|db| barred(db, &identity.key))? {
             return Err(error);
         }
-        let from = self.store.transact(|db| continued(db, request, identity))?;
+        let from = self.store.read(|db| continued(db, request, identity))?;
         let window = self.windows[&request.effort];
         let next_step = from.map(|(known, from)| {
             let prompt = from.briefing.follow_up(request, known, from.dropped.is_some());
@@ -102,7 +109,7 @@ impl Ledger {
         identity: &Identity,
         why: &Error,
     ) -> Result<Exchange, Error> {
-        if self.store.transact(|db| is_last_try(db, &identity.key))? {
+        if self.store.read(|db| is_last_try(db, &identity.key))? {
             return Err(why.clone());
         }
         let plan = self.replay(request)?;
@@ -175,7 +182,7 @@ impl Ledger {
                        UNION ALL SELECT conversation, octet_length(items) FROM transcripts JOIN exchanges ON id = exchange
                    ) GROUP BY 1";
         let entry = |row: &Row| Ok((ConversationId(row.get(0)?), row.get::<_, i64>(1)? as u64));
-        Ok(self.store.transact(|db| db.prepare(sql)?.query_map([], entry)?.collect())?)
+        Ok(self.store.read(|db| db.prepare(sql)?.query_map([], entry)?.collect())?)
     }
 
     pub fn forget_conversation(&self, conversation: &ConversationId) -> Result<(), Error> {

@@ -9,12 +9,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use solweb_workspace::secrets;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use crate::{Error, Result, Review, Settings};
 
 const SILENCE: Duration = Duration::from_secs(3600);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_STDERR_BYTES: usize = 900;
 const LONGEST_LINE: u64 = 64 << 20;
 
 word! {
@@ -55,6 +60,8 @@ pub struct Run {
     child: Child,
     input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
+    /// The end of what it has written to stderr.
+    errors: watch::Receiver<Vec<u8>>,
     protocol: Protocol,
 }
 
@@ -90,14 +97,16 @@ impl Run {
             .current_dir(&agent.workspace)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::null());
+            .stderr(Stdio::piped());
         let failed = |why: String| {
             Error::Invalid(format!("{} could not be started: {why}.", agent.implementer))
         };
         let mut child = command.spawn().map_err(|error| failed(error.to_string()))?;
         let output =
             BufReader::new(child.stdout.take().ok_or_else(|| failed("it has no output".into()))?);
-        Ok(Self { input: child.stdin.take(), child, output, protocol })
+        let (tail, errors) = watch::channel(Vec::new());
+        tokio::spawn(keep_tail(child.stderr.take().expect("it is piped"), tail));
+        Ok(Self { input: child.stdin.take(), child, output, errors, protocol })
     }
 
     pub fn id(&self) -> Option<u32> {
@@ -121,9 +130,9 @@ impl Run {
         loop {
             let mut line = Vec::new();
             let mut bounded = (&mut self.output).take(LONGEST_LINE);
-            match tokio::time::timeout(SILENCE, bounded.read_until(b'\n', &mut line)).await {
+            match timeout(SILENCE, bounded.read_until(b'\n', &mut line)).await {
                 Ok(Ok(1..)) => {}
-                Ok(_) => return Event::Ended(Err("Its process ended.".into())),
+                Ok(_) => return Event::Ended(Err(self.describe_exit().await)),
                 Err(_) => return Event::Ended(Err("It was silent for an hour.".into())),
             }
             let message: Value = serde_json::from_slice(&line).unwrap_or_default();
@@ -140,11 +149,32 @@ impl Run {
         }
     }
 
+    async fn describe_exit(&mut self) -> String {
+        // Something that it left behind may keep stderr open.
+        drop(timeout(EXIT_TIMEOUT, self.errors.wait_for(|_| false)).await);
+        let ending = match timeout(EXIT_TIMEOUT, self.child.wait()).await {
+            Ok(Ok(status)) => format!("Its process ended with {status}."),
+            _ => "Its process closed its output.".into(),
+        };
+        let errors = secrets::redact(&String::from_utf8_lossy(&self.errors.borrow())).0;
+        format!("{ending} {}", errors.trim()).trim_end().into()
+    }
+
     /// Its death shows in its output.
     async fn write(&mut self, text: &str) {
         if let Some(input) = &mut self.input {
             drop(input.write_all(text.as_bytes()).await);
         }
+    }
+}
+
+async fn keep_tail(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
+    let mut buffer = [0; 4096];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        tail.send_modify(|tail| {
+            tail.extend(&buffer[..count]);
+            tail.drain(..tail.len().saturating_sub(MAX_STDERR_BYTES));
+        });
     }
 }
 

@@ -78,6 +78,9 @@ pub struct Message {
     pub token: Option<String>,
     pub summary: String,
     pub is_compacted: bool,
+    /// Names the changed files that it could not show.
+    #[serde(default)]
+    pub unseen: Option<String>,
 }
 
 impl Contract {

@@ -5,7 +5,12 @@ mod anchoring;
 mod converging;
 mod implementing;
 mod sending;
+#[cfg(all(test, unix))]
+mod tests;
 
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
 use jiff::Timestamp;
 
 use crate::binding::Binding;
@@ -37,13 +42,9 @@ impl Driver {
     }
 
     pub async fn drive(mut self) {
-        let outcome = match self.progress.work.clone() {
-            Work::Exchange { prompt, files } => match self.send(prompt, files).await {
-                Ok(answer) => self.heed_model(&answer, Status::Stopped).map(|()| Status::Completed),
-                Err(halt) => Err(halt),
-            },
-            Work::Adoption => self.adopt().await,
-            Work::Cycles(_) => self.converge().await,
+        let outcome = match AssertUnwindSafe(self.work()).catch_unwind().await {
+            Ok(outcome) => outcome,
+            Err(_) => Err(self.halt_after_panic().await),
         };
         let view = &mut self.record.view;
         (view.status, view.error) = match outcome {
@@ -61,6 +62,29 @@ impl Driver {
             tracing::error!(%error, "the end of a workflow could not be recorded");
             tokio::time::sleep(SAVE_AGAIN).await;
         }
+    }
+
+    async fn work(&mut self) -> Step<Status> {
+        match self.progress.work.clone() {
+            Work::Exchange { prompt, files } => {
+                let answer = self.send(prompt, files).await?;
+                self.heed_model(&answer, Status::Stopped).map(|()| Status::Completed)
+            }
+            Work::Adoption => self.adopt().await,
+            Work::Cycles(_) => self.converge().await,
+        }
+    }
+
+    /// It can be resumed from what was last saved.
+    async fn halt_after_panic(&mut self) -> Halt {
+        if let Work::Cycles(cycles) = &mut self.progress.work
+            && let Some(agent) = &mut cycles.agent
+        {
+            self.review.end_process(agent).await;
+        }
+        self.progress = self.record.progress.clone().unwrap_or_else(|| self.progress.clone());
+        let why = "solweb met a fault of its own. Its log has the details.";
+        Halt::new(Status::Paused, "internal_error", why)
     }
 
     fn save(&mut self) -> Result<()> {

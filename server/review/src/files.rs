@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use base64::prelude::*;
 use solweb_toolcall::fenced;
 use solweb_wire::File;
-use solweb_workspace::{is_sensitive, secrets};
+use solweb_workspace::{is_sensitive, path_glob, secrets, text};
 
 use crate::{Error, Result, Review};
 
 const MOST_FILES: usize = 200;
 const MOST_BYTES: u64 = 20 << 20;
 /// With the one for text, as many as the site takes in a message.
-const MOST_UPLOADS: usize = 9;
+pub const MOST_UPLOADS: usize = 9;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 data! {
@@ -91,6 +91,7 @@ impl Review {
                 );
                 return Err(solweb_workspace::Error::Refused(why).into());
             };
+            self.workspaces.admit(&path)?;
             let mut bytes = Vec::new();
             std::fs::File::open(&real)
                 .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
@@ -99,7 +100,7 @@ impl Review {
                 Error::Invalid(format!("The files have over {} MiB together.", MOST_BYTES >> 20))
             };
             room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
-            all.add(name, bytes, self.surroundings.count_tokens);
+            all.add(name, bytes, self.surroundings.count_tokens)?;
         }
         require!(
             all.uploads.len() <= MOST_UPLOADS,
@@ -117,10 +118,13 @@ impl Attachments {
         let quote = |(name, text): &(String, String)| {
             format!("\n\n{}", quoted(&format!("File {name}:"), text))
         };
-        let bundle: String = self.texts.iter().map(quote).collect();
+        let mut bundle: String = self.texts.iter().map(quote).collect();
+        if prompt.contains(secrets::MARK) || bundle.contains(secrets::MARK) {
+            bundle += &format!("\n\n{}", secrets::EXPLANATION);
+        }
         let (name, text, prompt) = match prompt.len() {
             bytes if bytes + bundle.len() <= room => return (prompt + &bundle, self.uploads),
-            bytes if bytes <= room => {
+            bytes if bytes <= room && !self.texts.is_empty() => {
                 ("files.md", bundle, format!("{prompt}\n\nThe files are in the attached files.md."))
             }
             _ => (
@@ -134,17 +138,17 @@ impl Attachments {
         (prompt, self.uploads)
     }
 
-    fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) {
-        let (path, kind) = (
-            name.to_string_lossy().into_owned(),
-            mime_guess::from_path(name).first_or_octet_stream(),
+    fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) -> Result<()> {
+        let path = name.to_string_lossy().into_owned();
+        let kind = mime_guess::from_path(name).first_or_octet_stream();
+        let text = text::decode(&bytes).filter(|_| !bytes.starts_with(b"%PDF"));
+        // Text in an unknown encoding would get past the redaction.
+        require!(
+            text.is_some() || text::is_media(&path),
+            Invalid,
+            "{path} is not text in UTF-8, and no picture or document. Save it as UTF-8, or leave it out."
         );
-        // A file in some older encoding is still text, and must not get past the redaction.
-        let is_binary = bytes.starts_with(b"%PDF")
-            || bytes.iter().filter(|it| **it == 0).count() * 1000 > bytes.len();
-        let is_text =
-            !is_binary && !matches!(kind.type_().as_str(), "image" if kind.subtype() != "svg");
-        let text = is_text.then(|| secrets::redact(&String::from_utf8_lossy(&bytes)));
+        let text = text.map(|text| secrets::redact(&text));
         let tokens = text.as_ref().map(|(text, _)| count_tokens(text));
         self.preview.files.push(FileLine { path: path.clone(), bytes: bytes.len(), tokens });
         self.preview.tokens += tokens.unwrap_or(0);
@@ -159,6 +163,7 @@ impl Attachments {
                 base64: BASE64_STANDARD.encode(bytes),
             }),
         }
+        Ok(())
     }
 }
 
@@ -176,10 +181,9 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if !rest.is_empty() && !rest.contains(WILDCARDS) {
         return Ok(Vec::new());
     }
-    let glob = globset::GlobBuilder::new(if rest.is_empty() { "**" } else { &rest })
-        .literal_separator(true)
-        .build();
-    let glob = glob.map_err(|error| Error::Invalid(error.to_string()))?.compile_matcher();
+    let pattern = if rest.is_empty() { "**" } else { &rest };
+    let glob = path_glob(pattern, |glob| _ = glob.literal_separator(true));
+    let glob = glob.map_err(|error| Error::Invalid(error.to_string()))?;
     let depth = (!rest.is_empty() && !rest.contains("**")).then(|| rest.split('/').count());
     let entries =
         ignore::WalkBuilder::new(base).require_git(false).max_depth(depth).build().flatten();

@@ -103,11 +103,11 @@ impl Records {
                 row.try_into()?;
             Ok(Record { view, digest, text, progress: progress.map(|it| it.0) })
         };
-        Ok(self.0.transact(|db| db.query_row(&sql, [value], read).optional())?)
+        Ok(self.0.read(|db| db.query_row(&sql, [value], read).optional())?)
     }
 
     fn values<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
         let read = |row: &Row| Ok(row.get::<_, Json<T>>(0)?.0);
-        Ok(self.0.transact(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())?)
+        Ok(self.0.read(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())?)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use solweb_chat::Chat;
 use solweb_store::Store;
@@ -37,7 +37,7 @@ pub struct Shared {
     pub(crate) surroundings: Surroundings,
     pub(crate) changed: watch::Sender<()>,
     /// Held while a binding is taken or made. By workflow, the task that drives it.
-    pub(crate) door: Mutex<BTreeMap<String, JoinHandle<()>>>,
+    door: Mutex<BTreeMap<String, JoinHandle<()>>>,
     stopping: watch::Receiver<bool>,
 }
 
@@ -78,9 +78,14 @@ impl Review {
             stopping,
         }));
         for view in review.records.views(0)?.iter().filter(|it| it.status == Status::Running) {
-            review.spawn(&mut review.door.lock(), review.records.workflow(&view.workflow_id)?)?;
+            review.spawn(&mut review.lock_door(), review.records.workflow(&view.workflow_id)?)?;
         }
         Ok(review)
+    }
+
+    /// Its holder may be waiting for the store.
+    pub(crate) fn lock_door(&self) -> MutexGuard<'_, BTreeMap<String, JoinHandle<()>>> {
+        solweb_store::blocking(|| self.door.lock())
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -88,7 +93,7 @@ impl Review {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.door.lock().values().all(JoinHandle::is_finished)
+        self.lock_door().values().all(JoinHandle::is_finished)
     }
 
     /// Empties the prompts and results of workflows that ended longer ago.
@@ -126,7 +131,7 @@ impl Review {
         opening: &Opening,
         plan: impl FnOnce(&mut Binding, &mut Workflow) -> Result<Work>,
     ) -> Result<String> {
-        let mut door = self.door.lock();
+        let mut door = self.lock_door();
         if self.records.by_operation(opening.operation_id)?.is_some() {
             drop(door);
             return Ok(self.rejoin(kind, opening)?.unwrap_or_default());
@@ -166,7 +171,7 @@ impl Review {
         id: &str,
         adjust: impl FnOnce(&mut Record, &mut Binding) -> Result<()>,
     ) -> Result<()> {
-        let mut door = self.door.lock();
+        let mut door = self.lock_door();
         let mut record = self.records.workflow(id)?;
         if record.view.status == Status::Running {
             return Ok(());
@@ -210,7 +215,7 @@ impl Review {
     /// False if it was resumed meanwhile.
     async fn try_to_end(&self, id: &str, status: Status) -> Result<bool> {
         let mut record = self.halt(id).await?;
-        let (was, door) = (record.view.status, self.door.lock());
+        let (was, door) = (record.view.status, self.lock_door());
         if door.contains_key(id) {
             return Ok(false);
         }
@@ -231,7 +236,7 @@ impl Review {
 
     /// Ends its driver and its implementer, and stores nothing.
     async fn halt(&self, id: &str) -> Result<Record> {
-        let driver = self.door.lock().remove(id);
+        let driver = self.lock_door().remove(id);
         if let Some(driver) = driver {
             driver.abort();
             drop(driver.await);

@@ -8,13 +8,13 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 use solweb_gateway::model_name;
 use solweb_wire::Effort;
 
 use crate::client::Client;
 use crate::config::Config;
 use crate::home::Home;
+use crate::processes;
 
 pub const PROVIDER: &str = "solweb";
 pub const USUAL_EFFORT: Effort = Effort::Medium;
@@ -47,8 +47,7 @@ pub fn start(agent: Agent, home: &Home, arguments: &[OsString]) -> Result<ExitCo
         Agent::Codex => "codex",
         Agent::Opencode => "opencode",
     })?;
-    let Client { url, token: key, .. } = Client::ready(home)?;
-    let endpoint = Endpoint { url, key };
+    let endpoint = Endpoint { url: Client::ready(home)?.url, key: home.model_token()? };
     // The window that an agent is told of depends on it.
     let effort = take_option(&mut arguments.to_vec(), &["--model", "-m"])
         .and_then(|model| config.models().effort(model.rsplit('/').next()?).ok())
@@ -66,9 +65,9 @@ pub fn start(agent: Agent, home: &Home, arguments: &[OsString]) -> Result<ExitCo
             }
             .context("could not read --settings")?;
             overlay(&mut settings, set_up_claude(&mut command, &endpoint, &config, effort, false));
-            let settings = settings.to_string();
-            let name = format!("claude-{}.json", hex::encode(&Sha256::digest(&settings)[..6]));
-            home.write(&name, settings.as_bytes())?;
+            remove_unused_settings(home);
+            let name = format!("claude-{}.json", std::process::id());
+            home.write(&name, settings.to_string().as_bytes())?;
             command.arg("--settings").arg(home.path(&name));
         }
         Agent::Codex => {
@@ -102,6 +101,19 @@ pub fn start(agent: Agent, home: &Home, arguments: &[OsString]) -> Result<ExitCo
         }
     }
     hand_over(command.args(arguments))
+}
+
+/// The agent takes this process's place, so its settings file can only be removed by a later one.
+pub fn remove_unused_settings(home: &Home) {
+    for entry in std::fs::read_dir(home.root()).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let owner = name.to_str().and_then(|it| it.strip_prefix("claude-")?.strip_suffix(".json"));
+        if owner.is_some_and(|id| id.parse().ok().and_then(processes::birth_of).is_none())
+            && let Err(error) = std::fs::remove_file(entry.path())
+        {
+            tracing::warn!(%error, "could not remove an agent's settings");
+        }
+    }
 }
 
 pub fn find(program: &str) -> Result<PathBuf> {

@@ -17,8 +17,8 @@ use crate::config::Config;
 use crate::home::Home;
 use crate::operations::{checks, table, turns};
 use crate::{
-    aliases, ask, connect, dashboard, doctor, instance, mcp, monitor, relay, review, run, serve,
-    setup, show, swarm, task,
+    aliases, ask, connect, dashboard, database, doctor, instance, link, mcp, monitor, relay,
+    review, run, serve, setup, show, swarm, task,
 };
 
 const EXAMPLES: &str = "\
@@ -57,7 +57,7 @@ enum Command {
         /// Register only in this user-data folder of a browser
         #[arg(long, value_name = "DIR")]
         profile: Option<PathBuf>,
-        /// Remove the registration and the extension's files; keep all other data
+        /// Remove the registration, the extension's files and all that `connect` wrote; keep your data
         #[arg(long)]
         undo: bool,
     },
@@ -92,7 +92,7 @@ enum Command {
     Opencode(Passed),
     /// Write solweb into a client's own configuration
     #[command(
-        after_help = "Examples:\n  solweb connect codex --dry-run\n  solweb connect opencode --keep-default\n  solweb connect claude --mcp"
+        after_help = "Examples:\n  solweb connect codex --dry-run\n  solweb connect opencode --keep-default\n  solweb connect claude --mcp\n  solweb connect codex --undo"
     )]
     Connect(connect::Options),
     /// Work with the task board
@@ -156,8 +156,21 @@ enum Command {
         #[arg(default_value = "{}")]
         json: String,
     },
-    /// Print the token that clients use as their API key
-    Token,
+    /// Print your token, which opens every route of the host
+    Token {
+        /// Print the API key for agents, which opens /v1 alone
+        #[arg(long)]
+        model: bool,
+    },
+    /// Copy the database into a new file. The host may be running
+    #[command(after_help = "Example:\n  solweb backup ~/solweb-backup.db")]
+    Backup { file: PathBuf },
+    /// Move solweb's work, with its histories, to the browser profile that waits
+    #[command(after_help = "Example:\n  solweb accept-browser 3f9a1c")]
+    AcceptBrowser {
+        /// As `solweb status` names it
+        id: String,
+    },
     /// Print the address and the secret for the extension's options page
     Pairing {
         /// Print JSON
@@ -258,10 +271,13 @@ pub fn run() -> Result<ExitCode> {
             println!("{:#}", client.post(&format!("/api/{name}"), &json)?);
             Ok(())
         }
-        Command::Token => {
-            println!("{}", Home::open()?.token()?);
+        Command::Token { model } => {
+            let home = Home::open()?;
+            println!("{}", if model { home.model_token()? } else { home.token()? });
             Ok(())
         }
+        Command::Backup { file } => database::back_up(&Home::open()?, &file),
+        Command::AcceptBrowser { id } => link::accept_browser(&Home::open()?, &id),
         Command::Pairing { json } => print_pairing(&Home::open()?, json),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "solweb", &mut std::io::stdout());

@@ -79,6 +79,8 @@ struct WorkspaceConfig {
     commands: Vec<String>,
     all_commands: bool,
     network: bool,
+    unsandboxed: bool,
+    roots: Vec<PathBuf>,
     unblock: Vec<String>,
     readable: Vec<PathBuf>,
 }
@@ -147,10 +149,14 @@ impl Config {
             config.message_chars >= LEAST_MESSAGE_CHARS,
             "`message_chars` must be at least {LEAST_MESSAGE_CHARS}"
         );
-        ensure!(
-            config.workspace.readable.iter().all(|path| path.is_absolute()),
-            "`readable` must hold absolute paths, with no ~"
-        );
+        for (key, paths) in
+            [("readable", &config.workspace.readable), ("roots", &config.workspace.roots)]
+        {
+            ensure!(
+                paths.iter().all(|path| path.is_absolute()),
+                "`{key}` must hold absolute paths, with no ~"
+            );
+        }
         config.start("")?;
         config.roles()?;
         Ok(config)
@@ -195,9 +201,10 @@ impl Config {
     }
 
     pub fn workspace_settings(&self, home: &Home) -> solweb_workspace::Settings {
-        let WorkspaceConfig { unblock, readable, .. } = &self.workspace;
+        let WorkspaceConfig { roots, unblock, readable, .. } = &self.workspace;
         solweb_workspace::Settings {
             data: home.root().into(),
+            roots: roots.clone(),
             unblock: unblock.clone(),
             readable: readable.clone(),
         }
@@ -224,8 +231,9 @@ impl Config {
     }
 
     pub fn permit(&self) -> Permit {
-        let WorkspaceConfig { ref commands, all_commands, network, .. } = self.workspace;
-        Permit { commands: commands.clone(), all_commands, network }
+        let WorkspaceConfig { ref commands, all_commands, network, unsandboxed, .. } =
+            self.workspace;
+        Permit { commands: commands.clone(), all_commands, network, unsandboxed }
     }
 
     pub fn models(&self) -> Models {

@@ -8,12 +8,13 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 use solweb_wire::pairing::Transport;
+use solweb_workspace::{Permit, Sandbox};
 
 use crate::client::{Client, LONG_PATIENCE};
 use crate::config::{self, Config};
 use crate::home::Home;
 use crate::operations::checks;
-use crate::{relay, serve, setup, show};
+use crate::{database, relay, serve, setup, show};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -75,7 +76,10 @@ impl Doctor<'_> {
         let home = self.home;
         let config = config::page_profile(home).and_then(|_| Config::load(home));
         let is_native = !config.as_ref().is_ok_and(|it| it.transport == Transport::Websocket);
+        let permit = config.as_ref().map(Config::permit).unwrap_or_default();
         self.judge("settings", config.map(|_| home.root().display().to_string()), "Correct it.");
+        self.judge("database", database::check(home), "");
+        self.check_sandbox(&permit);
         let extension =
             setup::check_extension(home).map(|()| home.path(setup::FOLDER).display().to_string());
         self.judge("setup", extension, "Run `solweb setup`, then reload the extension.");
@@ -112,6 +116,22 @@ impl Doctor<'_> {
             self.judge("manifest", found, &format!("Run `solweb setup{flag}`."));
         }
         Ok(())
+    }
+
+    fn check_sandbox(&mut self, permit: &Permit) {
+        let (verdict, detail) = match (Sandbox::found(), permit.check_sandbox()) {
+            (Sandbox::Bubblewrap, _) => (Verdict::Ok, "bubblewrap".into()),
+            (Sandbox::SandboxExec, _) => (Verdict::Ok, "sandbox-exec".into()),
+            (_, Err(refusal)) => (Verdict::Broken, refusal.to_string()),
+            _ if permit.unsandboxed => {
+                (Verdict::Warning, "None works, so commands run with all of your rights.".into())
+            }
+            _ => (
+                Verdict::Warning,
+                "None works, so a swarm can run no command. On Linux, install bubblewrap.".into(),
+            ),
+        };
+        self.note("sandbox", verdict, detail);
     }
 
     /// Gives a client if a browser is connected.

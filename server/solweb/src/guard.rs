@@ -11,8 +11,15 @@ use solweb_errors::{Code, Error};
 use solweb_wire::{EXTENSION_ID, LINK_PATH};
 use subtle::ConstantTimeEq;
 
-pub async fn check(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
-    match admit(&request, &token) {
+const MODEL_ROUTES: &str = "/v1/";
+
+pub struct Tokens {
+    pub owner: String,
+    pub model: String,
+}
+
+pub async fn check(State(tokens): State<Arc<Tokens>>, request: Request, next: Next) -> Response {
+    match admit(&request, &tokens) {
         Ok(()) => next.run(request).await,
         Err(error) => solweb_gateway::refusal(request.uri().path(), &error),
     }
@@ -23,7 +30,7 @@ pub fn is_loopback(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()))
 }
 
-fn admit(request: &Request, token: &str) -> Result<(), Error> {
+fn admit(request: &Request, tokens: &Tokens) -> Result<(), Error> {
     let header =
         |name: HeaderName| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
     let origin = header(header::ORIGIN);
@@ -35,11 +42,17 @@ fn admit(request: &Request, token: &str) -> Result<(), Error> {
     let bearer = header(header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
         .and_then(|(scheme, given)| scheme.eq_ignore_ascii_case("bearer").then_some(given));
-    let has_token = [bearer, header(HeaderName::from_static("x-api-key"))]
-        .into_iter()
-        .flatten()
-        .any(|given| given.trim().as_bytes().ct_eq(token.as_bytes()).into());
-    if !is_link && !has_token {
+    let given = [bearer, header(HeaderName::from_static("x-api-key"))];
+    let has = |token: &str| {
+        given.iter().flatten().any(|given| given.trim().as_bytes().ct_eq(token.as_bytes()).into())
+    };
+    let is_owner = has(&tokens.owner);
+    let is_model = has(&tokens.model);
+    if is_model && !is_owner && !request.uri().path().starts_with(MODEL_ROUTES) {
+        return Err(Code::Unauthorized
+            .because("That key opens /v1 alone. This route needs what `solweb token` prints."));
+    }
+    if !is_link && !is_owner && !is_model {
         return Err(Code::Unauthorized.because(
             "The token is missing or wrong. Send `Authorization: Bearer <token>` or `x-api-key` with what \
              `solweb token` prints.",

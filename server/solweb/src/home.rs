@@ -81,7 +81,17 @@ impl Home {
         write().map(drop).with_context(|| format!("could not write {}", path.display()))
     }
 
-    /// What clients give as their API key.
+    /// Lets tools work in a private folder that the owner has given on the command line.
+    pub fn name_workspace(&self, folder: &Path) -> Result<()> {
+        Ok(solweb_workspace::roots::name(&self.0, folder)?)
+    }
+
+    /// What agents give as their API key. It opens `/v1` alone.
+    pub fn model_token(&self) -> Result<String> {
+        self.secret("model-token")
+    }
+
+    /// The owner's key, which opens every route.
     pub fn token(&self) -> Result<String> {
         self.secret("token")
     }

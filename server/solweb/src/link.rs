@@ -4,19 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use axum::Json;
 use axum::extract::State;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::response::Response;
-use solweb_chat::Link;
+use serde_json::{Value, json};
+use solweb_chat::{Chat, Link};
 use solweb_wire::pairing::{Handshake, Side};
 use solweb_wire::{Cause, Fault, LARGEST_MESSAGE, PROTOCOL, ToBrowser, ToHost};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
 
+use crate::client::Client;
 use crate::home::{Home, random_hex};
 use crate::operations::Host;
-use crate::{setup, version};
+use crate::{setup, show, version};
 
+pub const ACCEPT_PATH: &str = "/accept-browser";
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// A service worker is stopped after 30 s without traffic.
 const PING_EVERY: Duration = Duration::from_secs(20);
@@ -26,7 +30,7 @@ pub struct Door {
     pub host: Host,
     pub home: Home,
     pub secret: String,
-    pub profile: serde_json::Value,
+    pub profile: Value,
     pub stopping: watch::Receiver<bool>,
     /// Its channel closes when every link has said goodbye.
     pub _open: mpsc::Sender<()>,
@@ -73,6 +77,9 @@ impl Door {
                 Some(message) = link.outgoing.recv() => {
                     has_ordered |= matches!(message, ToBrowser::Order { .. });
                     send(socket, &message).await?;
+                    if let ToBrowser::Refused(fault) = message {
+                        return Err(fault.into());
+                    }
                 }
                 _ = pings.tick() => {
                     unanswered += 1;
@@ -100,6 +107,19 @@ impl Door {
         let ToHost::Hello { protocol, nonce } = receive(socket).await? else {
             bail!("it did not say hello")
         };
+        let host_nonce = random_hex()?;
+        let handshake =
+            Handshake { secret: &self.secret, browser_nonce: &nonce, host_nonce: &host_nonce };
+        let proof = handshake.proof(Side::Host);
+        send(socket, &ToBrowser::Challenge { nonce: host_nonce.clone(), proof }).await?;
+        // An extension with another secret finds our proof wrong, and hangs up.
+        let state = match receive(socket).await {
+            Ok(ToHost::Proof { proof, state }) if handshake.verify(Side::Browser, &proof) => state,
+            _ => {
+                let detail = "The extension does not have this host's pairing secret.";
+                return Ok(Err(Cause::PairingFailed.because(detail)));
+            }
+        };
         if protocol < PROTOCOL {
             self.refresh_extension();
         }
@@ -108,21 +128,25 @@ impl Door {
                 format!("The extension speaks protocol {protocol}, and the host {PROTOCOL}.");
             return Ok(Err(Cause::VersionMismatch.because(detail)));
         }
-        let host_nonce = random_hex()?;
-        let handshake =
-            Handshake { secret: &self.secret, browser_nonce: &nonce, host_nonce: &host_nonce };
-        let proof = handshake.proof(Side::Host);
-        send(socket, &ToBrowser::Challenge { nonce: host_nonce.clone(), proof }).await?;
-        // An extension with another secret finds our proof wrong, and hangs up.
-        Ok(match receive(socket).await {
-            Ok(ToHost::Proof { proof, state }) if handshake.verify(Side::Browser, &proof) => {
-                let is_outdated = version::is_extension_outdated(&state.build);
-                self.host.chat.connect(state).map(|link| (link, is_outdated))
-            }
-            _ => Err(Cause::PairingFailed
-                .because("The extension does not have this host's pairing secret.")),
-        })
+        let is_outdated = version::is_extension_outdated(&state.build);
+        Ok(self.host.chat.connect(state).map(|link| (link, is_outdated)))
     }
+}
+
+/// This is no operation, so that no model can be offered it.
+pub async fn move_to_browser(
+    State(chat): State<Chat>,
+    id: String,
+) -> Result<Json<Value>, solweb_errors::Error> {
+    Ok(Json(json!({"name": chat.accept_browser(id.trim())?.name})))
+}
+
+/// `solweb accept-browser`.
+pub fn accept_browser(home: &Home, id: &str) -> Result<()> {
+    let accepted = Client::connect(home)?.post(ACCEPT_PATH, id)?;
+    let name = show::plain(accepted["name"].as_str().unwrap_or_default());
+    println!("solweb now works with {name} (profile {id}), which connects within a few seconds.");
+    Ok(())
 }
 
 async fn send(socket: &mut WebSocket, message: &ToBrowser) -> Result<()> {

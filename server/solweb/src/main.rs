@@ -13,6 +13,7 @@ mod compatibility;
 mod config;
 mod connect;
 mod dashboard;
+mod database;
 mod doctor;
 mod exit;
 mod guard;

@@ -3,6 +3,7 @@
 mod bounds;
 mod progress;
 mod public;
+mod scope;
 mod stdio;
 
 use std::path::PathBuf;
@@ -28,6 +29,7 @@ use solweb_board::Effect;
 use solweb_errors::{Code, Error};
 use solweb_workspace::tools::Output;
 
+use self::scope::Scope;
 use crate::exit::Exit;
 use crate::home::{self, Home};
 use crate::instance;
@@ -50,7 +52,7 @@ pub struct Options {
     /// graphs, supersteps, checkpoints, steps, transfer, review, swarm, workspace, lanes and host
     #[arg(long, value_name = "NAMES")]
     tools: Vec<String>,
-    /// The only folder that the tools may work in
+    /// The only folder that the tools may work in [default: the project that this is started in]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// Serve the chosen tools alone, on a loopback port and with a token of their own
@@ -64,8 +66,7 @@ pub struct Options {
 #[derive(Clone)]
 struct Server {
     tools: Vec<&'static Entry>,
-    /// Given to every tool that takes one, whatever the model says.
-    workspace: Option<PathBuf>,
+    scope: Scope,
     host: Reach,
 }
 
@@ -107,8 +108,12 @@ pub fn run(home: Home, Options { tools, workspace, http, port }: Options) -> any
     if http && (is_unchosen || is_unconfined) {
         return Err(bad(&"--http needs --tools, and --workspace for tools that work on files"));
     }
+    let scope = match workspace {
+        Some(folder) => home.name_workspace(&folder).map(|()| Scope::Fixed(folder))?,
+        None => Scope::Project(home.clone()),
+    };
     let home = Arc::new(home);
-    let server = Server { tools, workspace, host: Reach::ByHttp(home.clone()) };
+    let server = Server { tools, scope, host: Reach::ByHttp(home.clone()) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = match http {
         true => runtime.block_on(public::serve(server, &home, port)),
@@ -123,7 +128,8 @@ async fn answer(
     Query(choice): Query<Choice>,
     request: Request,
 ) -> Result<Response, Error> {
-    let server = Server { tools: choose(&choice.tools)?, workspace: None, host: Reach::Here(host) };
+    let server =
+        Server { tools: choose(&choice.tools)?, scope: Scope::Anywhere, host: Reach::Here(host) };
     Ok(server.answer(request).await)
 }
 
@@ -167,7 +173,8 @@ impl Server {
 
     fn describe(&self, entry: &Entry) -> Tool {
         let solweb_toolcall::Tool { description, mut schema, .. } = (entry.tool)(entry.name);
-        for hidden in self.workspace.iter().map(|_| WORKSPACE_FIELD).chain([OWNERS_FIELD]) {
+        let fixed = matches!(self.scope, Scope::Fixed(_)).then_some(WORKSPACE_FIELD);
+        for hidden in fixed.into_iter().chain([OWNERS_FIELD]) {
             schema["properties"].as_object_mut().map(|fields| fields.shift_remove(hidden));
             if let Some(Value::Array(names)) = schema.get_mut("required") {
                 names.retain(|name| name != hidden);
@@ -180,7 +187,12 @@ impl Server {
             .with_annotations(hints)
     }
 
-    async fn call(&self, name: &str, mut input: Map<String, Value>) -> Result<Value, Trouble> {
+    async fn call(
+        &self,
+        name: &str,
+        input: Map<String, Value>,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Value, Trouble> {
         let entry = table::find(name)?;
         if !self.tools.iter().any(|tool| tool.name == name) {
             let why = format!(
@@ -195,8 +207,11 @@ impl Server {
                 )
                 .into());
         }
-        if let Some(path) = self.workspace.as_ref().filter(|_| entry.takes(WORKSPACE_FIELD)) {
-            input.insert(WORKSPACE_FIELD.into(), path.to_string_lossy().into());
+        let mut input = Value::Object(input);
+        (entry.tool)(name).drop_blanks(&mut input);
+        let Value::Object(mut input) = input else { unreachable!("only fields are dropped") };
+        if entry.takes(WORKSPACE_FIELD) {
+            self.scope.confine(&mut input, context).await?;
         }
         if entry.takes("max_bytes") {
             bounds::shorten_page(&mut input);
@@ -246,7 +261,7 @@ impl ServerHandler for Server {
         let input = request.arguments.unwrap_or_default();
         let call = async {
             tokio::select! {
-                outcome = self.call(&request.name, input.clone()) => outcome,
+                outcome = self.call(&request.name, input.clone(), &context) => outcome,
                 never = progress::report(self, &request.name, &input, &context) => match never {},
             }
         };

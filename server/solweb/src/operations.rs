@@ -35,6 +35,7 @@ use crate::config::Config;
 use crate::version;
 
 pub const LARGEST_INPUT: usize = 64 << 20;
+const MIN_SLOW_INPUT: usize = 256 << 10;
 const MOST_VALUES: usize = 5_000_000;
 
 /// Its fields are its input, and its doc comments are what users and models read of it.
@@ -94,7 +95,12 @@ pub async fn read_input(body: Body) -> Result<Bytes, Error> {
     let input = axum::body::to_bytes(body, LARGEST_INPUT).await.map_err(|_| {
         Code::RequestTooLarge.because(format!("An input may have {LARGEST_INPUT} bytes at most."))
     })?;
-    solweb_gateway::limit_values(&input, MOST_VALUES).map(|()| input)
+    on_input(&input, || solweb_gateway::limit_values(&input, MOST_VALUES)).map(|()| input)
+}
+
+/// Reading a large input would hold up every other task of its thread.
+fn on_input<T>(input: &[u8], work: impl FnOnce() -> T) -> T {
+    if input.len() < MIN_SLOW_INPUT { work() } else { solweb_store::blocking(work) }
 }
 
 pub fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {
@@ -117,7 +123,7 @@ impl<A: Action> Operation for A {
     type Output = A::Output;
 
     async fn run(self, host: &Host) -> Result<A::Output, Error> {
-        host.board.run(self).await.map_err(Coded::coded)
+        host.board.serve(self).await.map_err(Coded::coded)
     }
 }
 

@@ -200,6 +200,7 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
             rollover,
         } => {
             let Sending { binding, id, project, require_pro, on_drop, detach } = sending;
+            home.name_workspace(&workspace)?;
             let (operation_id, workspace) =
                 (id.map_or_else(home::random_hex, Ok)?, std::path::absolute(workspace)?);
             let start = StartConvergence {

@@ -129,7 +129,7 @@ impl Runner {
             }
         })?;
         processes::adopt_orphans();
-        let host = Endpoint { url: client.url.clone(), key: client.token.clone() };
+        let host = Endpoint { url: client.url.clone(), key: self.home.model_token()? };
         if self.plan.via == Via::Ccr {
             *ccr = Some(
                 PrivateCcr::start(&self.home, &host, effort)

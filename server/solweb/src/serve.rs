@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::extract::State;
 use axum::http::{Method, Uri};
 use axum::response::Response;
@@ -20,7 +20,6 @@ use solweb_chat::Chat;
 use solweb_errors::Code;
 use solweb_gateway::Gateway;
 use solweb_review::Review;
-use solweb_store::Store;
 use solweb_swarm::Swarm;
 use solweb_wire::LINK_PATH;
 use solweb_workspace::Workspaces;
@@ -35,23 +34,13 @@ use crate::home::Home;
 use crate::instance::Instance;
 use crate::link::{self, Door};
 use crate::operations::Host;
-use crate::{guard, mcp, operations, processes, setup, version};
+use crate::{agents, database, guard, mcp, operations, processes, setup, version};
 
-/// Only ever added to: a database's format version is how many of these it has had.
-const MIGRATIONS: [&str; 6] = [
-    solweb_chat::SCHEMA,
-    solweb_gateway::SCHEMA,
-    solweb_board::SCHEMA,
-    solweb_swarm::SCHEMA,
-    solweb_review::SCHEMA,
-    solweb_chat::ACCOUNT_SCHEMA,
-];
-const DATABASE: &str = "solweb.db";
 pub const FAILED_START: &str = "logs/failed-start.txt";
 const LOG_BYTES: usize = 4 << 20;
 const OLDER_LOGS: usize = 4;
 const PRUNE_EVERY: Duration = Duration::from_secs(10 * 60);
-/// Unpublished work is kept this long, however short `keep_days` is.
+/// Lanes, transcripts and reviews are kept this long, however short `keep_days` is.
 const LEAST_WORK_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -68,6 +57,12 @@ pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>) -> Result<()> {
     drop(std::fs::remove_file(home.path(FAILED_START)));
     let log = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
     log.with_writer(files.and(std::io::stderr)).init();
+    // A host that the browser started has no stderr. A panic's own text could quote a prompt.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        tracing::error!(at = panic.location().map(ToString::to_string), "panicked");
+        print(panic);
+    }));
 
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(serve(home, &instance, port, mode));
@@ -97,11 +92,7 @@ async fn serve(
     })?;
     let port = listener.local_addr()?.port();
 
-    // SQLite gives its side files the permissions of this one.
-    home.file(DATABASE)?;
-    let database = home.path(DATABASE);
-    let store = Store::open(&database, &MIGRATIONS)
-        .with_context(|| format!("could not open {}", database.display()))?;
+    let store = database::open(home)?;
     let chat = Chat::start(store.clone(), home.folder("images")?, config.chat_settings(&profile)?)?;
 
     let (stop, stopping) = watch::channel(false);
@@ -131,8 +122,9 @@ async fn serve(
         config: config.clone(),
     };
     let dashboard = Dashboard::new(host.clone(), home.token()?, stopping.clone());
-    let gateway = Gateway::new(chat.clone(), store, config.gateway_settings(), stopping.clone())?;
-    tokio::spawn(keep_pruning(gateway.clone(), host.clone()));
+    let gateway =
+        Gateway::new(chat.clone(), store.clone(), config.gateway_settings(), stopping.clone())?;
+    tokio::spawn(keep_pruning(home.clone(), gateway.clone(), host.clone()));
     let (open, mut links_closed) = mpsc::channel(1);
     let door = Door {
         host: host.clone(),
@@ -142,18 +134,20 @@ async fn serve(
         stopping: stopping.clone(),
         _open: open,
     };
+    let tokens = guard::Tokens { owner: home.token()?, model: home.model_token()? };
     let router = Router::new()
         .route("/healthz", get(health).with_state(chat.clone()))
         .route("/shutdown", post(shut_down).with_state(stop.clone()))
         .route(version::RETIRE, post(retire).with_state((stop.clone(), host.clone())))
         .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
+        .route(link::ACCEPT_PATH, post(link::move_to_browser).with_state(chat.clone()))
         .merge(operations::routes(host.clone()))
         .merge(mcp::routes(host))
         .merge(dashboard.link_route())
         .merge(solweb_gateway::routes(gateway.clone()))
         .fallback(not_found)
         .method_not_allowed_fallback(not_found)
-        .layer(middleware::from_fn_with_state(home.token()?.into(), guard::check))
+        .layer(middleware::from_fn_with_state(Arc::new(tokens), guard::check))
         .merge(dashboard.pages());
 
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
@@ -163,15 +157,16 @@ async fn serve(
     let signalled = processes::signalled()?;
     setup::refresh_pairing(home, &config, port)?;
     instance.announce(port)?;
-    let browser = browser.map(|it| tokio::spawn(it.keep_running(chat, stopping.clone())));
+    let browser = browser.map(|it| tokio::spawn(it.keep_running(chat.clone(), stopping.clone())));
     println!(
-        "solweb is serving http://127.0.0.1:{port}/v1. Its API key is what `solweb token` prints."
+        "solweb is serving http://127.0.0.1:{port}/v1. Its API key is what `solweb token --model` prints."
     );
 
-    tokio::select! {
-        () = told_to_stop(stopping) => {}
-        () = signalled => {}
-    }
+    let has_failed = tokio::select! {
+        () = told_to_stop(stopping) => false,
+        () = signalled => false,
+        () = chat.failed() => true,
+    };
     instance.withdraw();
     stop.send_replace(true);
     review.close().await?;
@@ -181,12 +176,17 @@ async fn serve(
     if let Some(browser) = browser {
         browser.await?;
     }
+    chat.flush();
+    gateway.close()?;
+    store.checkpoint()?;
     tracing::info!("stopped");
-    Ok(gateway.close()?)
+    ensure!(!has_failed, "solweb met a fault of its own, and stopped. Its log has the details");
+    Ok(())
 }
 
-async fn keep_pruning(gateway: Gateway, host: Host) {
+async fn keep_pruning(home: Home, gateway: Gateway, host: Host) {
     loop {
+        agents::remove_unused_settings(&home);
         let (gateway, host) = (gateway.clone(), host.clone());
         drop(tokio::task::spawn_blocking(move || prune(&gateway, &host)).await);
         tokio::time::sleep(PRUNE_EVERY).await;

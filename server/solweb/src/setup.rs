@@ -116,6 +116,7 @@ pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
             .context("could not remove the relay")?;
         unless_missing(fs::remove_dir_all(home.path(FOLDER)))
             .context("could not remove the extension")?;
+        crate::connect::undo_all(home)?;
     }
     println!(
         "Remove solweb on the browser's extensions page too. Your data is still in {}.",

@@ -4,7 +4,7 @@ use comfy_table::{ContentArrangement, Table, presets};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::operations::checks::HostStatus;
+use crate::operations::checks::{HostStatus, WaitingBrowser};
 use crate::operations::turns::{Turn, Turns, WholeTurn};
 
 pub fn status(url: &str, status: &HostStatus) {
@@ -32,6 +32,12 @@ pub fn concerns(status: &HostStatus) -> Vec<(&'static str, String)> {
         concerns.push(("Paused", "Pause is on in the extension's popup.".into()));
     }
     concerns.extend(status.pauses.iter().map(|pause| ("Paused", pause.trouble.message.clone())));
+    for WaitingBrowser { id, name } in &status.waiting_browsers {
+        let advice =
+            format!("To move there, with every history, run `solweb accept-browser {id}`.");
+        concerns
+            .push(("Waiting", format!("{name} (profile {id}) has the extension too. {advice}")));
+    }
     for (effort, model) in &status.lesser_models {
         concerns.push(("Model", format!("The effort {effort} is being answered by {model}.")));
     }

@@ -128,6 +128,9 @@ pub struct Wish {
     /// Let commands use the network
     #[arg(long)]
     network: bool,
+    /// Run commands even where no sandbox works, with all of your own rights
+    #[arg(long)]
+    unsandboxed: bool,
 }
 
 pub fn run(home: &Home, verb: Verb) -> Result<()> {
@@ -190,7 +193,9 @@ pub fn run(home: &Home, verb: Verb) -> Result<()> {
 
 /// Gives the cursor from which its activity is new, too.
 fn start(home: &Home, Launch { wish, yes, json }: Launch) -> Result<(Run, i64)> {
-    let (wish, client) = (wish.plan()?, Client::running(home)?);
+    home.name_workspace(&wish.workspace)?;
+    let wish = wish.plan()?;
+    let client = Client::running(home)?;
     let plan = client.run(&wish)?;
     if json {
         eprintln!("{}", show::plan(&plan))
@@ -236,6 +241,7 @@ impl Wish {
                 commands: self.allow,
                 all_commands: self.allow_all,
                 network: self.network,
+                unsandboxed: self.unsandboxed,
             }),
         })
     }

@@ -1,6 +1,8 @@
 //! The SQLite file: opening, migrations and transactions. Each domain brings its own tables.
 
-use std::path::Path;
+mod file;
+
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -9,13 +11,23 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
+pub use self::file::{back_up, check};
+
+const MAX_IDLE_READERS: usize = 4;
 const CACHED_STATEMENTS: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database was written by a newer solweb; upgrade to open it")]
     TooNew,
+    #[error("the database is damaged: {0}")]
+    Damaged(String),
+    #[error("another program is reading the database, so its -wal file still holds part of it")]
+    Busy,
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
     #[error(transparent)]
     Migration(rusqlite_migration::Error),
     #[error(transparent)]
@@ -39,16 +51,67 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 }
 
 #[derive(Clone)]
-pub struct Store(Arc<Mutex<Connection>>);
+pub struct Store(Arc<Connections>);
+
+struct Connections {
+    writer: Mutex<Connection>,
+    /// None for a database in memory, which has only the one connection.
+    path: Option<PathBuf>,
+    idle_readers: Mutex<Vec<Connection>>,
+}
+
+/// Runs work that may wait for the writer. The runtime's other tasks move to another thread meanwhile.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
 
 impl Store {
     /// `migrations` is every one there has ever been, in order: their count is the format version.
     pub fn open(path: &Path, migrations: &[&str]) -> Result<Self, Error> {
-        Self::prepare(Connection::open(path)?, migrations)
+        check(path)?;
+        if !path.exists() {
+            file::create(path, migrations)?;
+        }
+        Self::prepare(Connection::open(path)?, Some(path.into()), migrations)
     }
 
     pub fn in_memory(migrations: &[&str]) -> Result<Self, Error> {
-        Self::prepare(Connection::open_in_memory()?, migrations)
+        Self::prepare(Connection::open_in_memory()?, None, migrations)
+    }
+
+    /// Folds the log into the database's own file, which then stands alone.
+    pub fn checkpoint(&self) -> Result<(), Error> {
+        let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
+        let is_busy = blocking(|| self.0.writer.lock().query_row(sql, [], |row| row.get(0)))?;
+        if is_busy { Err(Error::Busy) } else { Ok(()) }
+    }
+
+    /// Sees all that has been committed, and never waits for a write that is under way.
+    pub fn read<T>(
+        &self,
+        work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        Ok(self.try_read(work)?)
+    }
+
+    /// As [`Self::read`], for work that has errors of its own.
+    pub fn try_read<T, E: From<rusqlite::Error>>(
+        &self,
+        work: impl FnOnce(&Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let Some(path) = &self.0.path else { return run(&mut self.0.writer.lock(), work) };
+        let idle = self.0.idle_readers.lock().pop();
+        let mut reader = idle.map_or_else(|| file::open_reader(path), Ok)?;
+        reader.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        let value = work(&reader.transaction()?);
+        let mut idle = self.0.idle_readers.lock();
+        if idle.len() < MAX_IDLE_READERS {
+            idle.push(reader);
+        }
+        value
     }
 
     /// Once this returns, the change survives the death of the process.
@@ -56,7 +119,7 @@ impl Store {
         &self,
         work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {
-        Ok(run(&mut self.0.lock(), work)?)
+        Ok(blocking(|| run(&mut self.0.writer.lock(), work))?)
     }
 
     /// Once this returns, the change and all before it survive a loss of power too.
@@ -72,28 +135,39 @@ impl Store {
         &self,
         work: impl FnOnce(&Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut connection = self.0.lock();
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        let result = run(&mut connection, work);
-        connection.pragma_update(None, "synchronous", "NORMAL")?;
-        result
+        blocking(|| {
+            let mut connection = self.0.writer.lock();
+            connection.pragma_update(None, "synchronous", "FULL")?;
+            let result = run(&mut connection, work);
+            connection.pragma_update(None, "synchronous", "NORMAL")?;
+            result
+        })
     }
 
-    fn prepare(mut connection: Connection, migrations: &[&str]) -> Result<Self, Error> {
+    fn prepare(
+        mut connection: Connection,
+        path: Option<PathBuf>,
+        migrations: &[&str],
+    ) -> Result<Self, Error> {
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
              PRAGMA secure_delete = ON;",
         )?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        let migrations = Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)));
-        migrations.to_latest(&mut connection).map_err(|error| match error {
-            rusqlite_migration::Error::MigrationDefinition(
-                MigrationDefinitionError::DatabaseTooFarAhead,
-            ) => Error::TooNew,
-            error => Error::Migration(error),
-        })?;
-        Ok(Self(Arc::new(Mutex::new(connection))))
+        migrate(&mut connection, migrations)?;
+        let writer = Mutex::new(connection);
+        Ok(Self(Arc::new(Connections { writer, path, idle_readers: Mutex::default() })))
     }
+}
+
+fn migrate(connection: &mut Connection, migrations: &[&str]) -> Result<(), Error> {
+    let migrations = Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)));
+    migrations.to_latest(connection).map_err(|error| match error {
+        rusqlite_migration::Error::MigrationDefinition(
+            MigrationDefinitionError::DatabaseTooFarAhead,
+        ) => Error::TooNew,
+        error => Error::Migration(error),
+    })
 }
 
 fn run<T, E: From<rusqlite::Error>>(
@@ -125,6 +199,18 @@ mod tests {
             new.transact(|db| db.query_row("SELECT a + b FROM t", [], |row| row.get::<_, i64>(0)));
         assert_eq!(sum.unwrap(), 8);
         assert!(matches!(Store::open(&path, &MIGRATIONS[..1]), Err(Error::TooNew)));
+    }
+
+    #[test]
+    fn a_read_does_not_wait_for_a_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&folder.path().join("db"), &MIGRATIONS).unwrap();
+        let count = || {
+            store.read(|db| db.query_row("SELECT count(*) FROM t", [], |row| row.get::<_, i64>(0)))
+        };
+        let during =
+            store.transact(|db| db.execute("INSERT INTO t (a) VALUES (1)", []).map(|_| count()));
+        assert_eq!((during.unwrap().unwrap(), count().unwrap()), (0, 1));
     }
 
     #[test]

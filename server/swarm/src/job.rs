@@ -55,6 +55,9 @@ pub struct Standing {
     pub has_writer: bool,
     /// It is in a fork, under the lease that it holds now.
     pub is_retrying: bool,
+    /// A lane whose claim keeps this job's changes from being published.
+    #[serde(default)]
+    pub waits_for: Option<String>,
     /// The orchestrator made its task.
     pub is_planned: bool,
     /// For the orchestrator: it has made its first plan.

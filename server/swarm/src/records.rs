@@ -53,7 +53,7 @@ pub struct Selection<'a> {
 
 impl Records {
     pub fn last_run(&self) -> Result<Option<Run>> {
-        Ok(self.0.transact(last_run)?)
+        Ok(self.0.read(last_run)?)
     }
 
     pub fn run(&self) -> Result<Run> {
@@ -86,9 +86,7 @@ impl Records {
     /// The ids of the tasks that may have something to let go.
     pub fn held_tasks(&self) -> Result<Vec<String>> {
         let sql = "SELECT holds FROM swarm_jobs WHERE holds IS NOT NULL";
-        Ok(self
-            .0
-            .transact(|db| db.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect())?)
+        Ok(self.0.read(|db| db.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect())?)
     }
 
     /// The jobs that were worked on last, newest first.
@@ -96,7 +94,7 @@ impl Records {
         let sql = "SELECT key, standing FROM swarm_jobs WHERE updated_at >= ? ORDER BY updated_at DESC LIMIT ?";
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0));
         let params = (since.as_millisecond(), limit);
-        Ok(self.0.transact(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())?)
+        Ok(self.0.read(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())?)
     }
 
     /// With what has happened since it was last saved. With `charges`, the run pays a message for
@@ -150,7 +148,7 @@ impl Records {
         };
         let params = (job, after.unwrap_or(0), is_brief, limit);
         let mut entries: Vec<_> =
-            self.0.transact(|db| db.prepare_cached(&sql)?.query_map(params, read)?.collect())?;
+            self.0.read(|db| db.prepare_cached(&sql)?.query_map(params, read)?.collect())?;
         entries.sort_by_key(|entry| entry.id);
         Ok(entries)
     }
@@ -159,7 +157,9 @@ impl Records {
         let before = Timestamp::now().as_millisecond() - age.as_millis() as i64;
         Ok(self.0.transact(|db| {
             if last_run(db)?.is_some_and(|run| run.ended_at.is_some()) {
-                db.execute("DELETE FROM swarm_jobs WHERE updated_at < ? AND holds IS NULL", [before])?;
+                // A job is its task's only way back to the unpublished work in its lane.
+                let sql = "DELETE FROM swarm_jobs WHERE updated_at < ? AND holds IS NULL AND json ->> 'lane' IS NULL";
+                db.execute(sql, [before])?;
             }
             db.execute(
                 "DELETE FROM swarm_entries WHERE at < ? OR id <= (SELECT max(id) FROM swarm_entries) - ?",
@@ -172,7 +172,7 @@ impl Records {
 
     fn value<T: DeserializeOwned>(&self, sql: &str, key: &str) -> Result<Option<T>> {
         let read = |row: &Row| Ok(row.get::<_, Json<T>>(0)?.0);
-        Ok(self.0.transact(|db| db.prepare_cached(sql)?.query_row([key], read).optional())?)
+        Ok(self.0.read(|db| db.prepare_cached(sql)?.query_row([key], read).optional())?)
     }
 }
 

@@ -160,6 +160,7 @@ impl Runner {
 
     async fn wind_up(&mut self, verdict: Option<(RunState, Option<String>)>) -> Result<()> {
         let (run, swarm) = (self.swarm.records.run()?, self.swarm.clone());
+        let _publishing = swarm.publishing.write().await;
         self.stints.abort_all();
         while let Some(ended) = self.stints.join_next_with_id().await {
             drop(self.end(&run, ended));

@@ -10,7 +10,7 @@ use solweb_chat::Chat;
 use solweb_store::Store;
 use solweb_wire::{ConversationId, Millis};
 use solweb_workspace::Workspaces;
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, RwLock, Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use crate::records::Records;
@@ -36,6 +36,8 @@ pub struct Shared {
     /// Makes the runner look again.
     pub(crate) nudge: Notify,
     pub(crate) verifying: Semaphore,
+    /// Shared by the jobs that are publishing, so that the run's end cannot come between files and board.
+    pub(crate) publishing: RwLock<()>,
     runner: tokio::sync::Mutex<Option<JoinHandle<()>>>,
     /// By worker, the conversation in its tab.
     tabs: Mutex<BTreeMap<String, ConversationId>>,
@@ -66,6 +68,7 @@ impl Swarm {
             settings,
             live: watch::Sender::default(),
             nudge: Notify::new(),
+            publishing: RwLock::default(),
             verifying: Semaphore::new(VERIFYING),
             runner: tokio::sync::Mutex::default(),
             tabs: Mutex::default(),
@@ -147,6 +150,7 @@ impl Swarm {
     pub(crate) fn run_for(&self, mut terms: Terms) -> Result<Run> {
         terms.goal = terms.goal.map(|goal| goal.trim().to_owned()).filter(|goal| !goal.is_empty());
         terms.check(&self.settings.roles)?;
+        terms.permit.check_sandbox()?;
         let workspace = self.workspaces.get(&terms.workspace)?;
         workspace.check_open()?;
         terms.workspace = workspace.root.clone();

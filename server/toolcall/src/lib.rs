@@ -1,6 +1,7 @@
 //! The text contract for tools: it renders prompts and parses replies, and does no I/O.
 
 mod arguments;
+mod blanks;
 mod blocks;
 mod contract;
 mod excuses;

@@ -51,6 +51,7 @@ impl Workspace {
         limit: Duration,
     ) -> Result<(usize, Arc<Running>)> {
         let arguments = permit.arguments(line)?;
+        permit.check_sandbox()?;
         lane.require_open()?;
         let command = sandbox::command(self, lane, &arguments, permit.network)?;
         let mut commands = lane.commands.lock();

@@ -161,7 +161,7 @@ impl Folder {
     /// Files and links at or below `under`, in order, but for those that `.gitignore` files name
     /// and those with a bar above `worst`.
     pub fn walk(&self, under: &str, worst: Option<Bar>) -> impl Iterator<Item = String> + use<> {
-        self.walk_with(under, worst, true)
+        self.walk_with(under, move |bar| bar <= worst, true)
     }
 
     /// With those that `.gitignore` files name.
@@ -170,15 +170,15 @@ impl Folder {
         under: &str,
         worst: Option<Bar>,
     ) -> impl Iterator<Item = String> + use<> {
-        self.walk_with(under, worst, false)
+        self.walk_with(under, move |bar| bar <= worst, false)
     }
 
-    fn walk_with(
+    pub fn walk_with<F: Fn(Option<Bar>) -> bool + Send + Sync + 'static>(
         &self,
         under: &str,
-        worst: Option<Bar>,
+        admits: F,
         ignores: bool,
-    ) -> impl Iterator<Item = String> + use<> {
+    ) -> impl Iterator<Item = String> + use<F> {
         let (root, rules, target) = (self.path.clone(), self.rules.clone(), self.path.join(under));
         let relative = move |path: &Path| {
             Some(path.strip_prefix(&root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
@@ -192,7 +192,7 @@ impl Folder {
             .filter_entry(move |entry| {
                 (entry.path().starts_with(&target) || target.starts_with(entry.path()))
                     && entry.file_name() != DRAFT
-                    && relative(entry.path()).is_some_and(|name| rules.bar(&name) <= worst)
+                    && relative(entry.path()).is_some_and(|name| admits(rules.bar(&name)))
             })
             .build()
             .flatten()

@@ -1,111 +1,157 @@
 //! Asking git, which may be missing, and never changing anything through it.
 
-use std::io::Read;
+use std::io::{self, ErrorKind, Read, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
+use crate::text::clip;
 use crate::{Error, Result, Workspace};
 
-const MOST_BYTES: u64 = 16 << 20;
-
-const MOST_DIFFED_FILES: usize = 200;
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
+pub const MAX_DIFFED_FILES: usize = 200;
 
 impl Workspace {
     pub fn git_status(&self) -> Result<String> {
         ask(&self.root, &["status", "--short", "--branch", "--ignore-submodules", "--", "."])
     }
 
-    /// The untracked text files written since then that no guard blocks, each with its name, as far as they fit.
-    pub fn git_new_files(
-        &self,
-        since: std::time::SystemTime,
-        mut room: u64,
-    ) -> Result<Vec<(String, String)>> {
-        let names = ask(&self.root, &["ls-files", "--others", "--exclude-standard", "-z"])?;
-        let read = |name: &str| {
-            let path = self.root.join(name);
-            let file =
-                path.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= room)?;
-            let text =
-                (file.modified().ok()? >= since).then(|| std::fs::read_to_string(path).ok())??;
-            room -= file.len();
-            Some((name.to_owned(), text))
-        };
-        Ok(names
-            .split_terminator('\0')
-            .filter(|name| self.rules.bar(name).is_none())
-            .filter_map(read)
-            .collect())
-    }
-
     /// Of the tracked files under `path` that no guard blocks, with the names of those that are too many.
     pub fn git_diff(&self, path: &str) -> Result<(String, Vec<String>)> {
         let under = format!("./{}", self.folder()?.readable(path.as_ref())?);
-        let diff = |more: &[&str]| {
-            let options = [
-                "diff",
-                "--relative",
-                "--no-renames",
-                "--no-color",
-                "--no-ext-diff",
-                "--no-textconv",
-                "--ignore-submodules",
-                "HEAD",
-            ];
-            ask(&self.root, &[&options, more].concat())
-        };
-        let names = diff(&["--name-only", "-z", "--", &under])?;
-        let names: Vec<_> =
-            names.split_terminator('\0').filter(|name| self.rules.bar(name).is_none()).collect();
-        let (shown, rest) = names.split_at(names.len().min(MOST_DIFFED_FILES));
-        let text = if shown.is_empty() { String::new() } else { diff(&[&["--"], shown].concat())? };
-        Ok((text, rest.iter().map(|name| name.to_string()).collect()))
+        let mut names = changed_files(&self.root, &under)?;
+        names.retain(|name| self.rules.bar(name).is_none());
+        let rest = names.split_off(names.len().min(MAX_DIFFED_FILES));
+        Ok((diff_of(&self.root, &[], &names)?, rest))
     }
 }
 
-pub fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
+/// The tracked files at or below `under` that differ from the last commit.
+pub fn changed_files(root: &Path, under: &str) -> Result<Vec<String>> {
+    diff(root, &["--name-only", "-z", "--", under]).map(names)
+}
+
+pub fn diff_of(root: &Path, options: &[&str], files: &[String]) -> Result<String> {
+    if files.is_empty() {
+        return Ok(String::new());
+    }
+    let files = Vec::from_iter(files.iter().map(String::as_str));
+    diff(root, &[options, &["--"], &files].concat())
+}
+
+/// The files of the last commit. Outside a repository there are none.
+pub fn committed_files(root: &Path) -> Result<Vec<String>> {
+    list(root, &["ls-tree", "-r", "-z", "--name-only", "HEAD"])
+}
+
+/// Files that git tracks though `.gitignore` names them.
+pub fn forced_files(root: &Path) -> Result<Vec<String>> {
+    list(root, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+}
+
+fn list(root: &Path, arguments: &[&str]) -> Result<Vec<String>> {
+    match ask(root, arguments) {
+        Err(Error::Invalid(_)) => Ok(Vec::new()),
+        output => output.map(names),
+    }
+}
+
+fn names(output: String) -> Vec<String> {
+    output.split_terminator('\0').map(Into::into).collect()
+}
+
+fn diff(root: &Path, more: &[&str]) -> Result<String> {
+    let options = [
+        "diff",
+        "--relative",
+        "--no-renames",
+        "--no-color",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--ignore-submodules",
+        "HEAD",
+    ];
+    ask(root, &[&options, more].concat())
+}
+
+fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
     // git would take the folder itself for a repository, and obey a `config` that a model has written.
     require!(
         root.join(".git").exists() || !root.join("HEAD").exists(),
         Invalid,
         "The workspace has a file named HEAD and no .git, so git is not asked."
     );
-    let failed = |error| Error::Io(format!("git could not be run: {error}."));
-    let mut git = Command::new("git")
-        .args([
-            "--no-optional-locks",
-            "--literal-pathspecs",
-            "-c",
-            "core.fsmonitor=false",
-            "-c",
-            "core.quotePath=false",
-        ])
+    let mut git = Command::new("git");
+    git.args(["--no-optional-locks", "--literal-pathspecs"])
+        .args(["-c", "core.fsmonitor=false", "-c", "core.quotePath=false"])
         .args(arguments)
         .env_remove("GIT_DIR")
         .env_remove("GIT_WORK_TREE")
         .env_remove("GIT_INDEX_FILE")
-        .current_dir(root)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(failed)?;
-    let mut bytes = Vec::new();
-    git.stdout
-        .take()
-        .map(|output| output.take(MOST_BYTES).read_to_end(&mut bytes))
-        .transpose()
-        .map_err(failed)?;
-    require!(
-        git.wait().map_err(failed)?.success() || !bytes.is_empty(),
-        Invalid,
-        "The workspace is not a git repository with a commit."
-    );
-    Ok(String::from_utf8_lossy(&bytes).into())
+        .current_dir(root);
+    match run(&mut git, TIMEOUT) {
+        Ok(Ok(output)) => Ok(output),
+        Ok(Err(complaint)) => Err(Error::Invalid(format!(
+            "git failed, so the workspace may not be a git repository with a commit. {complaint}"
+        ))),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(Error::Invalid("git is not installed.".into()))
+        }
+        Err(error) => Err(Error::Io(format!("git was stopped: {error}."))),
+    }
 }
 
-/// Files that git tracks though `.gitignore` names them.
-pub fn forced_files(root: &Path) -> Vec<String> {
-    let arguments = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-    ask(root, &arguments).unwrap_or_default().split_terminator('\0').map(Into::into).collect()
+/// Returns the output of a command that succeeds, or else what it said of its failure.
+fn run(
+    command: &mut Command,
+    timeout: Duration,
+) -> io::Result<std::result::Result<String, String>> {
+    let mut errors = tempfile::tempfile()?;
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+    let mut child = command.spawn()?;
+    let mut stdout = child.stdout.take().expect("it is piped").take(MAX_OUTPUT_BYTES as u64 + 1);
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        sender.send(stdout.read_to_end(&mut bytes).map(|_| bytes))
+    });
+    let output = match receiver.recv_timeout(timeout) {
+        Ok(Ok(bytes)) if bytes.len() > MAX_OUTPUT_BYTES => {
+            Err(io::Error::other(format!("it printed over {} MiB", MAX_OUTPUT_BYTES >> 20)))
+        }
+        Ok(output) => output,
+        Err(_) => Err(io::Error::other(format!("it did not end in {} s", timeout.as_secs()))),
+    };
+    if output.is_err() {
+        child.kill()?;
+    }
+    let status = child.wait()?;
+    let output = output?;
+    if status.success() {
+        return Ok(Ok(String::from_utf8_lossy(&output).into()));
+    }
+    let mut complaint = Vec::new();
+    errors.rewind()?;
+    errors.read_to_end(&mut complaint)?;
+    Ok(Err(clip(String::from_utf8_lossy(&complaint).trim(), 400)))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_is_no_proof_of_success() {
+        let script = "echo half; echo 'bad object' >&2; exit 128";
+        let outcome = run(Command::new("sh").args(["-c", script]), TIMEOUT).unwrap();
+        assert_eq!(outcome, Err("bad object".into()));
+    }
+
+    #[test]
+    fn a_command_that_hangs_is_ended() {
+        let error = run(Command::new("sleep").arg("600"), Duration::ZERO).unwrap_err();
+        assert_eq!(error.to_string(), "it did not end in 0 s");
+    }
 }

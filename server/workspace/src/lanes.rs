@@ -19,8 +19,8 @@ pub use self::changes::Changes;
 pub use self::publishing::Fork;
 use crate::commands::Running;
 use crate::folder::{Folder, parents};
-use crate::objects::{self, Stamp, Version};
-use crate::rules::DEPENDENCIES;
+use crate::objects::{self, ChangeSet, Stamp, Version};
+use crate::rules::{DEPENDENCIES, path_glob};
 use crate::workspace::{Index, is_older};
 use crate::{About, Error, Result, Workspace};
 
@@ -71,6 +71,9 @@ pub struct Record {
     pub seen: Seen,
     /// By a tool, and so published even where `.gitignore` names it.
     pub written: BTreeSet<String>,
+    /// A fork has all of its changes, so nothing is lost with it.
+    #[serde(default)]
+    is_carried_over: bool,
     /// When the system had started, at the last look at this lane.
     booted: u64,
 }
@@ -104,6 +107,10 @@ impl Claims {
         names_it(&self.scratch, name) || covers(&[SCRATCH], name)
     }
 
+    fn protects(&self, name: &str) -> bool {
+        covers(&self.reads, name) || covers(&self.writes, name)
+    }
+
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -129,6 +136,12 @@ impl Claims {
         overlap(&self.writes, &other.writes)
             .or_else(|| overlap(&self.writes, &other.reads))
             .or_else(|| overlap(&self.reads, &other.writes))
+    }
+}
+
+impl LaneInfo {
+    fn is_holding(&self) -> bool {
+        self.holds && self.state == LaneState::Open
     }
 }
 
@@ -208,6 +221,11 @@ impl Workspace {
         Ok(self.lane(id)?.info())
     }
 
+    /// Whether the lane still keeps others from what it claims.
+    pub fn is_holding(&self, id: &str) -> bool {
+        self.lane_info(id).is_ok_and(|info| info.is_holding())
+    }
+
     /// For a caller that keeps its own lanes apart, and whose claims may have been edited.
     pub fn hold(&self, id: &str, claims: Claims) -> Result<()> {
         let (lane, claims) = (self.lane(id)?, claims.relative_to(&self.root));
@@ -253,15 +271,21 @@ impl Workspace {
     pub(crate) fn refuse_if_protected(&self, name: &str) -> Result<()> {
         for lane in self.lanes.lock().values() {
             let Record { info, written, .. } = &*lane.record.lock();
-            let is_its = covers(&info.claims.reads, name)
-                || covers(&info.claims.writes, name)
-                || written.contains(name);
-            require!(
-                !(is_its && info.holds && info.state == LaneState::Open),
-                Conflict,
-                "{name} is protected by lane {}. Write in that lane, or wait until it has ended.",
-                info.id
-            );
+            if info.is_holding() && (info.claims.protects(name) || written.contains(name)) {
+                return Err(Error::Protected { name: name.into(), holder: info.id.clone() });
+            }
+        }
+        Ok(())
+    }
+
+    /// What a lane holds itself is its own to publish, so no two lanes can wait for each other.
+    fn refuse_if_claimed(&self, own: &LaneInfo, changes: &ChangeSet) -> Result<()> {
+        let is_own = |name: &str| own.holds && names_it(&own.claims.writes, name);
+        for other in self.lanes().into_iter().filter(|it| it.is_holding() && it.id != own.id) {
+            let is_claimed = |name: &&String| other.claims.protects(name) && !is_own(name);
+            if let Some(name) = changes.keys().find(is_claimed) {
+                return Err(Error::Protected { name: name.clone(), holder: other.id });
+            }
         }
         Ok(())
     }
@@ -283,11 +307,20 @@ impl Workspace {
             let is_old = fs::metadata(lane.home.join(RECORD))
                 .and_then(|it| it.modified())
                 .is_ok_and(|at| is_older(at, age));
-            if is_old && !(holds && state == LaneState::Open && !claims.is_empty()) {
+            let is_reserved = holds && state == LaneState::Open && !claims.is_empty();
+            if is_old && !is_reserved && !self.has_unpublished_work(&lane)? {
                 self.discard_lane(&id)?;
             }
         }
         Ok(())
+    }
+
+    fn has_unpublished_work(&self, lane: &Lane) -> Result<bool> {
+        let _busy = lane.busy.lock();
+        if lane.info().state == LaneState::Committed || lane.record.lock().is_carried_over {
+            return Ok(false);
+        }
+        Ok(!self.change_set(lane, &lane.base()?)?.is_empty())
     }
 
     /// The workspace's folders of dependencies that a lane with this base shares.
@@ -379,12 +412,7 @@ fn names_it(claims: &[String], name: &str) -> bool {
     claims.iter().filter(|claim| covers(&[claim], name)).any(|claim| {
         let pattern = claim.trim().replace('\\', "/");
         let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-        let glob = || {
-            globset::GlobBuilder::new(pattern)
-                .case_insensitive(true)
-                .build()
-                .map(|it| it.compile_matcher())
-        };
+        let glob = || path_glob(pattern, |glob| _ = glob.case_insensitive(true));
         !claim.contains(['*', '?', '{'])
             || glob().is_ok_and(|glob| parents(name).chain([name]).any(|it| glob.is_match(it)))
     })

@@ -16,8 +16,10 @@ mod git;
 mod journal;
 mod lanes;
 mod objects;
+pub mod roots;
 mod rules;
 pub mod secrets;
+mod snapshots;
 pub mod text;
 pub mod tools;
 mod workspace;
@@ -26,12 +28,16 @@ use std::path::PathBuf;
 
 pub use self::commands::{Permit, Sandbox};
 pub use self::lanes::{Changes, Claims, Fork, LaneInfo, LaneState};
-pub use self::rules::is_sensitive;
+pub use self::rules::{is_sensitive, path_glob};
+pub use self::snapshots::Work;
 pub use self::workspace::{Workspace, Workspaces};
 
+#[derive(Default)]
 pub struct Settings {
     /// All of solweb's data, which no tool may reach.
     pub data: PathBuf,
+    /// Folders that the owner has named in the settings.
+    pub roots: Vec<PathBuf>,
     /// Globs of paths that the built-in rules would block.
     pub unblock: Vec<String>,
     /// Folders that a sandboxed command may read, beside the system's and the usual toolchains.
@@ -51,6 +57,11 @@ pub enum Error {
     Refused(String),
     #[error("{0}")]
     Conflict(String),
+    /// Another lane holds a claim on a file that this one has changed.
+    #[error(
+        "{name} is protected by lane {holder}. Write in that lane, or wait until it has ended."
+    )]
+    Protected { name: String, holder: String },
     /// The workspace has changed under a lane.
     #[error("{0}")]
     LaneConflict(String),

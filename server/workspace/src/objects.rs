@@ -31,7 +31,7 @@ pub struct Version {
 pub struct Stamp {
     /// Nanoseconds since 1970.
     pub changed: u64,
-    size: u64,
+    pub size: u64,
 }
 
 /// `None` where there is no such file.

@@ -1,27 +1,68 @@
 //! What a model must not read or write.
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use std::sync::LazyLock;
+
+use globset::{GlobBuilder, GlobSet};
+use regex::Regex;
 
 use crate::{Error, Result};
 
-const SECRET_NAMES: [&str; 13] = [
-    ".ssh",
+const SECRET_NAMES: &[&str] = &[
     ".aws",
-    ".gnupg",
-    ".kube",
+    ".azure",
+    ".boto",
+    ".credentials.json",
     ".docker",
-    ".netrc",
-    "_netrc",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
+    ".dockercfg",
     ".git-credentials",
-    "credentials.json",
+    ".gnupg",
+    ".htdigest",
+    ".htpasswd",
+    ".kube",
+    ".my.cnf",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pypirc",
+    ".s3cfg",
+    ".secrets",
+    ".ssh",
+    ".terraformrc",
+    ".vault-token",
+    ".vault_pass",
+    "_netrc",
     "credentials.toml",
+    "kubeconfig",
+    "secrets.json",
+    "secrets.toml",
+    "secrets.yaml",
+    "secrets.yml",
 ];
-const SECRET_STARTS: [&str; 5] = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const SECRET_ENDS: [&str; 8] =
-    [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".tfstate", ".tfstate.backup"];
+const SECRET_STARTS: &[&str] = &[".dev.vars", ".env", "id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+const SECRET_ENDS: &[&str] = &[
+    ".env",
+    ".jks",
+    ".kdbx",
+    ".key",
+    ".keystore",
+    ".keytab",
+    ".kubeconfig",
+    ".ovpn",
+    ".p12",
+    ".p8",
+    ".pem",
+    ".pfx",
+    ".ppk",
+    ".tfstate",
+    ".tfvars",
+    ".tfvars.json",
+    "credentials.json",
+];
+/// Google's key files have such words in their names.
+const SECRET_JSON_WORDS: &[&str] =
+    &["client_secret", "firebase-adminsdk", "service-account", "service_account", "serviceaccount"];
+/// What editors, merge tools and file managers add to the name of a copy.
+const BACKUP_END: &str = r"(?:[~#]|\.~\d+~|[._-](?:bak|backup|old|orig|save|tmp|sw[a-p]|un~)[.\d]*|\.\d+| (?:- )?copy(?: \d+)?| \(\d+\))$";
 const SAMPLE_ENDS: [&str; 3] = [".example", ".sample", ".template"];
 const GENERATED: [&str; 3] = [".next", ".cache", "__pycache__"];
 /// Further down, folders of these names often hold source.
@@ -38,17 +79,15 @@ pub enum Bar {
     Git,
 }
 
-pub struct Rules(GlobSet);
+pub struct Rules(Vec<GlobSet>);
 
 impl Rules {
     pub fn new(unblock: &[String]) -> Result<Self> {
         let wrong = |error| Error::Invalid(format!("`unblock`: {error}"));
-        let mut globs = GlobSetBuilder::new();
-        for pattern in unblock.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/')) {
-            globs.add(Glob::new(pattern).map_err(wrong)?);
-            globs.add(Glob::new(&format!("{pattern}/**")).map_err(wrong)?);
-        }
-        Ok(Self(globs.build().map_err(wrong)?))
+        let patterns = unblock.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/'));
+        let patterns = patterns.flat_map(|pattern| [pattern.into(), format!("{pattern}/**")]);
+        let globs = patterns.map(|pattern: String| path_glob(&pattern, |_| {}).map_err(wrong));
+        globs.collect::<Result<_>>().map(Self)
     }
 
     /// Of a name relative to the root.
@@ -61,7 +100,7 @@ impl Rules {
             .filter_map(bar_of_part)
             .chain(is_output.then_some(Bar::Generated))
             .max()?;
-        (bar == Bar::Git || !self.0.is_match(name)).then_some(bar)
+        (bar == Bar::Git || !self.0.iter().any(|globs| globs.is_match(name))).then_some(bar)
     }
 
     pub fn admit(&self, name: &str) -> Result<()> {
@@ -84,18 +123,96 @@ pub fn is_sensitive(path: &std::path::Path) -> bool {
     path.iter().any(|part| bar_of_part(&part.to_string_lossy()) >= Some(Bar::Credential))
 }
 
+pub fn is_guarded_name(name: &str) -> bool {
+    bar_of_part(name) >= Some(Bar::Dependency)
+}
+
+/// Brackets also match themselves, because web frameworks name folders like `[id]`.
+pub fn path_glob(
+    pattern: &str,
+    configure: impl Fn(&mut GlobBuilder),
+) -> std::result::Result<GlobSet, globset::Error> {
+    let build = |pattern: &str| {
+        let mut builder = GlobBuilder::new(pattern);
+        configure(&mut builder);
+        builder.build()
+    };
+    let literal = build(&pattern.replace('[', "[[]"))?;
+    GlobSet::new([literal].into_iter().chain(build(pattern)))
+}
+
 fn bar_of_part(part: &str) -> Option<Bar> {
     // Some file systems ignore case, and dots and spaces at the end.
     let part = &*part.trim_end_matches(['.', ' ']).to_lowercase();
-    let is_secret = SECRET_NAMES.contains(&part)
-        || SECRET_STARTS.iter().any(|start| part.starts_with(start))
-        || SECRET_ENDS.iter().any(|end| part.ends_with(end));
     match part {
         ".git" | "git~1" => Some(Bar::Git),
-        _ if is_secret && !SAMPLE_ENDS.iter().any(|end| part.ends_with(end)) => {
-            Some(Bar::Credential)
-        }
+        _ if is_secret_or_backup(part) => Some(Bar::Credential),
         _ if DEPENDENCIES.contains(&part) => Some(Bar::Dependency),
         _ => GENERATED.contains(&part).then_some(Bar::Generated),
+    }
+}
+
+fn is_secret_or_backup(name: &str) -> bool {
+    static BACKUP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(BACKUP_END).expect("the pattern is valid"));
+    let mut original = name;
+    while let Some(end) = BACKUP.find(original) {
+        original = &original[..end.start()];
+    }
+    // Vim puts a dot before the name, and Emacs a `#`.
+    let bare = original.strip_prefix(['.', '#']).filter(|_| original != name);
+    is_secret(original) || bare.is_some_and(is_secret)
+}
+
+fn is_secret(name: &str) -> bool {
+    let is_key_file =
+        name.ends_with(".json") && SECRET_JSON_WORDS.iter().any(|it| name.contains(it));
+    let is_listed = SECRET_NAMES.contains(&name)
+        || SECRET_STARTS.iter().any(|start| name.starts_with(start))
+        || SECRET_ENDS.iter().any(|end| name.ends_with(end));
+    (is_listed || is_key_file) && !SAMPLE_ENDS.iter().any(|end| name.ends_with(end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_and_their_backups_are_blocked() {
+        let rules = Rules::new(&[]).unwrap();
+        for name in [
+            ".dev.vars",
+            ".dev.vars.staging",
+            "prod.auto.tfvars",
+            ".credentials.json",
+            ".htpasswd",
+            "shop-service-account.json",
+            "serviceAccountKey.json",
+            "deploy.PPK",
+            "tls.key",
+            ".npmrc",
+            "terraform.tfstate",
+        ] {
+            let copies =
+                ["@", "@~", "#@#", ".@.swp", "@.bak", "@.orig", "@.~2~", "@.save.1", "@.backup"];
+            for copy in copies.map(|form| format!("a/{}", form.replace('@', name))) {
+                assert!(rules.bar(&copy) == Some(Bar::Credential), "{copy}");
+            }
+        }
+    }
+
+    #[test]
+    fn source_with_a_similar_name_is_not() {
+        let rules = Rules::new(&["app/[id]/*.pem".into()]).unwrap();
+        for name in [
+            ".env.example~",
+            "prod.tfvars.example",
+            "service-account.ts",
+            "main.tf.bak",
+            "src/secrets.rs",
+            "app/[id]/test.pem",
+        ] {
+            assert!(rules.bar(name).is_none(), "{name}");
+        }
     }
 }

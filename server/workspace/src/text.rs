@@ -1,10 +1,26 @@
-//! Bounding text, and keeping a file's line ends.
+//! Decoding and bounding text, and keeping a file's line ends.
 
 use std::time::Duration;
 
 /// What one tool gives at most.
 pub const OUTPUT_BYTES: usize = 30_000;
 const MARK: char = '\u{feff}';
+const MEDIA_EXTENSIONS: &[&str] = &[
+    "avif", "bmp", "doc", "docx", "gif", "heic", "ico", "jpeg", "jpg", "odp", "ods", "odt", "pdf",
+    "png", "ppt", "pptx", "tif", "tiff", "webp", "xls", "xlsx", "zip",
+];
+
+/// Reads UTF-8, or what a byte order mark names. None for any other content.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    (!has_errors && !text.contains('\0')).then(|| text.into_owned())
+}
+
+/// Whether the name is that of a picture or a document which ChatGPT can open.
+pub fn is_media(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
+    extension.is_some_and(|extension| MEDIA_EXTENSIONS.contains(&&*extension))
+}
 
 /// Keeps the start and the end, where errors usually are.
 pub fn clip(text: &str, most: usize) -> String {

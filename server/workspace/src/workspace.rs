@@ -13,10 +13,10 @@ use crate::folder::Folder;
 use crate::lanes::Lane;
 use crate::objects::{self, Objects, Stamp, Version};
 use crate::rules::{Bar, Rules};
-use crate::{About, Result, Settings, git};
+use crate::{About, Result, Settings, git, roots};
 
-const MOST_FILES: usize = 200_000;
-const MOST_BYTES: u64 = 4 << 30;
+pub const MAX_FILES: usize = 200_000;
+const MAX_BYTES: u64 = 4 << 30;
 /// A file this new might change again within one tick of the file system's clock.
 const SETTLING: Duration = Duration::from_secs(2);
 const KEEP_COPIES: Duration = Duration::from_secs(3600);
@@ -67,18 +67,25 @@ impl Workspaces {
         );
         let (root, data) = (dunce::canonicalize(path).about(path)?, &self.settings.data);
         require!(root.is_dir(), Invalid, "{} is not a folder.", root.display());
-        let holds_home = std::env::home_dir()
-            .and_then(|it| dunce::canonicalize(it).ok())
-            .is_some_and(|it| it.starts_with(&root));
         require!(
-            !holds_home && !data.starts_with(&root) && !root.starts_with(data),
+            !roots::holds_home(&root) && !data.starts_with(&root) && !root.starts_with(data),
             Refused,
             "{} overlaps your home folder or solweb's data. Choose a project's own folder.",
             root.display()
         );
+        self.admit(path)?;
+        self.load(root)
+    }
+
+    /// Refuses a path in a private folder that the owner has not named.
+    pub fn admit(&self, path: &Path) -> Result<()> {
+        roots::admit(&self.settings, path)
+    }
+
+    fn load(&self, root: PathBuf) -> Result<Arc<Workspace>> {
         let mut open = self.open.lock();
         if !open.contains_key(&root) {
-            let home = data
+            let home = (self.settings.data)
                 .join("workspaces")
                 .join(&objects::digest(root.as_os_str().as_encoded_bytes())[..16]);
             let workspace = Workspace {
@@ -95,20 +102,15 @@ impl Workspaces {
         Ok(open[&root].clone())
     }
 
-    /// Rolls back any commit that was cut short, and removes lanes that have lain unused for `age`.
-    /// Gives what went wrong.
+    /// Rolls back any commit that was cut short, and removes lanes that have lain unused for `age`
+    /// and hold no unpublished work. Gives what went wrong.
     pub fn tidy(&self, age: Duration) -> Vec<crate::Error> {
         let homes =
             fs::read_dir(self.settings.data.join("workspaces")).into_iter().flatten().flatten();
         let tidy = |home: PathBuf| {
             let root: PathBuf = objects::load(&home.join(ROOT))?;
-            if root.exists() {
-                return self.get(&root)?.tidy(age);
-            }
-            let is_old = fs::metadata(home.join("lanes"))
-                .and_then(|it| it.modified())
-                .is_ok_and(|at| is_older(at, age));
-            if is_old { fs::remove_dir_all(&home).about(&home) } else { Ok(()) }
+            // An absent project may be on a drive that is unplugged.
+            if root.exists() { self.load(root)?.tidy(age) } else { Ok(()) }
         };
         homes.filter_map(|home| tidy(home.path()).err()).collect()
     }
@@ -148,22 +150,23 @@ impl Workspace {
         self.room("objects")?;
         let (folder, now) = (self.folder()?, SystemTime::now());
         let (mut names, forced): (BTreeSet<_>, _) = rayon::join(
-            || folder.walk("", Some(Bar::Generated)).take(MOST_FILES + 1).collect(),
+            || folder.walk("", Some(Bar::Generated)).take(MAX_FILES + 1).collect(),
             || git::forced_files(&self.root),
         );
-        names
-            .extend(forced.into_iter().filter(|name| self.rules.bar(name) <= Some(Bar::Generated)));
+        names.extend(
+            forced?.into_iter().filter(|name| self.rules.bar(name) <= Some(Bar::Generated)),
+        );
         names.extend(extra.cloned());
         let found: Vec<_> = names
             .into_par_iter()
             .filter_map(|name| Some((folder.metadata(&name)?, name)))
             .collect();
         require!(
-            found.len() <= MOST_FILES
-                && found.iter().map(|(metadata, _)| metadata.len()).sum::<u64>() <= MOST_BYTES,
+            found.len() <= MAX_FILES
+                && found.iter().map(|(metadata, _)| metadata.len()).sum::<u64>() <= MAX_BYTES,
             Refused,
-            "The workspace has over {MOST_FILES} files or {} GiB, which is too much to copy. Name what is generated in .gitignore.",
-            MOST_BYTES >> 30
+            "The workspace has over {MAX_FILES} files or {} GiB, which is too much to copy. Name what is generated in .gitignore.",
+            MAX_BYTES >> 30
         );
         let versions = found.into_par_iter().filter_map(|(metadata, name)| {
             let stamp = Stamp::of(&metadata)?;
@@ -184,6 +187,7 @@ impl Workspace {
     fn tidy(&self, age: Duration) -> Result<()> {
         self.check_open()?;
         self.remove_unused_lanes(age)?;
+        self.remove_old_snapshots(age)?;
         let mut index = self.lock()?;
         let is_idle = index.used.is_none_or(|at| is_older(at, KEEP_COPIES));
         if is_idle && self.objects.0.exists() {

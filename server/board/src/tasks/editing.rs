@@ -23,19 +23,36 @@ pub struct Update {
     pub payload: Option<Value>,
     pub priority: Option<i32>,
     pub depends_on: Option<Vec<String>>,
-    /// Empty for none.
     pub role: Option<String>,
     pub capabilities: Option<Vec<String>>,
     pub reads: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
     pub acceptance_criteria: Option<Vec<String>>,
-    /// Blank, such as a space, for none.
     pub verify: Option<String>,
     pub review: Option<bool>,
     pub max_attempts: Option<u32>,
+    /// Fields to make empty, false or 0. A tool call cannot do that by giving such a value.
+    #[serde(default)]
+    pub clear: Vec<Field>,
+}
+
+#[apply(word)]
+pub enum Field {
+    Description,
+    Payload,
+    Priority,
+    DependsOn,
+    Role,
+    Capabilities,
+    Reads,
+    Writes,
+    AcceptanceCriteria,
+    Verify,
+    Review,
 }
 
 /// Cancel a task, or give up one that has failed. Its lease goes stale, and what depends on it keeps waiting.
+/// Refused once the swarm has begun to publish its files.
 #[apply(input)]
 pub struct Cancel {
     pub task_id: String,
@@ -90,7 +107,7 @@ impl Action for Update {
     type Output = Task;
 
     fn apply(self, desk: &Desk) -> Result<Task> {
-        let Task { id, spec, status, superstep_id, .. } = desk.stored_task(&self.task_id)?;
+        let Task { id, mut spec, status, superstep_id, .. } = desk.stored_task(&self.task_id)?;
         require!(
             !matches!(status, Status::Claimed | Status::Done),
             Conflict,
@@ -101,7 +118,8 @@ impl Action for Update {
             Conflict,
             "Task {id} is in a superstep. Abort that first."
         );
-        let is_reordered = self.depends_on.is_some();
+        let is_reordered = self.depends_on.is_some() || self.clear.contains(&Field::DependsOn);
+        self.clear.iter().for_each(|field| field.clear_in(&mut spec));
         let spec = Spec {
             title: self.title.unwrap_or(spec.title),
             description: self.description.unwrap_or(spec.description),
@@ -127,6 +145,24 @@ impl Action for Update {
     }
 }
 
+impl Field {
+    fn clear_in(self, spec: &mut Spec) {
+        match self {
+            Self::Description => spec.description.clear(),
+            Self::Payload => spec.payload = Value::Null,
+            Self::Priority => spec.priority = 0,
+            Self::DependsOn => spec.depends_on.clear(),
+            Self::Role => spec.role = None,
+            Self::Capabilities => spec.capabilities.clear(),
+            Self::Reads => spec.reads.clear(),
+            Self::Writes => spec.writes.clear(),
+            Self::AcceptanceCriteria => spec.acceptance_criteria.clear(),
+            Self::Verify => spec.verify = None,
+            Self::Review => spec.review = false,
+        }
+    }
+}
+
 impl Action for Cancel {
     const NAME: &str = "swarm_task_cancel";
     const EFFECT: Effect = Effect::Destroys;
@@ -138,6 +174,11 @@ impl Action for Cancel {
         let task = desk.stored_task(&id)?;
         if task.status != Status::Cancelled {
             require!(task.status != Status::Done, Conflict, "Task {id} is done already.");
+            require!(
+                !desk.is_publishing(&task)?,
+                Conflict,
+                "Task {id} is being published, so it is too late to cancel it."
+            );
             let data = json!({"reason": reason});
             desk.advance(
                 Task { error: reason, ..task },

@@ -55,6 +55,15 @@ pub struct Extended {
     pub lease_expires_at: Timestamp,
 }
 
+/// Decide between a cancel and the publication of a task's files. After this, a cancel is refused.
+#[apply(input)]
+pub struct SetPublishing {
+    pub task_id: String,
+    pub lease: String,
+    /// False once the publication has failed.
+    pub is_publishing: bool,
+}
+
 /// End a lease, and say how the task went.
 #[apply(input)]
 pub struct Release {
@@ -137,6 +146,23 @@ impl Action for Heartbeat {
     }
 }
 
+impl Action for SetPublishing {
+    const NAME: &str = "set_publishing";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = ();
+
+    fn apply(self, desk: &Desk) -> Result<()> {
+        desk.leased_task(&self.task_id, &self.lease)?;
+        let ended = "DELETE FROM board_counters WHERE name GLOB 'publishing *' AND (name = ? OR substr(name, 12)
+                     NOT IN (SELECT lease FROM board_tasks WHERE status = 'claimed'))";
+        desk.run(ended, [publishing_mark(&self.lease)])?;
+        if self.is_publishing {
+            desk.count_up(&publishing_mark(&self.lease))?;
+        }
+        Ok(())
+    }
+}
+
 impl Action for Release {
     const NAME: &str = "swarm_task_release";
     const EFFECT: Effect = Effect::Changes;
@@ -188,6 +214,11 @@ impl Desk<'_> {
             }
         );
         Ok(task)
+    }
+
+    pub(crate) fn is_publishing(&self, task: &Task) -> Result<bool> {
+        let sql = "SELECT value FROM board_counters WHERE name = ?";
+        Ok(self.value::<i64>(sql, [task.lease().map(publishing_mark)])?.is_some())
     }
 
     pub(crate) fn releasable_task(&self, id: &str, lease: &str) -> Result<Task> {
@@ -243,6 +274,11 @@ impl Desk<'_> {
             [],
         )
     }
+}
+
+/// It names the lease, so it ends with that.
+fn publishing_mark(lease: &str) -> String {
+    format!("publishing {lease}")
 }
 
 fn refunded(task: Task) -> Task {

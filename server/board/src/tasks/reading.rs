@@ -35,6 +35,8 @@ pub struct Tasks {
 #[apply(paged_input)]
 pub struct Foremost {
     pub status: Option<Status>,
+    /// How many to pass over.
+    pub offset: usize,
 }
 
 /// Count the tasks of each status.
@@ -104,12 +106,14 @@ impl Action for Foremost {
             "SELECT id, status, uses FROM board_tasks WHERE status IN (?, ?) ORDER BY {order}"
         );
         let params = (self.status, may_be_parked.then_some(Status::Ready));
+        let mut position = 0;
         let page = desk.page::<_, String>(self.page_size(), &sql, params, |row| {
             let (id, stored, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
             let is_parked = stored == Status::Ready
                 && uses.is_some_and(|it| holdings.obstacle(&it.0).is_some());
             let status = if is_parked { Status::Waiting } else { stored };
-            (Some(status) == self.status)
+            position += usize::from(Some(status) == self.status);
+            (Some(status) == self.status && position > self.offset)
                 .then(|| desk.explain(desk.stored_task(&id)?, &holdings))
                 .transpose()
         });

@@ -6,13 +6,14 @@ use std::fs;
 use solweb_store::Error;
 use solweb_wire::{Cause, ConversationId, Effort, Fault, Millis, SITE, TurnId};
 
-use super::{Chat, state};
+use super::{Chat, WaitingBrowser, state};
 use crate::{Pause, Reach, Retention, TurnRecord};
 
 pub struct Status {
     /// The extension's build, or why no browser is connected.
     pub browser: Result<String, Fault>,
     pub absent_for: Millis,
+    pub waiting_browsers: Vec<WaitingBrowser>,
     /// By the switch in the extension's popup.
     pub paused_by_owner: bool,
     pub pauses: Vec<Pause>,
@@ -42,13 +43,14 @@ pub enum Refusal {
 impl Chat {
     pub fn status(&self) -> Status {
         let mut state = self.0.state.lock();
-        let now = state.clock.now();
+        let now = state.now();
         let mut durations = Vec::from(state.durations.clone());
         durations.sort_unstable();
-        let build = state.browser.as_ref().map(|(_, build)| build.clone()).unwrap_or_default();
+        let build = state.browser.as_ref().map(|it| it.build.clone()).unwrap_or_default();
         Status {
             browser: state.engine.absence().map_or(Ok(build), |(_, why)| Err(why.clone())),
             absent_for: state.engine.absence().map_or(0, |(since, _)| now - since),
+            waiting_browsers: state.waiting_browsers(now),
             paused_by_owner: state.engine.is_paused_by_owner(),
             pauses: state.engine.pauses().to_vec(),
             demotions: state.demotions.clone(),
@@ -101,6 +103,7 @@ impl Chat {
         if self.update(|state, now| state.engine.stop(id, why, now)) {
             return Ok(());
         }
+        self.flush();
         Err(Refusal::Conflict(format!(
             "Turn {id} has ended already, as {}.",
             self.turn(id)?.0.state
@@ -115,9 +118,9 @@ impl Chat {
         if url.is_some_and(|url| !url.starts_with(SITE)) {
             return Err(Refusal::BadAddress);
         }
-        self.update(|state, now| {
+        self.in_order(|| {
             self.require_unknown(id)?;
-            let (mut turn, mut place) = self.0.journal.load(id, now)?;
+            let (mut turn, mut place) = self.0.journal.load(id, self.now())?;
             if let Some(url) = url.filter(|url| Some(*url) != place.url.as_deref()) {
                 if self.0.journal.has_url(url)? {
                     return Err(Refusal::Conflict("That chat belongs to other turns.".into()));
@@ -130,26 +133,29 @@ impl Chat {
                      address. If not, abandon the turn."
                 )));
             }
-            if state.engine.is_busy(&turn.ask.conversation) {
+            if self.is_busy(&turn.ask.conversation) {
                 return Err(Refusal::Conflict(format!(
                     "Another turn is under way in the chat of turn {id}."
                 )));
             }
-            Ok(state.look_again(turn, place, now).map(drop)?)
+            Ok(self.look_again(turn, place).map(drop)?)
         })
     }
 
     /// Gives an unknown turn up, so that its request may go into a fresh chat.
     pub fn abandon(&self, id: TurnId) -> Result<(), Refusal> {
-        self.update(|_, now| {
+        self.in_order(|| {
             self.require_unknown(id)?;
             let fault = Cause::Abandoned.because(format!("The owner abandoned turn {id}."));
-            Ok(self.0.journal.record_end(id, &Err(Reach::Sent.because(fault)), now)?)
+            self.0.journal.record_end(id, &Err(Reach::Sent.because(fault)), crate::wall_clock())?;
+            self.0.changed.send_replace(());
+            Ok(())
         })
     }
 
     /// For a caller that has left the conversation for good.
     pub fn abandon_unknown(&self, conversation: &ConversationId) -> Result<(), Error> {
+        self.flush();
         let turns = self.turns(0)?.into_iter().filter(|turn| turn.conversation == conversation.0);
         // One that is not unknown refuses.
         turns.for_each(|turn| drop(self.abandon(turn.id)));
@@ -166,12 +172,17 @@ impl Chat {
     }
 
     pub fn forget(&self, conversation: &ConversationId) -> Result<(), Error> {
-        let state = self.0.state.lock();
-        if !state.engine.is_busy(conversation) {
-            // The owner may have moved a picture away.
-            self.0.journal.forget(conversation)?.iter().for_each(|it| drop(fs::remove_file(it)));
-        }
-        Ok(())
+        self.in_order(|| {
+            if !self.is_busy(conversation) {
+                // The owner may have moved a picture away.
+                self.0
+                    .journal
+                    .forget(conversation)?
+                    .iter()
+                    .for_each(|it| drop(fs::remove_file(it)));
+            }
+            Ok(())
+        })
     }
 
     fn require_unknown(&self, id: TurnId) -> Result<(), Refusal> {

@@ -13,7 +13,7 @@ impl Chat {
 
     /// Its next turn begins there, on a freshly loaded page. No turn of it may be under way.
     pub fn set_place(&self, conversation: &ConversationId, place: &Place) -> Result<(), Error> {
-        self.0.journal.put_place(conversation, place)?;
+        self.in_order(|| self.0.journal.put_place(conversation, place))?;
         self.leave(conversation, 0);
         Ok(())
     }

@@ -20,6 +20,8 @@ const MAX_OPENINGS: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Account {
+    /// The browser profile whose account has solweb's chats.
+    profile: Option<String>,
     pub first_insertion: Option<Insertion>,
     /// Of the latest chats' first prompts. The site may bring one back as a draft much later.
     pub openings: VecDeque<Fingerprint>,
@@ -39,6 +41,22 @@ pub struct Restoring {
 }
 
 impl Engine {
+    /// Until something has been asked, there is no history to keep from another profile.
+    pub fn admits_profile(&self, profile: &str) -> bool {
+        let has_history = !self.own_drafts.is_empty() || !self.account.openings.is_empty();
+        !has_history || self.account.profile.as_ref().is_none_or(|known| known == profile)
+    }
+
+    pub fn set_profile(&mut self, profile: &str) {
+        self.change_account(|account| {
+            // The owner's choice of effort belongs to the account that is left.
+            if account.profile.replace(profile.into()).is_some_and(|old| old != profile) {
+                account.owners_choice = None;
+                account.own_choices.clear();
+            }
+        });
+    }
+
     pub(super) fn change_account(&mut self, change: impl FnOnce(&mut Account)) {
         let before = self.account.clone();
         change(&mut self.account);

@@ -2,8 +2,8 @@
 
 use solweb_wire::profile::Insertion;
 use solweb_wire::{
-    Cause, Control, ConversationId, Event, Fault, Hint, Load, Millis, Report, SITE, ToBrowser, ToHost,
-    TurnId,
+    Cause, Control, ConversationId, Event, Fault, Hint, Load, Millis, Report, SITE, ToBrowser,
+    ToHost, TurnId,
 };
 
 use super::account::RESTORE_TURN;
@@ -225,7 +225,13 @@ impl Engine {
             self.effects.push(Effect::Tell(ToBrowser::Notify { title, message }));
         }
         self.pool.mark_all_stale();
-        self.effects.push(Effect::Pauses(self.pauses.all().to_vec()));
+        self.effects.push(Effect::Pauses(self.pauses.to_store()));
+    }
+
+    pub fn set_clock_skew(&mut self, skew: Millis) {
+        if self.pauses.set_skew(skew) {
+            self.effects.push(Effect::Pauses(self.pauses.to_store()));
+        }
     }
 
     fn lose_page(&mut self, conversation: &ConversationId, now: Millis) {

@@ -13,7 +13,9 @@ const LONGEST_OWNER_WAIT: Millis = 5 * 60_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
+    /// Its limit is dated by the wall clock, as the page and callers have it.
     pub fault: Fault,
+    /// By the engine's clock, but by the wall clock where it is stored.
     pub until: Millis,
 }
 
@@ -22,26 +24,47 @@ pub struct Pauses {
     active: Vec<Pause>,
     /// How often the owner has been found missing since a page last worked.
     owner_waits: u32,
+    /// How far the engine's clock is ahead of the wall clock.
+    skew: Millis,
 }
 
 impl Pauses {
     pub fn new(active: Vec<Pause>) -> Self {
-        Self { active, owner_waits: 0 }
+        Self { active, ..Self::default() }
     }
 
     pub fn all(&self) -> &[Pause] {
         &self.active
     }
 
+    pub fn to_store(&self) -> Vec<Pause> {
+        let by_wall_clock =
+            |pause: &Pause| Pause { until: pause.until - self.skew, ..pause.clone() };
+        self.active.iter().map(by_wall_clock).collect()
+    }
+
+    /// A rate limit keeps its length, and a cap keeps the date that the site gave. True on a change.
+    pub fn set_skew(&mut self, skew: Millis) -> bool {
+        let step = skew - std::mem::replace(&mut self.skew, skew);
+        for Pause { fault, until } in &mut self.active {
+            match fault.limit.as_mut().and_then(|limit| limit.until.as_mut()) {
+                Some(date) if fault.cause == Cause::RateLimited => *date -= step,
+                Some(_) => *until += step,
+                None => {}
+            }
+        }
+        step > 0
+    }
+
     /// True when the owner must be told.
     pub fn begin(&mut self, mut fault: Fault, rate_limit_pause: Millis, now: Millis) -> bool {
         let told = fault.limit.as_ref().and_then(|limit| limit.until);
-        let told = told.map(|until| until.max(now + SHORTEST));
+        let told = told.map(|until| (until + self.skew).max(now + SHORTEST));
         let until = match fault.cause {
             Cause::UsageCap => told.unwrap_or(now + UNDATED_CAP),
             Cause::RateLimited => {
                 let until = told.unwrap_or(now + rate_limit_pause);
-                fault.limit = Some(Limit { efforts: Vec::new(), until: Some(until) });
+                fault.limit = Some(Limit { efforts: Vec::new(), until: Some(until - self.skew) });
                 until
             }
             _ if self.for_owner().is_some() => return false,
@@ -87,5 +110,33 @@ impl Pauses {
     /// A cap leaves stored chats readable.
     pub fn on_loading(&self) -> Option<&Pause> {
         self.active.iter().find(|pause| pause.fault.cause != Cause::UsageCap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Millis = 3_600_000;
+    const NOW: Millis = 100 * HOUR;
+
+    fn limit_until(until: Millis) -> Fault {
+        let limit = Some(Limit { efforts: Vec::new(), until: Some(until) });
+        Fault { limit, ..Cause::RateLimited.because("") }
+    }
+
+    #[test]
+    fn a_rate_limit_keeps_its_length_whenever_the_clock_is_set_back() {
+        let mut earlier = Pauses::default();
+        earlier.set_skew(HOUR);
+        earlier.begin(limit_until(NOW - HOUR + 60_000), 0, NOW);
+        let mut later = Pauses::default();
+        later.begin(limit_until(NOW + 60_000), 0, NOW);
+        later.set_skew(HOUR);
+        for pauses in [earlier, later] {
+            let fault = limit_until(NOW - HOUR + 60_000);
+            assert_eq!(pauses.all(), [Pause { fault, until: NOW + 60_000 }]);
+            assert_eq!(pauses.to_store()[0].until, NOW - HOUR + 60_000);
+        }
     }
 }

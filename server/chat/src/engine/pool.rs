@@ -51,10 +51,21 @@ impl Pool {
         self.0.retain(|slot| slot.conversation != *conversation);
     }
 
-    pub fn touch(&mut self, conversation: &ConversationId, effort: Effort, is_loaded_afresh: bool, now: Millis) {
+    pub fn touch(
+        &mut self,
+        conversation: &ConversationId,
+        effort: Effort,
+        is_loaded_afresh: bool,
+        now: Millis,
+    ) {
         let is_stale = !is_loaded_afresh && self.is_stale(conversation);
         self.remove(conversation);
-        self.0.push(Slot { conversation: conversation.clone(), used: now, effort: Some(effort), is_stale });
+        self.0.push(Slot {
+            conversation: conversation.clone(),
+            used: now,
+            effort: Some(effort),
+            is_stale,
+        });
     }
 
     /// The tab that has been idle longest, and since when.

@@ -427,7 +427,10 @@ fn an_altered_prompt_fails_unless_it_is_plain_and_no_other_way_is_left() {
     ] {
         bench.ask(id, name);
         bench.report(id, PREPARED);
-        assert_eq!(bench.report(id, Event::Altered { line: 1, change: "x".into(), next }), expected);
+        assert_eq!(
+            bench.report(id, Event::Altered { line: 1, change: "x".into(), next }),
+            expected
+        );
         assert_eq!(bench.engine.account.first_insertion, next.filter(|_| id == 1));
     }
     assert_eq!(bench.engine.turns[&3].saved.difference.as_deref(), Some("In line 1, x."));

@@ -39,14 +39,14 @@ impl Journal {
                 UNION SELECT * FROM (SELECT id FROM turns ORDER BY id DESC LIMIT ?1)
              ) ORDER BY turns.id"
         );
-        self.0.transact(|db| db.prepare(&sql)?.query_map([latest], record)?.collect())
+        self.0.read(|db| db.prepare(&sql)?.query_map([latest], record)?.collect())
     }
 
     pub fn messages_since(&self, since: Millis) -> Result<BTreeMap<Effort, u32>, Error> {
         let sql = "SELECT effort, count(*) FROM turns
                    WHERE state != 'not_sent' AND progress ->> 'sent_at' >= ?1 GROUP BY effort";
         let read = |row: &Row| Ok((row.get::<_, Json<Effort>>(0)?.0, row.get(1)?));
-        self.0.transact(|db| db.prepare_cached(sql)?.query_map([since as i64], read)?.collect())
+        self.0.read(|db| db.prepare_cached(sql)?.query_map([since as i64], read)?.collect())
     }
 
     /// By the model that answered. One whose model the site did not tell counts under its effort.
@@ -54,7 +54,7 @@ impl Journal {
         let sql = "SELECT coalesce(json ->> '$.Ok.model', effort ->> '$'), count(*)
                    FROM turns LEFT JOIN outcomes ON turn = id
                    WHERE state != 'not_sent' AND progress ->> 'sent_at' >= ?1 GROUP BY 1";
-        self.0.transact(|db| {
+        self.0.read(|db| {
             db.prepare_cached(sql)?.query_map([since as i64], |row| row.try_into())?.collect()
         })
     }
@@ -63,12 +63,12 @@ impl Journal {
         let sql = format!(
             "{SELECT} WHERE conversation = ?1 AND state != 'not_sent' ORDER BY turns.id DESC LIMIT 1"
         );
-        self.0.transact(|db| db.query_row(&sql, [&conversation.0], record).optional())
+        self.0.read(|db| db.query_row(&sql, [&conversation.0], record).optional())
     }
 
     /// With its prompt.
     pub fn record(&self, id: TurnId) -> Result<Option<(TurnRecord, String)>, Error> {
-        self.0.transact(|db| {
+        self.0.read(|db| {
             let found = db.query_row(&format!("{SELECT} WHERE turns.id = ?1"), params![id], record);
             let sql = "SELECT text FROM prompts WHERE turn = ?1";
             let with_prompt = |record| Ok((record, db.query_row(sql, [id], |row| row.get(0))?));

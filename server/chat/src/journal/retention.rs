@@ -25,7 +25,7 @@ impl Journal {
         let sql = "SELECT conversation, sum(bytes), max(coalesce(ended_at, created_at)),
                           max(state IN ('open', 'unknown'))
                    FROM turns GROUP BY 1 ORDER BY max(id) DESC";
-        self.0.transact(|db| {
+        self.0.read(|db| {
             let mut statement = db.prepare(sql)?;
             let mut rows = statement.query([])?;
             let (mut total, mut stale) = (0, Vec::new());

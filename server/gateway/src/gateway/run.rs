@@ -37,7 +37,7 @@ impl Run {
         let Self { gateway, exchange, request, identity, flight } = self;
         let ledger = &gateway.ledger;
         // Held so that no request sees the ledger and the flights disagree.
-        let mut flights = gateway.flights.lock();
+        let mut flights = solweb_store::blocking(|| gateway.flights.lock());
         let recorded = match &outcome {
             Ok((reply, tokens)) => {
                 ledger.record_answer(&exchange, &request, &identity, reply, *tokens)

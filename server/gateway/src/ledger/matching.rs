@@ -34,11 +34,13 @@ pub fn retried(
     db: &Transaction,
     request: &Request,
     identity: &Identity,
+    taken: &[ExchangeId],
 ) -> rusqlite::Result<Option<Admission>> {
     let found = db.query_row(
         "UPDATE exchanges SET callers = callers + 1 WHERE id = (
              SELECT max(id) FROM exchanges
-             WHERE key IN (?1, ?2) AND error IS NULL AND (
+             WHERE key IN (?1, ?2) AND error IS NULL
+             AND id NOT IN (SELECT value FROM json_each(?5)) AND (
                  prompt IS NOT NULL OR (?3 AND key = ?1)
                  OR (delivery IS NULL AND (?3 OR changed_at > unixepoch() - ?4))
              )
@@ -47,7 +49,8 @@ pub fn retried(
             identity.key,
             identity.key_before_nudge,
             request.returns_our_results(),
-            UNCLAIMED_FOR_S
+            UNCLAIMED_FOR_S,
+            Json(taken)
         ],
         |row| match (row.get("id")?, row.get("prompt")?) {
             (id, Some(prompt)) => {

@@ -43,7 +43,8 @@ impl Desk {
 
     pub fn admit(&self, request: Request) -> Case {
         let identity = Identity::of(&request);
-        let admission = self.0.admit(&request, &identity);
+        let admission = self.0.rejoin(&request, &identity, &[]).transpose();
+        let admission = admission.unwrap_or_else(|| self.0.admit(&request, &identity));
         Case { request, identity, admission }
     }
 
@@ -275,9 +276,7 @@ fn a_history_that_was_rewritten_is_replayed_in_a_fresh_chat() {
         edited.messages()[edited_message]["content"] = "EDITED".into();
         let replay = edited.admit(&desk);
         assert!(!same_chat(&first, &replay));
-        assert!(
-            typed(&replay).contains("SYSTEM\nBe brief.") && typed(&replay).contains("EDITED")
-        );
+        assert!(typed(&replay).contains("SYSTEM\nBe brief.") && typed(&replay).contains("EDITED"));
     }
     assert_eq!(typed(&client.admit(&desk)), "USER\ntwo");
 }

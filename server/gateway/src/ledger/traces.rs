@@ -1,7 +1,6 @@
 //! The ledger against requests recorded from real clients. They are not part of the repository.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use serde_json::Value;
@@ -14,14 +13,10 @@ use crate::dialect::responses::Responses;
 use crate::request::{Call, Item};
 use crate::title;
 
-/// What became of each request, or None where the trace is absent.
-fn replay(name: &str) -> Option<String> {
+/// What became of each request.
+fn replay(name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/traces").join(name);
-    let Ok(files) = fs::read_dir(&folder) else {
-        // The test harness would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: there is no trace {name}").unwrap();
-        return None;
-    };
+    let files = fs::read_dir(&folder).unwrap();
     let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     files.sort();
     let desk = Desk::new();
@@ -77,10 +72,11 @@ fn replay(name: &str) -> Option<String> {
             }
         }
     }
-    Some(fates.join(" "))
+    fates.join(" ")
 }
 
 #[test]
+#[cfg_attr(not(has_traces), ignore = "the recordings are absent")]
 fn every_follow_up_but_a_restart_is_typed_as_a_suffix() {
     for (name, expected) in [
         ("claude-code-ccr", "new suffix suffix suffix suffix suffix suffix"),
@@ -106,8 +102,6 @@ fn every_follow_up_but_a_restart_is_typed_as_a_suffix() {
         ("codex-compaction", "new suffix new"),
         ("opencode", "title new suffix suffix suffix suffix suffix suffix suffix"),
     ] {
-        if let Some(fates) = replay(name) {
-            assert_eq!(fates, expected, "{name}");
-        }
+        assert_eq!(replay(name), expected, "{name}");
     }
 }

@@ -23,7 +23,7 @@ impl Ledger {
         let sql = "SELECT parent FROM exchanges WHERE id = ?1";
         if previous.is_none()
             && let Some(Some(parent)) =
-                self.store.transact(|db| db.query_row(sql, [id], |row| row.get(0)).optional())?
+                self.store.read(|db| db.query_row(sql, [id], |row| row.get(0)).optional())?
             && let Some(history) = self.history(parent)?.filter(|it| items.starts_with(it))
         {
             (previous, items) = (Some(parent), items.split_off(history.len()));
@@ -36,7 +36,7 @@ impl Ledger {
 
     /// None unless all of it is still kept.
     pub fn history(&self, last: ExchangeId) -> Result<Option<Vec<Value>>, Error> {
-        Ok(self.store.transact(|db| {
+        Ok(self.store.read(|db| {
             let mut step =
                 db.prepare("SELECT previous, items FROM transcripts WHERE exchange = ?1")?;
             let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<Vec<Value>>>(1)?.0));

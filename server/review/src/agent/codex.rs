@@ -1,6 +1,8 @@
 //! Codex's App Server, which speaks JSON-RPC in lines. Its sandbox has no network and cannot write
 //! `.git`, and no approval is ever given.
 
+use std::path::Path;
+
 use serde_json::{Map, Value, json};
 
 use super::{Agent, Event};
@@ -71,7 +73,12 @@ impl Client {
     fn open_thread(&self, config: &Value) -> Value {
         let servers = config["mcp_servers"].as_object().into_iter().flat_map(Map::keys);
         let mut params = self.thread.clone();
+        let cwd = Path::new(self.thread["cwd"].as_str().unwrap_or_default());
+        // Codex would trust the folder for good, and then start the servers that its own settings name.
+        let distrust =
+            |folder: &Path| (folder.to_string_lossy().into(), json!({"trust_level": "untrusted"}));
         params["config"] = json!({
+            "projects": cwd.ancestors().map(distrust).collect::<Map<_, _>>(),
             "mcp_servers": servers.map(|name| (name.clone(), json!({"enabled": false}))).collect::<Map<_, _>>(),
             "features.apps": false,
             "features.plugins": false,

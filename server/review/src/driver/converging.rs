@@ -58,19 +58,23 @@ impl Driver {
         self.heed_model(answer, pause)?;
         if verdict::settles(&answer.text, token) && !message.is_compacted {
             self.record.view.next_cycle = None;
+            self.remove_snapshot().await;
             return Ok(Some(Status::Settled));
         }
         if let Some(why) = verdict::slip(&answer.text, token) {
             self.alert(format!("Cycle {}: the review says SETTLED, but {why}.", cycles.reviewed));
         }
         if message.is_compacted {
-            self.alert(format!(
-                "Cycle {}: the packet was compacted, so it could not settle.",
-                cycles.reviewed
-            ));
-            let note =
-                "\n\n[From solweb: the packet was compacted, so it could not settle. Show less.]";
-            self.cycles().feedback = Some(format!("{}{note}", answer.text));
+            let (why, remedy) = match &message.unseen {
+                Some(names) => (
+                    format!("the reviewer could not be shown {names}"),
+                    "Undo those changes, save the files as UTF-8, or name what is generated in .gitignore.",
+                ),
+                None => ("the packet was compacted".into(), "Show less."),
+            };
+            self.alert(format!("Cycle {}: {why}, so it could not settle.", cycles.reviewed));
+            let note = format!("[From solweb: {why}, so it could not settle. {remedy}]");
+            self.cycles().feedback = Some(format!("{}\n\n{note}", answer.text));
         }
         if cycles.is_stagnant() {
             return Err(Halt::new(
@@ -78,7 +82,11 @@ impl Driver {
                 "convergence_stagnant",
                 format!(
                     "{STAGNATION} cycles in a row had the same outcome{}.",
-                    if message.is_compacted { ": a packet too large to settle" } else { "" }
+                    if message.is_compacted {
+                        ": a packet that could not show everything"
+                    } else {
+                        ""
+                    }
                 ),
             ));
         }
@@ -146,7 +154,7 @@ impl Driver {
 
     fn roll_over(&mut self) -> Step<()> {
         let review = self.review.clone();
-        let (_door, rollover) = (review.door.lock(), self.cycles().rollover);
+        let (_door, rollover) = (review.lock_door(), self.cycles().rollover);
         let mut successor = match &self.binding.successor {
             Some(name) => review.records.binding(name)?,
             None if rollover == Rollover::Manual => {

@@ -2,10 +2,12 @@
 
 use serde::Deserialize;
 use solweb_workspace::text::clip;
+use solweb_workspace::{Work, Workspace};
 
 use super::{Driver, Step};
 use crate::agent::{Agent, Event, Run};
 use crate::cycles::{Candidate, Evidence};
+use crate::files::MOST_UPLOADS;
 use crate::packet::Exhibits;
 use crate::workflow::Halt;
 use crate::{Error, Result, Status};
@@ -13,8 +15,6 @@ use crate::{Error, Result, Status};
 const MOST_DEATHS: u32 = 3;
 const MOST_FAULTS: u32 = 3;
 const MOST_PLEAS: u32 = 3;
-/// Of new files that the implementer did not name. A test's leavings must not crowd the packet.
-const NEW_FILE_BYTES: u64 = 30_000;
 
 #[derive(Deserialize)]
 struct Offered {
@@ -73,6 +73,12 @@ impl Driver {
         review.end_process(agent).await;
         let failed =
             |error: Error| Halt::new(Status::Paused, "implementer_failed", error.to_string());
+        if agent.may_write {
+            let since = self.record.view.created_at.into();
+            let take = move |workspace: &Workspace, id: &str| workspace.take_snapshot(id, since);
+            self.on_snapshot(take).await.map_err(failed)?;
+        }
+        let agent = self.agent();
         let mut run = Run::launch(agent, &review).map_err(failed)?;
         agent.process = run.id().and_then(|id| Some((id, (review.surroundings.birth_of)(id)?)));
         let agent = agent.clone();
@@ -101,6 +107,8 @@ impl Driver {
     }
 
     fn note_death(&mut self, why: &str) -> Step<()> {
+        let implementer = self.agent().implementer;
+        self.alert(format!("{implementer} failed. {}", clip(why, 1000)));
         let agent = self.agent();
         (agent.deaths, agent.was_interrupted) = ((agent.deaths + 1) % MOST_DEATHS, true);
         // The session itself may be what is broken.
@@ -128,39 +136,35 @@ impl Driver {
         let (candidate, agent) = (Candidate { summary, evidence }, self.agent().clone());
         self.cycles().contract.admit(&candidate)?;
         require!(agent.has_looked, Invalid, "It was made without looking at the workspace.");
-        let attachments = self.review.attach(files, Some(agent.workspace.clone())).await?;
-        let workspace = self.review.workspaces.get(&agent.workspace)?;
-        let mut exhibits = Exhibits { attachments, ..Exhibits::default() };
-        if !agent.may_write {
-            return Ok((candidate, exhibits));
-        }
-        let since = self.record.view.created_at.into();
-        let ask_git = move || {
-            Ok::<_, Error>((
-                workspace.git_diff("")?,
-                workspace.git_status()?,
-                workspace.git_new_files(since, NEW_FILE_BYTES)?,
-            ))
+        let work = match agent.may_write {
+            true => self.on_snapshot(Workspace::work_since).await?,
+            false => Work::default(),
         };
-        Ok((
-            candidate,
-            match tokio::task::spawn_blocking(ask_git).await {
-                Ok(Ok(((diff, rest), status, mut new))) => {
-                    let texts = &mut exhibits.attachments.texts;
-                    new.retain(|(name, _)| texts.iter().all(|(named, _)| named != name));
-                    texts.extend(new);
-                    let status = clip(&status, 4000);
-                    let diff = format!(
-                        "git's status, which also names what the diff lacks:\n{status}\n{diff}"
-                    );
-                    Exhibits { diff, is_partial: !rest.is_empty(), ..exhibits }
-                }
-                _ => Exhibits {
-                    diff: "git gives none, so the agent may have changed files that are not shown."
-                        .into(),
-                    ..exhibits
-                },
-            },
-        ))
+        let Work { diff, mut media, mut unseen } = work;
+        let extra = media.split_off(media.len().min(MOST_UPLOADS));
+        unseen.extend(extra.iter().map(|name| format!("{name} (a message takes no more uploads)")));
+        let attachments =
+            self.review.attach([files, media].concat(), Some(agent.workspace)).await?;
+        Ok((candidate, Exhibits { diff, attachments, unseen }))
+    }
+
+    pub(super) async fn remove_snapshot(&mut self) {
+        if self.cycles().written_folder().is_some()
+            && let Err(error) = self.on_snapshot(Workspace::remove_snapshot).await
+        {
+            tracing::warn!(%error, "could not remove a snapshot");
+        }
+    }
+
+    /// `work` is given the id of this workflow's snapshot.
+    async fn on_snapshot<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Workspace, &str) -> solweb_workspace::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let root = self.agent().workspace.clone();
+        let workspace = self.review.workspaces.get(&root)?;
+        let id = self.record.view.workflow_id.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&workspace, &id)).await;
+        Ok(outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?)
     }
 }

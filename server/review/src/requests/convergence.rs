@@ -101,7 +101,7 @@ impl Request for ReviewCandidateAndWait {
                 ..so_far(review, binding, contract, self.cycle)?
             };
             view.files = Some(attachments.preview.clone()).filter(|it| !it.files.is_empty());
-            let exhibits = Exhibits { diff: self.diff.clone(), attachments, is_partial: false };
+            let exhibits = Exhibits { diff: self.diff.clone(), attachments, unseen: Vec::new() };
             let (message, redactions) = cycles.packet(&self.candidate, exhibits);
             (cycles.message, view.redactions) = (Some(message), redactions);
             binding.last_review = Some(view.workflow_id.clone());

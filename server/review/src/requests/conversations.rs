@@ -105,7 +105,7 @@ impl Request for BindConversation {
             Invalid,
             "Give `url` or `project`, not both."
         );
-        let _door = review.door.lock();
+        let _door = review.lock_door();
         let mut binding = review.binding_or_new(&self.binding, self.project.as_deref())?;
         self.url.iter().try_for_each(|url| review.tie(&mut binding, url))?;
         if review.records.find_binding(&binding.name)?.is_none() {
@@ -173,7 +173,7 @@ impl Request for ReanchorConversation {
             Conflict,
             "The chat does not end with that message. verify_conversation shows it."
         );
-        let _door = review.door.lock();
+        let _door = review.lock_door();
         let mut binding = review.free_binding(&self.binding)?;
         require!(binding.turn == before.turn, Busy, "The binding was used meanwhile. Try again.");
         binding.anchor(&sight);

@@ -123,7 +123,7 @@ pub fn json_server(text: &str, path: &[&str], entry: &Value) -> Result<String> {
 }
 
 /// The parser drops carriage returns.
-fn like(text: &str, file: &DocumentMut) -> String {
+pub fn like(text: &str, file: &DocumentMut) -> String {
     if text.contains("\r\n") {
         file.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
     } else {
@@ -131,7 +131,7 @@ fn like(text: &str, file: &DocumentMut) -> String {
     }
 }
 
-fn parse(text: &str) -> Result<(CstRootNode, CstObject)> {
+pub fn parse(text: &str) -> Result<(CstRootNode, CstObject)> {
     let file = CstRootNode::parse(text, &ParseOptions::default())?;
     let root = file.object_value_or_create().context("it does not hold a JSON object")?;
     Ok((file, root))
@@ -140,9 +140,13 @@ fn parse(text: &str) -> Result<(CstRootNode, CstObject)> {
 /// Another of solweb's own models is the user's choice, and stays.
 fn set_default(object: &CstObject, key: &str, model: String) {
     let chosen = object.to_serde_value().and_then(|it| Some(it[key].as_str()?.to_owned()));
-    if chosen.is_none_or(|it| it.split([',', '/']).next() != Some(PROVIDER)) {
+    if chosen.is_none_or(|it| !is_our_model(&it)) {
         merge(object, &serde_json::json!({key: model}));
     }
+}
+
+pub fn is_our_model(model: &str) -> bool {
+    model.split_once([',', '/']).is_some_and(|(provider, _)| provider == PROVIDER)
 }
 
 fn merge(object: &CstObject, fields: &Value) {
@@ -158,7 +162,7 @@ fn merge(object: &CstObject, fields: &Value) {
     }
 }
 
-fn input(value: &Value) -> CstInputValue {
+pub fn input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
@@ -184,7 +188,7 @@ fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn Tab
 }
 
 /// A comment behind the old value stays.
-fn set_toml(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
+pub fn set_toml(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {
             *value.decor_mut() = old.decor().clone();

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Options, Target, draft, edits, folder_in, rewrite};
+use super::{Client, Options, Target, draft, edits, removal, rewrite};
 use crate::agents::{self, PROVIDER};
 use crate::exit::Exit;
 use crate::home::{self, Home};
@@ -18,6 +18,8 @@ const SKILL: &str = include_str!("../../skill/SKILL.md");
 const SKILL_MARK: &str =
     "<!-- solweb connect replaces this file. Remove this line to keep your own edits. -->";
 
+const REMOVE: [&str; 4] = ["remove", "--scope", "user", PROVIDER];
+
 struct Registration {
     name: &'static str,
     file: PathBuf,
@@ -27,9 +29,9 @@ struct Registration {
     skill: PathBuf,
 }
 
-pub(super) fn register(home: &Home, options: &Options) -> Result<()> {
+pub(super) fn register(home: &Home, client: &Client, options: &Options) -> Result<()> {
     let unfit = || Exit::BadArguments.because("--mcp is for claude, codex and zcode");
-    let it = Registration::of(options.client, home)?.ok_or_else(unfit)?;
+    let it = Registration::of(client, home)?.ok_or_else(unfit)?;
     let (found, skill) = (it.found()?, std::fs::read_to_string(&it.skill).ok());
     let is_current = found.as_ref().is_some_and(|found| it.is_met_by(found));
     let is_foreign_skill = skill.as_ref().is_some_and(|text| !text.contains(SKILL_MARK));
@@ -44,14 +46,24 @@ pub(super) fn register(home: &Home, options: &Options) -> Result<()> {
     }
     match options.client {
         _ if is_current => println!("{} is set up already.", it.file.display()),
-        Target::Claude => it.tell_claude(found.is_some(), options.dry_run)?,
+        Target::Claude => {
+            if found.is_some() {
+                tell_claude(client, &REMOVE, options.dry_run)?;
+            }
+            let entry = it.entry.to_string();
+            tell_claude(
+                client,
+                &["add-json", "--scope", "user", PROVIDER, &entry],
+                options.dry_run,
+            )?;
+        }
         Target::Codex => drop(rewrite(
-            it.file.clone(),
+            &it.file,
             &|text| edits::toml_server(text, it.servers[0], &it.entry),
             options.dry_run,
         )?),
         _ => drop(rewrite(
-            it.file.clone(),
+            &it.file,
             &|text| edits::json_server(text, it.servers, &it.entry),
             options.dry_run,
         )?),
@@ -69,10 +81,42 @@ pub(super) fn register(home: &Home, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// True if there was an entry or a skill. A skill that the owner has made their own stays.
+pub(super) fn unregister(home: &Home, client: &Client, is_dry_run: bool) -> Result<bool> {
+    let Some(it) = Registration::of(client, home)? else { return Ok(false) };
+    let has_entry = it.found()?.is_some();
+    match client.target {
+        _ if !has_entry => {}
+        Target::Claude => tell_claude(client, &REMOVE, is_dry_run)?,
+        Target::Codex => {
+            _ = rewrite(&it.file, &|text| removal::toml_entry(text, it.servers[0]), is_dry_run)?
+        }
+        _ => _ = rewrite(&it.file, &|text| removal::json_entry(text, it.servers), is_dry_run)?,
+    }
+    let has_skill = std::fs::read_to_string(&it.skill).is_ok_and(|text| text.contains(SKILL_MARK));
+    if has_skill {
+        println!("Skill to remove: {}", it.skill.display());
+        if !is_dry_run {
+            std::fs::remove_file(&it.skill)?;
+            // The folder stays if the owner has put anything into it.
+            it.skill.parent().map(std::fs::remove_dir);
+        }
+    }
+    Ok(has_entry || has_skill)
+}
+
+pub(super) fn is_registered_for(home: &Home, client: &Client) -> bool {
+    let Ok(Some(it)) = Registration::of(client, home) else { return false };
+    it.found()
+        .ok()
+        .flatten()
+        .is_some_and(|found| found["env"][home::VARIABLE] == it.entry["env"][home::VARIABLE])
+}
+
 /// For each client that has an entry for solweb: what is right with it, or wrong.
 pub fn check(home: &Home) -> Vec<Result<String, String>> {
     let check = |target| {
-        let it = Registration::of(target, home).ok()??;
+        let it = Registration::of(&Client::here(target), home).ok()??;
         let found = match it.found() {
             Ok(found) => found?,
             Err(error) => {
@@ -100,11 +144,11 @@ pub fn check(home: &Home) -> Vec<Result<String, String>> {
 }
 
 impl Registration {
-    fn of(target: Target, home: &Home) -> Result<Option<Self>> {
+    fn of(client: &Client, home: &Home) -> Result<Option<Self>> {
         let user = etcetera::home_dir()?;
-        let (name, folder, file, servers, timeout): (_, _, _, &[&str], _) = match target {
+        let (name, folder, file, servers, timeout): (_, _, _, &[&str], _) = match client.target {
             Target::Claude => {
-                let moved = folder_in("CLAUDE_CONFIG_DIR");
+                let moved = client.moved.clone();
                 let file = moved.as_ref().unwrap_or(&user).join(".claude.json");
                 (
                     "claude",
@@ -115,7 +159,7 @@ impl Registration {
                 )
             }
             Target::Codex => {
-                let folder = folder_in("CODEX_HOME").unwrap_or(user.join(".codex"));
+                let folder = client.moved.clone().unwrap_or(user.join(".codex"));
                 (
                     "codex",
                     folder.clone(),
@@ -167,25 +211,16 @@ impl Registration {
         };
         self.entry.as_object().into_iter().flatten().all(is_same)
     }
+}
 
-    /// It rewrites its own file all the time, so only it may.
-    fn tell_claude(&self, replaces: bool, is_dry_run: bool) -> Result<()> {
-        let (program, entry) = (agents::find("claude")?, self.entry.to_string());
-        let (remove, add) = (
-            ["remove", "--scope", "user", PROVIDER],
-            ["add-json", "--scope", "user", PROVIDER, &entry],
-        );
-        for arguments in replaces.then_some(&remove[..]).into_iter().chain([&add[..]]) {
-            println!("claude mcp {}", arguments.join(" "));
-            if !is_dry_run {
-                let status = agents::command(program.clone())
-                    .arg("mcp")
-                    .args(arguments)
-                    .stdin(Stdio::null())
-                    .status()?;
-                ensure!(status.success(), "Claude Code refused that");
-            }
-        }
-        Ok(())
+/// Claude Code rewrites its own file all the time, so only it may.
+fn tell_claude(client: &Client, arguments: &[&str], is_dry_run: bool) -> Result<()> {
+    let mut command = agents::command(agents::find("claude")?);
+    println!("claude mcp {}", arguments.join(" "));
+    if !is_dry_run {
+        command.envs(client.target.variable().zip(client.moved.as_ref()));
+        let status = command.arg("mcp").args(arguments).stdin(Stdio::null()).status()?;
+        ensure!(status.success(), "Claude Code refused that");
     }
+    Ok(())
 }

@@ -60,8 +60,11 @@ pub struct ActiveGraph {
 impl Snapshot {
     pub async fn take(host: &Host, focus: &Focus) -> Result<Self, Error> {
         let cards = try_join_all(Status::ALL.map(async |status| {
-            let foremost =
-                reading::Foremost { status: Some(status), limit: Some(CARDS), max_bytes: None };
+            let foremost = reading::Foremost {
+                status: Some(status),
+                limit: Some(CARDS),
+                ..Default::default()
+            };
             Ok::<_, Error>((status, foremost.run(host).await?))
         }));
         // Asked together, they are mostly answered from one transaction.

@@ -29,6 +29,9 @@ pub struct HostStatus {
     /// Why no browser is connected.
     pub no_browser: Option<Trouble>,
     pub no_browser_for_s: f64,
+    /// Other browser profiles that have asked to connect.
+    #[serde(default)]
+    pub waiting_browsers: Vec<WaitingBrowser>,
     pub paused_by_owner: bool,
     pub pauses: Vec<Pause>,
     pub lesser_models: BTreeMap<Effort, String>,
@@ -37,6 +40,12 @@ pub struct HostStatus {
     pub queue: usize,
     pub unknown_turns: Vec<TurnId>,
     pub turn_p50_s: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WaitingBrowser {
+    pub id: String,
+    pub name: String,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -91,12 +100,16 @@ impl Operation for Status {
             resume_at: pause.fault.limit.as_ref().and_then(|limit| limit.until).map(iso_time),
             trouble: pause.fault.into(),
         });
+        let waiting = status.waiting_browsers.into_iter();
         let unknown = chat.turns(0)?.into_iter().filter(|turn| turn.state == "unknown");
         Ok(HostStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             extension: status.browser.clone().ok(),
             no_browser: status.browser.err().map(Trouble::from),
             no_browser_for_s: status.absent_for as f64 / 1000.0,
+            waiting_browsers: waiting
+                .map(|it| WaitingBrowser { id: it.id, name: it.name })
+                .collect(),
             paused_by_owner: status.paused_by_owner,
             pauses: pauses.collect(),
             lesser_models: status.demotions,

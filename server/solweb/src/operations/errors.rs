@@ -27,7 +27,7 @@ impl Coded for solweb_workspace::Error {
             Self::Invalid(_) => Code::InvalidRequest,
             Self::NotFound(_) => Code::NotFound,
             Self::Refused(_) => Code::Refused,
-            Self::Conflict(_) => Code::Conflict,
+            Self::Conflict(_) | Self::Protected { .. } => Code::Conflict,
             Self::LaneConflict(_) => Code::LaneConflict,
             Self::Closed(_) => Code::WorkspaceClosed,
             Self::Io(_) => Code::FileSystem,

@@ -19,7 +19,7 @@ use solweb_workspace::each_tool;
 
 use super::review::Reviewing;
 use super::workspace::At;
-use super::{Host, Operation, checks, lanes, parse, swarm, turns};
+use super::{Host, Operation, checks, lanes, on_input, parse, swarm, turns};
 
 pub struct Entry {
     pub name: &'static str,
@@ -242,7 +242,10 @@ const fn entry<O: Operation>() -> Entry {
         #[cfg(test)]
         output: SchemaGenerator::into_root_schema_for::<O::Output>,
         run: |host, input| {
-            Box::pin(async move { Ok(json!(parse::<O>(&input)?.run(&host).await?)) })
+            Box::pin(async move {
+                let operation = on_input(&input, || parse::<O>(&input))?;
+                Ok(json!(operation.run(&host).await?))
+            })
         },
     }
 }

@@ -47,13 +47,14 @@ impl Runner {
             let (task_id, lease) = (task.id.clone(), task.lease().unwrap_or_default().into());
             unless_overtaken(board.run(Heartbeat { task_id, lease, lease_seconds: None }).await)?;
         }
+        let mut has_changed = false;
         for id in self.swarm.records.held_tasks()? {
             let is_in_use = self.handles.keys().any(|job| job.task() == Some(&id));
             if !is_in_use && !survey.tasks.get(&id).is_some_and(is_ours) {
                 self.settle(run, id).await?;
+                has_changed |= survey.has_held_publication;
             }
         }
-        let mut has_changed = false;
         for task in &survey.for_debugger {
             let id = JobId::Task(task.id.clone());
             if self.scheduler.is_running(&id) {
@@ -75,7 +76,7 @@ impl Runner {
     pub(super) async fn hand_back(&self, run: &Run) -> Result<()> {
         let board = &self.swarm.board;
         let claimed =
-            Foremost { status: Some(Status::Claimed), limit: Some(1000), max_bytes: None };
+            Foremost { status: Some(Status::Claimed), limit: Some(1000), ..Foremost::default() };
         for task in board.run(claimed).await?.into_iter().filter(is_ours) {
             let (lease, reason) =
                 (task.lease().unwrap_or_default().into(), Some("The run has ended.".into()));
@@ -105,7 +106,7 @@ impl Runner {
             let key = id.key(run.id);
             let Some(mut job) = swarm.records.job(&key)? else { continue };
             let is_finished = match id {
-                JobId::Task(_) => status.is_none_or(|it| it == Status::Done),
+                JobId::Task(_) => status == Some(Status::Done),
                 _ => has_ended,
             };
             if let Some(conversation) = job.talk.conversation.as_ref().filter(|_| has_ended) {
@@ -122,7 +123,7 @@ impl Runner {
                         workspace.let_go(&lane)
                     }
                 });
-                // A lane that stays is removed for its age.
+                // A lane that cannot be reached now is tidied later.
                 drop(cleared.await);
             }
             if is_finished {

@@ -13,7 +13,7 @@ use crate::roles::{DEBUGGER, ORCHESTRATOR, REVIEWER, SIDECARS};
 use crate::scheduler::{Demand, LONG_TASK, Signals, Situation};
 use crate::{Result, Run, RunState, Swarm};
 
-/// Of each status.
+/// Of each status, not counting those that the run cannot move.
 const LOOKED_AT: u32 = 200;
 
 #[derive(Default)]
@@ -29,6 +29,10 @@ pub struct Survey {
     pub obstacles: Vec<Obstacle>,
     /// Open tasks that are none of its business.
     pub left_alone: Vec<Obstacle>,
+    /// A task's changes wait for a lane that has claimed their files.
+    pub has_held_publication: bool,
+    /// How many of `tasks` need a role whose target is 0.
+    unstaffed: usize,
     /// Another agent holds a task.
     has_company: bool,
     /// A task is going on after a conflict, and these wait for their turn.
@@ -38,13 +42,11 @@ pub struct Survey {
 
 impl Survey {
     pub async fn take(swarm: &Swarm, run: &Run) -> Result<Self> {
-        let list = |status| {
-            swarm.board.run(Foremost {
-                status: Some(status),
-                limit: Some(LOOKED_AT),
-                max_bytes: None,
-            })
+        let list_from = |status, offset| {
+            let limit = Some(LOOKED_AT);
+            swarm.board.run(Foremost { status: Some(status), offset, limit, max_bytes: None })
         };
+        let list = |status| list_from(status, 0);
         // Asked together, they are mostly answered from one transaction.
         let (claimed, ready, blocked, failed, counts) = tokio::try_join!(
             list(Status::Claimed),
@@ -63,12 +65,30 @@ impl Survey {
         };
         // One that moved between two of the lists is in both.
         let mut seen = BTreeSet::new();
-        for task in [claimed, ready, blocked, failed]
-            .into_iter()
-            .flatten()
-            .filter(|it| seen.insert(it.id.clone()))
-        {
-            survey.take_in(swarm, run, task)?;
+        let lists = [
+            (Status::Claimed, claimed),
+            (Status::Ready, ready),
+            (Status::Blocked, blocked),
+            (Status::Failed, failed),
+        ];
+        for (status, mut page) in lists {
+            let usable_before = survey.usable();
+            let mut offset = 0;
+            while !page.is_empty() {
+                offset += page.len();
+                for task in page.into_iter().filter(|it| seen.insert(it.id.clone())) {
+                    survey.take_in(swarm, run, task)?;
+                }
+                // Tasks that the run cannot take must not hide those behind them.
+                let has_enough = survey.usable() - usable_before >= LOOKED_AT as usize;
+                if has_enough
+                    || status == Status::Failed
+                    || offset >= survey.counts[&status] as usize
+                {
+                    break;
+                }
+                page = list_from(status, offset).await?;
+            }
         }
         if survey.tasks.is_empty() {
             for task in
@@ -118,6 +138,10 @@ impl Survey {
         let open =
             self.counts.iter().filter(|(status, _)| !status.has_ended()).map(|(_, count)| count);
         open.sum::<u32>().saturating_sub(self.left_alone.len() as u32)
+    }
+
+    fn usable(&self) -> usize {
+        self.tasks.len() + self.for_debugger.len() - self.unstaffed
     }
 
     fn take_in(&mut self, swarm: &Swarm, run: &Run, task: Task) -> Result<()> {
@@ -200,6 +224,16 @@ impl Survey {
         if let Some(role) = role.as_ref().filter(|role| terms.instances.get(*role) == Some(&0)) {
             self.obstacles
                 .push(Obstacle::new(&task, format!("The target for the role {role} is 0.")));
+            self.unstaffed += 1;
+        }
+        if let Some(holder) = standing.waits_for.filter(|_| standing.stage == Stage::Check)
+            && swarm.workspaces.get(&terms.workspace)?.is_holding(&holder)
+        {
+            let why = format!("Its changes wait for {holder}, which has claimed their files.");
+            self.obstacles.push(Obstacle::new(&task, why));
+            self.has_held_publication = true;
+            self.tasks.insert(task.id.clone(), task);
+            return Ok(());
         }
         if standing.stage == Stage::Conflict && is_ours(&task) {
             self.in_conflict.push(task.id.clone());

@@ -30,11 +30,14 @@ impl Part<'_> {
 impl Stint {
     pub(super) async fn call_next(&mut self, part: &Part<'_>) -> Result<Option<Halt>> {
         let place = self.job.talk.results.len();
-        let Some((name, arguments)) = self.calls().list.get(place).cloned() else {
+        let Some((name, mut arguments)) = self.calls().list.get(place).cloned() else {
             let ending = self.calls().ending.take();
             self.job.talk.phase = Phase::Composing;
             return Ok(ending.map(Halt::Ended));
         };
+        if let Some(item) = part.kit.iter().find(|item| item.tool.name == name) {
+            item.tool.drop_blanks(&mut arguments);
+        }
         let subject = SUBJECTS.iter().find_map(|it| arguments[it].as_str()).unwrap_or_default();
         let line = format!("{name} {subject}").trim_end().to_owned();
         let refusal = |why: &str| Err(Error::Invalid(why.into()));
@@ -92,7 +95,7 @@ impl Stint {
                 Ok(text)
             }
             Act::OnBoard(_, run) => {
-                self.admit_board_call(&arguments)?;
+                self.admit_board_call(name, &arguments).await?;
                 let is_creation = arguments.get("task_id").is_none();
                 let output = run(self.swarm.board.clone(), arguments).await?;
                 if is_creation {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use solweb_board::resources::Touch;
-use solweb_board::tasks::leases::{Heartbeat, Release};
+use solweb_board::tasks::leases::{Release, SetPublishing};
 use solweb_board::tasks::{BlockKind, Task};
 use solweb_workspace::text::{OUTPUT_BYTES, clip, some_of};
 use solweb_workspace::tools::running::{Bash, MOST_SECONDS};
@@ -19,7 +19,12 @@ const NAMED_FILES: usize = 500;
 
 impl Stint {
     pub(super) async fn check(&mut self, task: &Task) -> Result<Option<Exit>> {
+        self.job.standing.waits_for = None;
         match self.publish(task).await {
+            Err(Error::Workspace(solweb_workspace::Error::Protected { name, holder })) => {
+                self.note(format!("It waits to publish {name}, which {holder} has claimed."));
+                self.job.standing.waits_for = Some(holder);
+            }
             Err(Error::Workspace(solweb_workspace::Error::LaneConflict(_))) => {
                 self.job.standing.stage = Stage::Conflict
             }
@@ -33,6 +38,8 @@ impl Stint {
     async fn publish(&mut self, task: &Task) -> Result<Option<Exit>> {
         let (task_id, lease) = (task.id.clone(), task.lease().unwrap_or_default().to_owned());
         let mut lane = self.on_lane(|workspace, lane| workspace.lane_info(lane)).await?;
+        let swarm = self.swarm.clone();
+        let mut _publishing = None;
         if lane.state != LaneState::Committed {
             let may_publish = self.job.standing.has_writer;
             let strays =
@@ -59,14 +66,23 @@ impl Stint {
             }
             self.job.diff = diff;
             self.save()?;
-            // Nothing of a task that has just been cancelled may be published.
-            let heartbeat =
-                Heartbeat { task_id: task_id.clone(), lease: lease.clone(), lease_seconds: None };
-            self.swarm.board.run(heartbeat).await?;
+            _publishing = Some(swarm.publishing.read().await);
+            let set_publishing = |is_publishing| {
+                swarm.board.run(SetPublishing {
+                    task_id: task_id.clone(),
+                    lease: lease.clone(),
+                    is_publishing,
+                })
+            };
+            set_publishing(true).await?;
             if may_publish {
-                lane = self
+                let committed = self
                     .on_lane(move |workspace, lane| workspace.commit(lane, Some(&revision)))
-                    .await?;
+                    .await;
+                if committed.is_err() {
+                    set_publishing(false).await?;
+                }
+                lane = committed?;
             }
         }
         for touch in Touch::all(&lane.published).collect::<Vec<_>>() {

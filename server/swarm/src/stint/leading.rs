@@ -2,8 +2,8 @@
 
 use futures_util::future::try_join_all;
 use serde_json::Value;
-use solweb_board::events;
-use solweb_board::tasks::{Status, Task, editing, leases, reading};
+use solweb_board::tasks::{BlockKind, Status, Task, editing, leases, reading};
+use solweb_board::{Action, events};
 
 use super::Stint;
 use super::talking::{Halt, Part};
@@ -74,10 +74,22 @@ impl Stint {
         self.save().and(Err(Error::Conflict(trouble)))
     }
 
-    /// It may run no more than a worker may, and take no check off a task of the owner's.
-    pub(super) fn admit_board_call(&self, arguments: &Value) -> Result<()> {
+    /// It may run no more than a worker may, take no check off a task of the owner's, and lift no
+    /// block that waits for the owner.
+    pub(super) async fn admit_board_call(&self, name: &str, arguments: &Value) -> Result<()> {
         self.run.terms.check_verify(arguments["verify"].as_str()).map_err(Error::Invalid)?;
-        let weakens = arguments["verify"].is_string() || arguments["review"] == false;
+        // A cancelled task can be retried, which would lift its block too.
+        let unblocks = [editing::Resolve::NAME, editing::Cancel::NAME].contains(&name);
+        if let Some(id) = arguments["task_id"].as_str().filter(|_| unblocks) {
+            let block = self.swarm.board.run(reading::Get { task_id: id.into() }).await?.blocked;
+            if block.is_some_and(|it| it.kind == BlockKind::Human || it.interrupt_id.is_some()) {
+                let why = format!("Task {id} waits for the owner, and only they can let it go on.");
+                return Err(Error::Invalid(why));
+            }
+        }
+        let mut cleared = arguments["clear"].as_array().into_iter().flatten();
+        let weakens =
+            arguments["verify"].is_string() || cleared.any(|it| it == "verify" || it == "review");
         let Some(id) = arguments["task_id"].as_str().filter(|_| weakens) else { return Ok(()) };
         let standing = self.swarm.records.standing(&JobId::Task(id.into()).key(self.run.id))?;
         let refusal = || {
@@ -140,7 +152,7 @@ impl Stint {
         let latest = reading::Foremost {
             status: Some(Status::Done),
             limit: Some(LISTED_TASKS),
-            max_bytes: None,
+            ..Default::default()
         };
         let is_work =
             |task: &Task| self.run.concerns(task) && task.spec.capabilities != [ORCHESTRATOR];
@@ -169,7 +181,7 @@ impl Stint {
                 board.run(reading::Foremost {
                     status: Some(status),
                     limit: Some(LISTED_TASKS),
-                    max_bytes: None,
+                    ..Default::default()
                 })
             };
             let mut tasks = try_join_all(statuses.map(list)).await?.concat();

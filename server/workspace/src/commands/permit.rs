@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Sandbox;
 use crate::text::some_of;
 use crate::{Error, Result};
 
@@ -16,6 +17,8 @@ pub struct Permit {
     /// Any line of the shell.
     pub all_commands: bool,
     pub network: bool,
+    /// Run commands even where no sandbox works, with all of the owner's rights.
+    pub unsandboxed: bool,
 }
 
 impl Permit {
@@ -26,11 +29,24 @@ impl Permit {
         self.commands.extend(more);
         self.all_commands |= other.all_commands;
         self.network |= other.network;
+        self.unsandboxed |= other.unsandboxed;
         self
     }
 
     pub fn allows_any(&self) -> bool {
         self.all_commands || !self.commands.is_empty()
+    }
+
+    /// Refuses where an allowed command would run with no sandbox, unless the owner has accepted that.
+    pub fn check_sandbox(&self) -> Result<()> {
+        require!(
+            !self.allows_any() || self.unsandboxed || Sandbox::found() != Sandbox::None,
+            Refused,
+            "No sandbox works here, so commands are refused. On Linux, install bubblewrap and restart \
+             the host. To run them with all of their own rights, the owner can pass --unsandboxed, or \
+             set `workspace.unsandboxed` in config.toml."
+        );
+        Ok(())
     }
 
     /// The program and its arguments, if the line is allowed.

@@ -23,7 +23,7 @@ const NEW: [(&str, &str); 5] = [
 ];
 
 fn open(top: &Path) -> Arc<Workspace> {
-    let settings = Settings { data: top.join("data"), unblock: Vec::new(), readable: Vec::new() };
+    let settings = Settings { data: top.join("data"), ..Settings::default() };
     Workspaces::new(settings).unwrap().get(&top.join("project")).unwrap()
 }
 

@@ -74,6 +74,7 @@ impl Workspace {
                 ..record.info.clone()
             },
             written: changes.keys().cloned().collect(),
+            is_carried_over: false,
             ..record.clone()
         };
         let extra: Vec<_> = base.keys().chain(changes.keys()).collect();
@@ -88,7 +89,10 @@ impl Workspace {
             }
             Ok(())
         })?;
-        old.update(|record| record.info.state = LaneState::Forked)?;
+        old.update(|record| {
+            record.info.state = LaneState::Forked;
+            record.is_carried_over = unmerged.is_empty();
+        })?;
         let unmerged_diff = self.diff(&unmerged, OUTPUT_BYTES).0;
         Ok(Fork {
             lane: fork.info(),
@@ -125,6 +129,7 @@ impl Workspace {
             "Lane {id} has changes outside its claims, links that lead out, or files moved to where nothing is published: {}. Undo them.",
             some_of(strays.keys())
         );
+        self.refuse_if_claimed(&record.info, &changes)?;
         if !changes.is_empty() {
             let now = self.scan(index, base.keys().chain(changes.keys()))?;
             let mut stale = stale(&record, &base, &now, &changes);

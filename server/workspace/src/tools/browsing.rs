@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reading::GitStatus;
 use super::{Access, LARGEST_TEXT, Output, Place, Site, Tool, notes};
+use crate::rules::path_glob;
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result};
 
@@ -71,15 +72,13 @@ impl Tool for Search {
         let pattern = RegexBuilder::new(&self.pattern).case_insensitive(self.ignore_case).build();
         let pattern =
             pattern.map_err(|error| Error::Invalid(format!("The pattern is wrong: {error}")))?;
-        let glob = globset::Glob::new(&format!(
-            "**/{}",
-            if self.glob.is_empty() { "*" } else { &self.glob }
-        ));
-        let glob = glob.map_err(|error| Error::Invalid(error.to_string()))?.compile_matcher();
+        let glob = format!("**/{}", if self.glob.is_empty() { "*" } else { &self.glob });
+        let glob = path_glob(&glob, |_| {}).map_err(|error| Error::Invalid(error.to_string()))?;
         place.open(|site| {
             let under = site.to_read(&self.path)?;
             require!(site.folder.metadata(&under).is_some(), NotFound, "There is no {under}.");
             let (mut found, mut hits, mut skipped) = (String::new(), 0, Vec::new());
+            let mut garbled = Vec::new();
             for name in files_under(site, &under).into_iter().filter(|name| glob.is_match(name)) {
                 // A link may lead to what is blocked.
                 if !site.folder.metadata(&name).is_some_and(|it| it.is_file()) {
@@ -89,7 +88,12 @@ impl Tool for Search {
                     skipped.push(name);
                     continue;
                 };
-                let whole = String::from_utf8_lossy(if bytes.contains(&0) { &[] } else { &bytes });
+                let (whole, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+                if whole.contains('\0') {
+                    skipped.extend((!text::is_media(&name)).then_some(name));
+                    continue;
+                }
+                garbled.extend(has_errors.then(|| name.clone()));
                 for (number, line) in
                     (1..).zip(whole.lines()).filter(|(_, line)| pattern.is_match(line))
                 {
@@ -105,8 +109,13 @@ impl Tool for Search {
                 found += "Nothing matches.";
             }
             if !skipped.is_empty() {
+                let names = text::some_of(skipped);
                 found +=
-                    &format!("[Too large to search, or unreadable: {}.]", text::some_of(skipped));
+                    &format!("[Not searched, being binary, too large or unreadable: {names}.]");
+            }
+            if !garbled.is_empty() {
+                let names = text::some_of(garbled);
+                found += &format!("[Not in UTF-8, so only their ASCII was searched: {names}.]");
             }
             Ok(found.into())
         })

@@ -1,7 +1,7 @@
 //! Patches, as models write them. Their line numbers and counts are often wrong, so a hunk is found
 //! by its text, and a number only chooses among equal places.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -203,8 +203,10 @@ fn patched(old: &str, hunks: &[Hunk]) -> std::result::Result<String, String> {
     let lines: Vec<_> = old.split_inclusive('\n').collect();
     let (mut new, mut done) = (Vec::<String>::new(), 0);
     let mut ends_line = old.is_empty() || old.ends_with('\n');
+    let mut anchors = BTreeSet::new();
     for (number, hunk) in (1..).zip(hunks) {
-        let start = find(&lines, done, hunk)
+        let is_anchor_repeated = !anchors.insert(hunk.anchor);
+        let start = find(&lines, done, hunk, is_anchor_repeated)
             .map_err(|why| format!("hunk {number} {why}. Read the file again."))?;
         new.extend(lines[done..start].iter().map(|line| line.to_string()));
         done = start;
@@ -226,9 +228,26 @@ fn patched(old: &str, hunks: &[Hunk]) -> std::result::Result<String, String> {
     Ok(format!("{mark}{}", new.concat()))
 }
 
-fn find(lines: &[&str], mut from: usize, hunk: &Hunk) -> std::result::Result<usize, &'static str> {
+fn find(
+    lines: &[&str],
+    mut from: usize,
+    hunk: &Hunk,
+    is_anchor_repeated: bool,
+) -> std::result::Result<usize, &'static str> {
+    const AMBIGUOUS: &str = "fits in several places; give more lines around it";
+    // A repeated anchor means either the same section again or the next one with that line.
+    let mut next_section = None;
     if !hunk.anchor.is_empty() {
-        from += line_of(&lines[from..], hunk.anchor).ok_or("has an @@ line that is not there")?;
+        match line_of(&lines[from..], hunk.anchor) {
+            found if is_anchor_repeated => next_section = found.map(|offset| from + offset),
+            Some(offset) => from += offset,
+            None if line_of(lines, hunk.anchor).is_some() => {
+                return Err(
+                    "has an @@ line above the hunk before it; give hunks in the file's order",
+                );
+            }
+            None => return Err("has an @@ line that is not there"),
+        }
     }
     let sought: Vec<_> = hunk
         .lines
@@ -237,6 +256,13 @@ fn find(lines: &[&str], mut from: usize, hunk: &Hunk) -> std::result::Result<usi
         .map(|(_, text)| text.trim_end())
         .collect();
     if sought.is_empty() {
+        if is_anchor_repeated && !hunk.anchor.is_empty() {
+            return if hunk.lines.is_empty() {
+                Ok(from)
+            } else {
+                next_section.map(|at| at + 1).ok_or(AMBIGUOUS)
+            };
+        }
         let after_anchor =
             (!hunk.anchor.is_empty()).then_some(from + usize::from(!hunk.lines.is_empty()));
         return Ok(hunk.place.or(after_anchor).unwrap_or(lines.len()).clamp(from, lines.len()));
@@ -255,8 +281,13 @@ fn find(lines: &[&str], mut from: usize, hunk: &Hunk) -> std::result::Result<usi
         }
         None => {
             let first = places.next();
-            if hunk.anchor.is_empty() && from == 0 && places.next().is_some() {
-                return Err("fits in several places; give more lines around it");
+            let is_ambiguous = match (first, next_section) {
+                _ if hunk.anchor.is_empty() => places.next().is_some(),
+                (Some(first), Some(section)) => first < section && places.any(|at| at >= section),
+                _ => false,
+            };
+            if is_ambiguous {
+                return Err(AMBIGUOUS);
             }
             first
         }

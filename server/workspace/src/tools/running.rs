@@ -113,6 +113,7 @@ impl Bash {
     fn run_in_new_lane(self, place: &Place) -> Result<Output> {
         let workspace = &place.workspace;
         place.permit.arguments(&self.command)?;
+        place.permit.check_sandbox()?;
         let id = workspace.start_lane(Claims::default(), false)?.id;
         let ran = self.run(&Place { lane: Some(id.clone()), ..place.clone() });
         let mut output = ran.inspect_err(|_| drop(workspace.discard_lane(&id)))?;

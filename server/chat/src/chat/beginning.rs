@@ -1,0 +1,76 @@
+//! Starting a turn, or joining the one that has its key. These run [in order](Chat::in_order).
+
+use solweb_store::Error;
+use solweb_wire::{Fault, Millis, Place};
+use tokio::sync::watch;
+
+use super::Chat;
+use super::state::{Progress, ended, storage};
+use crate::engine::{Saved, Turn};
+use crate::journal::Known;
+use crate::parts::{self, Cursor};
+use crate::{Ask, Failure, Reach, wall_clock};
+
+const LOOK_AGAIN_AFTER: Millis = 60_000;
+
+impl Chat {
+    /// The turn for the part of `whole` at `from`, and where the next part begins.
+    pub(super) fn begin(
+        &self,
+        key: &str,
+        whole: &Ask,
+        from: Cursor,
+        max_chars: usize,
+    ) -> Result<(watch::Receiver<Progress>, Option<Cursor>), Fault> {
+        let journal = &self.0.journal;
+        match journal.find(key) {
+            Ok(Some(known)) => {
+                let under_way = self.0.state.lock().progress_of(known.id);
+                let progress = under_way
+                    .or_else(|| self.look_if_unknown(&known))
+                    .or_else(|| known.outcome.map(ended));
+                return Ok((progress.expect("an open turn is waited for"), known.rest));
+            }
+            Ok(None) => {}
+            // It is not known that there is no such turn.
+            Err(error) => return Ok((ended(Err(Reach::Unknown.because(storage(&error)))), None)),
+        }
+        // Refused here, a storm of retries leaves nothing in the store.
+        let start = self.update(|state, now| {
+            state.engine.admit(whole.effort, now).map(|()| state.settings.start.clone())
+        })?;
+        self.require_room()?;
+        let (ask, rest) = parts::part(whole, from, max_chars);
+        let previous = journal.last_answer(&ask.conversation).map_err(|it| storage(&it))?;
+        let (id, place) =
+            journal.enter(key, &ask, rest, &start, wall_clock()).map_err(|it| storage(&it))?;
+        let progress = self.update(|state, now| {
+            let mut turn = Turn::new(id, ask, Saved::default(), now);
+            turn.previous = previous;
+            state.take_on(turn, place)
+        });
+        Ok((progress, rest))
+    }
+
+    pub(super) fn look_again(
+        &self,
+        mut turn: Turn,
+        place: Place,
+    ) -> Result<watch::Receiver<Progress>, Error> {
+        self.0.journal.reopen(turn.id)?;
+        Ok(self.update(|state, now| {
+            turn.since = now;
+            state.take_on(turn, place)
+        }))
+    }
+
+    /// Reading costs no message, so whoever asks for an unknown turn again gets a new look.
+    fn look_if_unknown(&self, known: &Known) -> Option<watch::Receiver<Progress>> {
+        let is_unknown = matches!(known.outcome, Some(Err(Failure { reach: Reach::Unknown, .. })));
+        let is_due =
+            is_unknown && wall_clock().abs_diff(known.ended_at? as Millis) >= LOOK_AGAIN_AFTER;
+        let (turn, place) = is_due.then(|| self.0.journal.load(known.id, self.now()))?.ok()?;
+        let can_look = place.url.is_some() && !self.is_busy(&turn.ask.conversation);
+        can_look.then(|| self.look_again(turn, place))?.ok()
+    }
+}

@@ -1,0 +1,125 @@
+//! Carries out the engine's decisions in their order, and off the lock that every stream needs.
+
+use solweb_store::{Error, blocking};
+use solweb_wire::{Body, Cause, Fault, Reply, ToBrowser, TurnId};
+
+use super::Chat;
+use super::state::{Outgoing, storage};
+use crate::engine::Effect;
+use crate::{Answer, Failure, Outcome, Reach, Reader, markdown, pictures, wall_clock};
+
+impl Chat {
+    /// Returns when the store has all that was decided.
+    pub fn flush(&self) {
+        self.in_order(|| {});
+    }
+
+    /// Runs `work` after all that was decided before, and while nothing else writes the journal.
+    pub(super) fn in_order<T>(&self, work: impl FnOnce() -> T) -> T {
+        blocking(|| {
+            let _writing = self.0.writing.lock();
+            let next = || self.0.state.lock().effects.pop_front();
+            while let Some((effect, link)) = next() {
+                if let Err(error) = self.carry_out(effect, link) {
+                    tracing::error!(%error, "could not record a turn's progress");
+                }
+                self.0.changed.send_replace(());
+            }
+            work()
+        })
+    }
+
+    pub(super) async fn keep_recording(self) {
+        loop {
+            self.0.has_effects.notified().await;
+            self.flush();
+        }
+    }
+
+    /// A reply that could not be stored would be a message spent for nothing.
+    pub(super) fn require_room(&self) -> Result<(), Fault> {
+        let needed = self.0.state.lock().settings.min_free_bytes;
+        match fs4::available_space(&self.0.folder) {
+            Ok(free) if free < needed => {
+                let detail =
+                    format!("Only {} MiB of the disk is free, so nothing was sent.", free >> 20);
+                Err(Cause::Storage.because(detail))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn carry_out(&self, effect: Effect, link: Option<Outgoing>) -> Result<(), Error> {
+        let journal = &self.0.journal;
+        // With the link gone, the engine asks again when it is back.
+        let tell = |message: ToBrowser| _ = link.map(|link| link.send(message));
+        match effect {
+            Effect::Tell(message) => tell(message),
+            Effect::Commit(turn, saved, order) => {
+                let room = if saved.ending.is_some() { Ok(()) } else { self.require_room() };
+                match room.and_then(|()| journal.commit(turn, &saved).map_err(|it| storage(&it))) {
+                    Ok(()) => tell(order),
+                    Err(fault) => self.update(|state, now| {
+                        if state.engine.attempt_of(turn) == Some(saved.attempt) {
+                            state.engine.withdraw(turn, fault, now);
+                        }
+                    }),
+                }
+            }
+            Effect::Save(turn, saved) => journal.save(turn, &saved)?,
+            Effect::Locate(conversation, url) => journal.record_url(&conversation, &url)?,
+            Effect::Pauses(pauses) => journal.record_pauses(&pauses)?,
+            Effect::Account(account) => journal.record_account(&account)?,
+            Effect::Text { .. } => unreachable!("text is never queued"),
+            Effect::End { turn, mut outcome, saved, url, took } => {
+                if let Ok(reply) = &mut outcome {
+                    self.0.state.lock().note_model(turn, reply, saved.sent_effort);
+                }
+                let outcome = outcome
+                    .and_then(|reply| self.answer(turn, reply, saved.difference, url.as_deref()));
+                match &outcome {
+                    Ok(answer) => tracing::info!(turn, ms = took, model = answer.model, "answered"),
+                    Err(Failure { fault, .. }) => {
+                        tracing::warn!(turn, code = fault.cause.code(), "{fault}")
+                    }
+                }
+                let recorded = journal.record_end(turn, &outcome, wall_clock());
+                self.0.state.lock().end(turn, outcome, took, recorded.is_ok());
+                recorded?;
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(
+        &self,
+        turn: TurnId,
+        reply: Reply,
+        difference: Option<String>,
+        url: Option<&str>,
+    ) -> Outcome {
+        let Reply { body, model, demoted, used_sandbox, .. } = reply;
+        let reader = if matches!(body, Body::Html(_)) { Reader::Page } else { Reader::Stream };
+        let text = markdown::from_body(body, url).map_err(|fault| Reach::Sent.because(fault))?;
+        if text.trim().is_empty() && reply.pictures.is_empty() {
+            return Err(Reach::Sent.because(Cause::Unreadable.because("The reply has no text.")));
+        }
+        let pictures = pictures::save(&self.0.folder, turn, &reply.pictures).map_err(|error| {
+            let detail = format!("A generated image could not be saved: {error}.");
+            Reach::Unknown.because(Cause::Storage.because(detail))
+        })?;
+        let note =
+            |difference| format!("\n\n[solweb: ChatGPT got an altered prompt. {difference}]");
+        let text = text + &difference.as_ref().map(note).unwrap_or_default();
+        Ok(Answer {
+            turn,
+            text: pictures::with_links(text, &pictures),
+            difference,
+            pictures,
+            model,
+            demoted,
+            reader,
+            used_sandbox,
+        })
+    }
+}

@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use serde_json::json;
+use solweb_chat::Chat;
+use solweb_store::Store;
+use solweb_workspace::Workspaces;
+
+use crate::requests::convergence::ConvergeUntilSettled;
+use crate::{Request, Review, Settings, Status, Surroundings};
+
+#[tokio::test]
+async fn a_panic_pauses_the_workflow_and_frees_its_binding() {
+    let [data, project] =
+        ["data", "project"].map(|name| tempfile::TempDir::with_prefix(name).unwrap());
+    let schemas = [solweb_chat::SCHEMA, solweb_chat::ACCOUNT_SCHEMA, crate::SCHEMA];
+    let store = Store::in_memory(&schemas).unwrap();
+    let chat = Chat::start(store.clone(), data.path().into(), Default::default()).unwrap();
+    let folders = solweb_workspace::Settings { data: data.path().into(), ..Default::default() };
+    let workspaces = Arc::new(Workspaces::new(folders).unwrap());
+    let surroundings = Surroundings {
+        start: Default::default(),
+        data: data.path().into(),
+        window: 90_000,
+        count_tokens: str::len,
+        shell: None,
+        birth_of: |_| panic!("a fault in the driver"),
+        end_tree: |_| {},
+    };
+    let settings = Settings { claude: "true".into(), ..Settings::default() };
+    let (_stop, stopping) = tokio::sync::watch::channel(false);
+    let review = Review::open((chat, workspaces, store), settings, surroundings, stopping).unwrap();
+    let request: ConvergeUntilSettled = serde_json::from_value(json!({
+        "binding": "b", "operation_id": "1", "target": "t", "criteria": ["c"],
+        "implementer": "claude", "workspace": project.path(), "wait_seconds": 30,
+    }))
+    .unwrap();
+    let workflow = request.run(&review).await.unwrap();
+    assert_eq!(
+        (workflow.status, &*workflow.error.unwrap().code),
+        (Status::Paused, "internal_error")
+    );
+    review.require_free("b").unwrap();
+}

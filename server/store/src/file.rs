@@ -1,0 +1,81 @@
+//! The database as a file: making one, checking it, and copying it.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tempfile::NamedTempFile;
+
+use crate::{Error, migrate};
+
+/// Looks for damage, and changes nothing. A file that is not made yet is sound.
+pub fn check(path: &Path) -> Result<(), Error> {
+    let damaged = |why: &str| Err(Error::Damaged(why.into()));
+    // SQLite would take either of these for a new database, and delete the log.
+    match size(path) {
+        None if size(&log_of(path)) > Some(0) => {
+            return damaged("it is missing, though its log is there");
+        }
+        None => return Ok(()),
+        Some(0) => return damaged("it is empty"),
+        Some(_) => {}
+    }
+    let sql = "SELECT user_version, quick_check FROM pragma_user_version, pragma_quick_check(1)";
+    match open_reader(path)
+        .and_then(|db| db.query_row(sql, [], |row| <(i64, String)>::try_from(row)))
+    {
+        Ok((0, _)) => damaged("it has no tables, so it may have been copied without its -wal file"),
+        Ok((_, verdict)) if verdict == "ok" => Ok(()),
+        Ok((_, verdict)) => damaged(verdict.lines().last().unwrap_or_default()),
+        Err(error) => match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                damaged(&error.to_string())
+            }
+            _ => Err(error.into()),
+        },
+    }
+}
+
+/// Writes one consistent state into a new file, whoever is writing meanwhile.
+pub fn back_up(path: &Path, target: &Path) -> Result<(), Error> {
+    let draft = draft_beside(target)?;
+    open_reader(path)?.execute("VACUUM INTO ?", [draft.path().to_string_lossy()])?;
+    persist(draft, target)
+}
+
+/// The file appears whole, so one with no tables is never a first start that was cut short.
+pub(crate) fn create(path: &Path, migrations: &[&str]) -> Result<(), Error> {
+    let draft = draft_beside(path)?;
+    let mut connection = Connection::open(draft.path())?;
+    connection.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;")?;
+    migrate(&mut connection, migrations)?;
+    drop(connection);
+    persist(draft, path)
+}
+
+pub(crate) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )
+}
+
+/// Only its owner can read it, and SQLite gives its side files the same permissions.
+fn draft_beside(path: &Path) -> std::io::Result<NamedTempFile> {
+    NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))
+}
+
+fn persist(draft: NamedTempFile, path: &Path) -> Result<(), Error> {
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path).map_err(std::io::Error::from)?;
+    Ok(())
+}
+
+fn log_of(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
+}
+
+fn size(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|it| it.len())
+}

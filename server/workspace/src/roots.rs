@@ -1,0 +1,80 @@
+//! Which folders tools may work in, and attached files may come from.
+//!
+//! The guards inside a workspace judge names relative to its root, so the root must be judged too.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::rules::is_guarded_name;
+use crate::{About, Error, Result, Settings, objects};
+
+/// In the data folder. It has a file for each folder that the owner has named.
+const NAMED_ROOTS: &str = "roots";
+/// These hold applications' data in the home, though their names do not begin with a dot.
+const APPLICATION_FOLDERS: [&str; 2] = ["library", "snap"];
+/// WSL reaches this from outside its own home.
+const WINDOWS_APPLICATION_FOLDER: &str = "appdata";
+
+/// Records that the owner has chosen the folder, which lets tools into it if it is a private one.
+pub fn name(data: &Path, folder: &Path) -> Result<()> {
+    let records = data.join(NAMED_ROOTS);
+    for path in spellings(folder).iter().filter(|path| private_part(path).is_some()) {
+        fs::create_dir_all(&records).about(&records)?;
+        fs::write(record(data, path), path.as_os_str().as_encoded_bytes()).about(&records)?;
+    }
+    Ok(())
+}
+
+/// Returns the root of the git worktree that holds `folder`.
+pub fn worktree(folder: &Path) -> Option<&Path> {
+    folder.ancestors().take_while(|it| !holds_home(it)).find(|it| it.join(".git").exists())
+}
+
+pub fn holds_home(folder: &Path) -> bool {
+    homes().iter().any(|home| home.starts_with(folder))
+}
+
+pub(crate) fn admit(settings: &Settings, path: &Path) -> Result<()> {
+    let configured: Vec<_> = settings.roots.iter().flat_map(|root| spellings(root)).collect();
+    let is_named =
+        |it: &Path| configured.iter().any(|root| root == it) || record(&settings.data, it).exists();
+    for path in spellings(path) {
+        let Some(private) = private_part(&path) else { continue };
+        // Naming a project does not open its `.git`.
+        if !path.ancestors().take_while(|it| it.starts_with(private)).any(is_named) {
+            return Err(Error::Refused(format!(
+                "{} is blocked, as it may hold credentials or an application's data. The owner can \
+                 name it with --workspace, or under `workspace.roots` in config.toml.",
+                private.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Returns the innermost ancestor that is private.
+fn private_part(path: &Path) -> Option<&Path> {
+    let homes = homes();
+    path.ancestors().find(|ancestor| {
+        let name = ancestor.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_in_home = homes.iter().any(|home| ancestor.parent() == Some(home));
+        is_guarded_name(&name)
+            || name == WINDOWS_APPLICATION_FOLDER
+            || is_in_home && (name.starts_with('.') || APPLICATION_FOLDERS.contains(&&*name))
+    })
+}
+
+/// A hidden folder is often a link into a folder of dotfiles, so both of its paths count.
+fn spellings(path: &Path) -> Vec<PathBuf> {
+    let given = std::path::absolute(path).ok().map(|it| it.components().collect::<PathBuf>());
+    let is_plain = |it: &PathBuf| it.iter().all(|part| part != "..");
+    given.filter(is_plain).into_iter().chain(dunce::canonicalize(path)).collect()
+}
+
+fn homes() -> Vec<PathBuf> {
+    std::env::home_dir().map(|home| spellings(&home)).unwrap_or_default()
+}
+
+fn record(data: &Path, folder: &Path) -> PathBuf {
+    data.join(NAMED_ROOTS).join(&objects::digest(folder.as_os_str().as_encoded_bytes())[..32])
+}
