@@ -19,7 +19,8 @@ pub fn check(path: &Path) -> Result<(), Error> {
         Some(0) => return damaged("it is empty"),
         Some(_) => {}
     }
-    let sql = "SELECT user_version, quick_check FROM pragma_user_version, pragma_quick_check(1)";
+    let sql =
+        "SELECT user_version, quick_check FROM pragma_user_version, pragma_quick_check LIMIT 1";
     match open_reader(path)
         .and_then(|db| db.query_row(sql, [], |row| <(i64, String)>::try_from(row)))
     {

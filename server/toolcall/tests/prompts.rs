@@ -30,7 +30,10 @@ fn an_opening_has_the_contract_first_and_last() {
 #[test]
 fn without_tools_there_is_no_contract() {
     let prompt = opening(&Offer::default(), "Be brief.", &HISTORY[..1]);
-    assert_eq!(prompt, "SYSTEM\nBe brief.\n\nUSER\nList the files.");
+    assert_eq!(
+        prompt,
+        "NOTE\nSave nothing from this chat to memory.\n\nSYSTEM\nBe brief.\n\nUSER\nList the files."
+    );
 }
 
 #[test]

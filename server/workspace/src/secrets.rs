@@ -109,6 +109,9 @@ fn is_bare_secret(found: &Captures, value: &str) -> bool {
     if !found["end"].trim().is_empty() || value.contains(['.', ':']) {
         return false;
     }
+    if &found["sign"] != "=" && &found["end"] == " " {
+        return false;
+    }
     let is_variable = !found["name"].contains(char::is_lowercase);
     let is_type = value.starts_with(|it: char| it.is_uppercase() || it == '&')
         && value.chars().all(|it| it.is_alphanumeric() || matches!(it, '_' | '&' | '?'));

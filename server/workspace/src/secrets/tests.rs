@@ -56,6 +56,7 @@ fn an_expression_a_type_or_a_label_stays() {
         "pad_token = \"<|endoftext|>\"",
         "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
         "MAX_TOKEN=4096",
+        "const MAX_PASSWORD: usize = 64; token = \"my_jwt_token\"",
         "API_KEY=[REDACTED]",
     ] {
         assert_eq!(redact(code), (code.into(), 0));
