@@ -134,7 +134,7 @@ test("neither age nor an absent project costs unpublished work", async (t) => {
   const worked = (await use("swarm_lane_start")).id;
   await use("swarm_lane_start");
   await use("write", { lane: worked, path: "work.txt", content: "unpublished" });
-  await use("write_note", { content: "Half done." });
+  await use("handoff_write", { text: "Half done." });
   await host.cli("stop");
   const folder = join(host.home, "workspaces");
   for (const name of readdirSync(folder, { recursive: true })) utimesSync(join(folder, name), 1, 1);
@@ -144,7 +144,7 @@ test("neither age nor an absent project costs unpublished work", async (t) => {
   renameSync(`${project.path} unplugged`, project.path);
   await host.serve();
   await until("the idle lane to go", async () => (await use("swarm_lane_list")).lanes.length < 2);
-  assert.match((await use("read_note")).text, /Half done/);
+  assert.match((await use("handoff_read")).text, /Half done/);
   await use("swarm_lane_commit", { lane: worked });
   assert.equal(project.read("work.txt"), "unpublished");
 });

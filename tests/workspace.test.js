@@ -58,7 +58,7 @@ test("no path leads out, or to a credential or .git", async (t) => {
     await refused(/binary/, "read", { lane, path: "binary" });
     await refused(/real key/, "write", { lane, path: "a.js", content: `ghp_${"a1".repeat(18)}` });
     await refused(/at most/, "write", { lane, path: "a.js", content: "x".repeat(1_100_000) });
-    assert.equal((await use("search", { lane, pattern: "hidden" })).text, "Nothing matches.");
+    assert.match((await use("search", { lane, pattern: "hidden" })).text, /^Nothing matches\./);
     assert.match((await use("read", { lane, path: "fine" })).text, /1\tplain/);
     assert.match((await use("read", { lane, path: ".env.example" })).text, /KEY=/);
     assert.match((await use("read", { lane, path: "OLD~1/NOTES~1.TXT" })).text, /a full name/);

@@ -13,8 +13,9 @@ pub struct TabInfo {
     pub active: bool,
     pub group_id: i32,
     pub status: Option<String>,
-    /// The browser tells these two only for the sites in the manifest.
+    /// The browser tells these three only for the sites in the manifest.
     pub url: Option<String>,
+    pub pending_url: Option<String>,
     pub title: Option<String>,
 }
 

@@ -2,7 +2,7 @@
 //! owner uses it, or if it was the owner's to begin with.
 
 use js_sys::Date;
-use solweb_wire::{ConversationId, Millis, ToPage, Vacancy};
+use solweb_wire::{ConversationId, Millis, SITE, ToPage, Vacancy};
 
 use super::{Tabs, is_on_site};
 use crate::chrome::{self, TabId, TabInfo};
@@ -68,7 +68,9 @@ impl Tabs {
         let is_known = |info: &&TabInfo| self.tabs.iter().any(|tab| tab.id == info.id);
         self.groups.extend(members.iter().filter(is_known).map(|info| info.group_id));
         for info in members.iter().filter(|info| !self.groups.contains(&info.group_id)) {
-            match info.active || !is_on_site(info) {
+            let is_loading_site =
+                info.pending_url.as_deref().is_some_and(|url| url.starts_with(SITE));
+            match info.active || !(is_on_site(info) || is_loading_site) {
                 true => group::hand_over(info.id).await,
                 false => group::close(info.id).await,
             }

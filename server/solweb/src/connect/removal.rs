@@ -52,10 +52,15 @@ pub fn ccr(text: &str, backups: &[String]) -> Result<String> {
 pub fn toml_entry(text: &str, table: &str) -> Result<String> {
     let mut file: DocumentMut = text.parse()?;
     let entries = file.get_mut(table).and_then(Item::as_table_like_mut);
-    Ok(match entries.and_then(|entries| entries.remove(PROVIDER)) {
-        Some(_) => like(text, &file),
-        None => text.into(),
-    })
+    let Some(ours) = entries.and_then(|entries| entries.remove(PROVIDER)) else {
+        return Ok(text.into());
+    };
+    // The parser takes the comments above a table for a part of it, but they are the owner's.
+    let above = ours.as_table().and_then(|table| table.decor().prefix()?.as_str());
+    if let Some(comments) = above.filter(|text| text.contains('#')) {
+        file.set_trailing(format!("{comments}{}", file.trailing().as_str().unwrap_or_default()));
+    }
+    Ok(like(text, &file))
 }
 
 /// Removes solweb's entry from the object at that path, and the object if it has no other.
