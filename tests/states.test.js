@@ -96,10 +96,11 @@ test("a dialog that blocks the page is named, and one that does not is left alon
   assert.deepEqual(rig.replica.prompts, []);
 });
 
-test("an unknown picker never sends at another effort", async () => {
+test("a picker in an unknown language never sends at another effort", async () => {
   rig.replica.reset({ generation: "classic", locale: "sv", withoutPro: ["6"] });
-  assertFails(await rig.host.ask("Effort.", { model: "sol-web-high" }), 502, "page_unknown", "[picker.labels]");
-  assert.deepEqual(rig.replica.prompts, []);
+  assert.equal((await rig.host.ask("Effort.", { model: "sol-web-high" })).status, 200);
+  assertFails(await rig.host.ask("Effort.", { model: "sol-web-pro" }), 400, "effort_unavailable");
+  assert.deepEqual(rig.replica.prompts.map(({ effort }) => effort), ["high"]);
 });
 
 for (const [generation, stream] of [

@@ -7,7 +7,7 @@ pub const OUTPUT_BYTES: usize = 30_000;
 const MARK: char = '\u{feff}';
 const MEDIA_EXTENSIONS: &[&str] = &[
     "avif", "bmp", "doc", "docx", "gif", "heic", "ico", "jpeg", "jpg", "odp", "ods", "odt", "pdf",
-    "png", "ppt", "pptx", "tif", "tiff", "webp", "xls", "xlsx", "zip",
+    "png", "ppt", "pptx", "tif", "tiff", "webp", "xls", "xlsx",
 ];
 
 /// Reads UTF-8, or what a byte order mark names. None for any other content.
