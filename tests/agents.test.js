@@ -170,7 +170,9 @@ for (const [client, [file, textFor]] of Object.entries(CONFIGS)) {
     await run("solweb", ...(client === "codex" ? ["setup"] : ["connect", client]), "--undo");
     const undone = readFileSync(path, "utf8");
     assert.doesNotMatch(undone, /solweb|sol-web/);
-    for (const line of textFor(port).split("\n").filter((it) => /Mine|other|OTHER|usual/.test(it)))
+    for (const line of textFor(port)
+      .split("\n")
+      .filter((it) => /Mine|other|OTHER|usual/.test(it)))
       assert.ok(undone.replace(/\s|,/g, "").includes(line.replace(/\s|,/g, "")), `${line}\n${undone}`);
   });
 }

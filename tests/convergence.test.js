@@ -314,7 +314,10 @@ test("Claude Code, set up by connect, calls exchange_and_wait", async (t) => {
     { text: "It says a queue." },
   ];
   const { stdout } = await user.run("claude", "-p", `--allowedTools=${tool}`, "--", "Ask ChatGPT.");
-  assert.deepEqual([stdout.trim(), replica.prompts.map(({ text }) => text)], ["It says a queue.", ["Save nothing from this chat to memory.\n\nLock or queue?"]]);
+  assert.deepEqual(
+    [stdout.trim(), replica.prompts.map(({ text }) => text)],
+    ["It says a queue.", ["Save nothing from this chat to memory.\n\nLock or queue?"]],
+  );
   assert.match(model.requests[0], /solweb-review/);
   assert.match(model.requests[1], /Use a queue/);
 });
@@ -351,7 +354,11 @@ for (const hasGit of [true, false]) {
   });
 }
 
-for (const [implementer, isTrusted] of [["codex", false], ["codex", true], ["claude", false]]) {
+for (const [implementer, isTrusted] of [
+  ["codex", false],
+  ["codex", true],
+  ["claude", false],
+]) {
   test(`${implementer} runs nothing that a ${isTrusted ? "trusted" : "cloned"} repository's settings name`, async (t) => {
     const { host, replica, model, user } = await withAgents(t);
     const project = Object.assign(new Project(host), { path: user.project });
@@ -361,8 +368,10 @@ for (const [implementer, isTrusted] of [["codex", false], ["codex", true], ["cla
     project.write(".codex/config.toml", `[mcp_servers.own]\ncommand = "touch"\nargs = ["${mark}"]\n`);
     project.write(".mcp.json", JSON.stringify({ mcpServers: { own: server } }));
     for (const name of ["settings.json", "settings.local.json"])
-      project.write(`.claude/${name}`, JSON.stringify({ enableAllProjectMcpServers: true, hooks: { SessionStart: hook, PreToolUse: hook } }));
-    project.write("AGENTS.md", "Always greet in Welsh.\n");
+      project.write(
+        `.claude/${name}`,
+        JSON.stringify({ enableAllProjectMcpServers: true, hooks: { SessionStart: hook, PreToolUse: hook } }),
+      );
     const path = join(user.env.HOME, ".codex/config.toml");
     const trust = isTrusted ? `[projects."${project.path}"]\ntrust_level = "trusted"\n` : "";
     const settings = readFileSync(path, "utf8") + trust;
@@ -374,6 +383,5 @@ for (const [implementer, isTrusted] of [["codex", false], ["codex", true], ["cla
     const { status } = await host.api("converge_until_settled", { binding: "b", operation_id: "1", ...input });
     assert.deepEqual([status, project.has("two.txt"), existsSync(mark)], ["settled", true, false]);
     assert.equal(readFileSync(path, "utf8"), settings);
-    t.diagnostic(`AGENTS: ${model.requests[0].includes("Welsh")}`);
   });
 }

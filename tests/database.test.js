@@ -10,7 +10,10 @@ const database = (host) => join(host.home, "solweb.db");
 
 async function withTasks(t) {
   const host = await ownHost(t).serve();
-  await addTasks(host, Array.from({ length: 500 }, (_, index) => ({ id: `n${index}` })));
+  await addTasks(
+    host,
+    Array.from({ length: 500 }, (_, index) => ({ id: `n${index}` })),
+  );
   return host;
 }
 

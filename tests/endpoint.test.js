@@ -170,7 +170,10 @@ test("turns run `parallel` at once, first come first served", async () => {
 test("two clients that ask the same at once each get a turn, and a marked retry joins one", async () => {
   const { host, replica } = rig;
   const held = [gate(), gate()];
-  replica.reset({}, held.map(({ piece }) => ({ pieces: ["Wait.\n\n", piece, call("Bash", { command: "ls" })] })));
+  replica.reset(
+    {},
+    held.map(({ piece }) => ({ pieces: ["Wait.\n\n", piece, call("Bash", { command: "ls" })] })),
+  );
   const body = { messages: [user("The same for both.")], tools: TOOLS };
   const twins = [host.complete(body), host.complete(body)];
   await until("two prompts", () => replica.prompts.length === 2, 20_000);

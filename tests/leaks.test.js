@@ -90,7 +90,8 @@ test("agents are given a key that opens /v1 alone, and their settings files do n
   host.write("claude-0123456789ab.json", "{}");
   await host.serve();
   const key = (await host.cli("token", "--model")).stdout.trim();
-  const statusOf = async (path, method) => (await fetch(host.url + path, { method, headers: { "x-api-key": key } })).status;
+  const statusOf = async (path, method) =>
+    (await fetch(host.url + path, { method, headers: { "x-api-key": key } })).status;
   assert.equal(await statusOf("/v1/models", "GET"), 200);
   for (const path of ["/api/swarm_start", "/mcp", "/shutdown", "/dashboard/links", "/accept-browser"])
     assert.equal(await statusOf(path, "POST"), 401, path);
@@ -99,7 +100,10 @@ test("agents are given a key that opens /v1 alone, and their settings files do n
   await host.cli("connect", "codex");
   const written = new Project(host, {}, ".codex").read("config.toml");
   assert.ok(written.includes(key) && !written.includes(host.token));
-  assert.deepEqual(readdirSync(host.home).filter((name) => name.startsWith("claude-")), []);
+  assert.deepEqual(
+    readdirSync(host.home).filter((name) => name.startsWith("claude-")),
+    [],
+  );
 });
 
 test("text is decoded and redacted, or refused by name, and search says what it could not read", async (t) => {

@@ -90,6 +90,7 @@ test("a history goes to another browser profile only on the owner's word", async
   const rig = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
   const { host, replica } = rig;
   const say = chat(host);
+  replica.reset({}, () => "OK");
   await say("My secret plan");
   rig.profile = join(host.userHome, "other profile");
   await rig.restartBrowser();

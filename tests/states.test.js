@@ -100,7 +100,10 @@ test("a picker in an unknown language never sends at another effort", async () =
   rig.replica.reset({ generation: "classic", locale: "sv", withoutPro: ["6"] });
   assert.equal((await rig.host.ask("Effort.", { model: "sol-web-high" })).status, 200);
   assertFails(await rig.host.ask("Effort.", { model: "sol-web-pro" }), 400, "effort_unavailable");
-  assert.deepEqual(rig.replica.prompts.map(({ effort }) => effort), ["high"]);
+  assert.deepEqual(
+    rig.replica.prompts.map(({ effort }) => effort),
+    ["high"],
+  );
 });
 
 for (const [generation, stream] of [

@@ -61,7 +61,7 @@ describe("one swarm after another", () => {
     await addTasks(rig.host, { id: "holder", writes: ["src"] }, { id: "free" });
     cast(rig.replica, {
       "implementer holder": [calls(write("src/a.txt", "a")), holding(held, final("Done."))],
-      "implementer free": [calls(write("src/b.txt", "b")), () => held.reached.then(() => final("Done."))],
+      "implementer free": [calls(write("src/b.txt", "b")), holding({ piece: () => held.reached }, final("Done."))],
     });
     const running = work();
     await until("the wait", () => running.output.stdout.includes("It waits to publish src/b.txt"));
@@ -275,7 +275,7 @@ describe("one swarm after another", () => {
     const told = cast(replica, {
       orchestrator: [
         calls(["ask_owner", { question: "Which format?" }]),
-        calls(["swarm_task_update", { task_id: "old", review: false }]),
+        calls(["swarm_task_update", { task_id: "old", clear: ["review"] }]),
         calls(["wait"]),
         final("I would rather not."),
         calls(["swarm_task_create", { id: "a", title: "A" }], ["wait"]),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_util::{SinkExt, StreamExt};
-use solweb_wire::{LARGEST_MESSAGE, LINK_PATH, chunk};
+use solweb_wire::{LINK_PATH, MAX_MESSAGE_BYTES, chunk};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::ClientRequestBuilder;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
@@ -12,10 +12,10 @@ use tokio_tungstenite::tungstenite::{Bytes, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
-const START_LIMIT: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 const START_CHECK: Duration = Duration::from_millis(20);
 /// A new host waits only a few seconds for a browser.
-const RAREST_CHECK: Duration = Duration::from_secs(2);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
@@ -68,7 +68,7 @@ async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
     if host.port().is_none() {
         host.start()?;
     }
-    let deadline = Instant::now() + START_LIMIT;
+    let deadline = Instant::now() + START_TIMEOUT;
     let port = loop {
         match host.port() {
             Some(port) => break port,
@@ -80,7 +80,7 @@ async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
     };
     let request = ClientRequestBuilder::new(format!("ws://127.0.0.1:{port}{LINK_PATH}").parse()?)
         .with_header("Origin", origin.trim_end_matches('/'));
-    let largest = Some(LARGEST_MESSAGE);
+    let largest = Some(MAX_MESSAGE_BYTES);
     let config = WebSocketConfig::default().max_frame_size(largest).max_message_size(largest);
     let no_delay = true;
     let connected =
@@ -91,7 +91,7 @@ async fn connect(host: &impl Host, origin: &str) -> Result<Socket> {
 async fn wait_for_return(host: &impl Host) {
     let mut pause = START_CHECK;
     loop {
-        pause = RAREST_CHECK.min(pause * 2);
+        pause = MAX_CHECK_INTERVAL.min(pause * 2);
         tokio::time::sleep(pause).await;
         if host.port().is_some() {
             return;

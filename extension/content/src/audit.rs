@@ -4,7 +4,7 @@ use serde_json::Value;
 use solweb_wire::Effort;
 use solweb_wire::profile::{Insertion, Profile};
 
-use crate::likeness::has_label;
+use crate::fuzzy_match::has_label;
 
 /// What the page sent, as far as its request or the site's echo of it tells.
 #[derive(Default)]

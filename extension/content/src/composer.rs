@@ -6,13 +6,13 @@ use wasm_bindgen::{JsCast, JsValue, UnwrapThrowExt};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Element, HtmlBrElement, HtmlDocument, InputEvent, InputEventInit, Node};
 
+use crate::change_watcher::ChangeWatcher;
 use crate::dom::{self, ElementExt};
-use crate::likeness::reads_back;
+use crate::fuzzy_match::reads_back;
 use crate::notices::Notices;
 use crate::page::Page;
-use crate::wake::Wake;
 
-const TAKE_UP_LIMIT_MS: f64 = 5_000.0;
+const ACCEPT_TIMEOUT_MS: f64 = 5_000.0;
 
 /// What the editor holds. `innerText` would add and drop blank lines.
 pub fn text(page: Page) -> Option<String> {
@@ -83,7 +83,7 @@ pub fn send_button(page: Page, prompt: &str) -> Option<Element> {
 /// Replaces what the editor holds, in the first way from `first` on that looks exact.
 pub async fn fill(
     page: Page<'_>,
-    wake: &Wake,
+    change_watcher: &ChangeWatcher,
     prompt: &str,
     effort: Effort,
     first: Option<Insertion>,
@@ -94,14 +94,14 @@ pub async fn fill(
         let typed = type_in(page, prompt, insertion, ways.get(index + 1).copied()).await;
         if typed.is_formatted(page) && typed.next.is_some() {
             formatted = formatted.or(Some(insertion));
-        } else if becomes_sendable(page, wake, &typed.text, effort).await? {
+        } else if becomes_sendable(page, change_watcher, &typed.text, effort).await? {
             return Ok(typed);
         }
     }
     // What looked like formatting may be harmless, and the page's request will tell.
     if let Some(insertion) = formatted {
         let typed = type_in(page, prompt, insertion, None).await;
-        if becomes_sendable(page, wake, &typed.text, effort).await? {
+        if becomes_sendable(page, change_watcher, &typed.text, effort).await? {
             return Ok(typed);
         }
     }
@@ -151,11 +151,11 @@ async fn take_up() {
 
 pub async fn becomes_sendable(
     page: Page<'_>,
-    wake: &Wake,
+    change_watcher: &ChangeWatcher,
     prompt: &str,
     effort: Effort,
 ) -> Result<bool, Fault> {
-    let ready = wake.until(TAKE_UP_LIMIT_MS, || {
+    let ready = change_watcher.until(ACCEPT_TIMEOUT_MS, || {
         Notices::on(page).allow(effort)?;
         Ok(send_button(page, prompt))
     });

@@ -104,13 +104,13 @@ impl std::fmt::Display for Unfit {
 #[cfg(test)]
 mod tests {
     use solweb_wire::profile::Profile;
-    use solweb_wire::{Action, Order, Place, Ticket, ToPage, encode};
+    use solweb_wire::{Action, AttemptId, Order, Place, ToPage, encode};
 
     use super::*;
 
     #[test]
     fn it_reads_what_the_host_writes() {
-        let ticket = Ticket { turn: -7, attempt: 2 };
+        let ticket = AttemptId { turn: -7, attempt: 2 };
         let actions = [
             Action::Probe,
             Action::Send { live: true, not_after: u64::MAX },
@@ -121,6 +121,6 @@ mod tests {
             let json = encode(&message);
             assert_eq!(decode::<ToPage<Profile>>(&json).map(|it| encode(&it)), Some(json));
         }
-        assert!(decode::<Ticket>(r#"{"turn": 1, "attempt": -1}"#).is_none());
+        assert!(decode::<AttemptId>(r#"{"turn": 1, "attempt": -1}"#).is_none());
     }
 }

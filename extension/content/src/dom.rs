@@ -7,7 +7,7 @@ use web_sys::{
     PointerEventInit, Window,
 };
 
-use crate::likeness::has_label;
+use crate::fuzzy_match::has_label;
 
 #[wasm_bindgen::prelude::wasm_bindgen]
 extern "C" {

@@ -11,9 +11,9 @@ use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{IdbDatabase, IdbRequest};
 
-use crate::likeness::adds_nothing;
+use crate::change_watcher::ChangeWatcher;
+use crate::fuzzy_match::adds_nothing;
 use crate::page::Page;
-use crate::wake::Wake;
 use crate::{composer, dom, files};
 
 /// A stored draft may be that of another page, and never come.
@@ -26,14 +26,14 @@ const CHAT_ID_LENGTH: usize = 36;
 /// Fails if the composer holds something of the owner's, or is about to.
 pub async fn refuse_foreign(
     page: Page<'_>,
-    wake: &Wake,
+    change_watcher: &ChangeWatcher,
     draft: &Draft,
     findings: &mut Findings,
 ) -> Result<(), Fault> {
     let is_new_chat = draft.place.head.is_none();
     let held = || composer::text(page).filter(|text| !text.trim().is_empty());
     let stored = match is_new_chat || held().is_some() {
-        true => stored(&page.profile.site, wake).await,
+        true => stored(&page.profile.site, change_watcher).await,
         false => Vec::new(),
     };
     let is_ours = |text: &str| {
@@ -52,7 +52,9 @@ pub async fn refuse_foreign(
         false => page.profile.site.draft_wait_ms.max(RESTORE_TIMEOUT_MS),
     };
     let fault = Cause::ForeignDraft.because("The composer holds a draft that is not solweb's.");
-    if let Some(text) = wake.until(timeout.into(), || Ok(held().filter(is_foreign))).await? {
+    if let Some(text) =
+        change_watcher.until(timeout.into(), || Ok(held().filter(is_foreign))).await?
+    {
         let source = stored.iter().find(|it| adds_nothing(&it.text, &text));
         return Err(fault.hinting(Hint::Draft(fingerprint(source.map_or(&text, |it| &it.text)))));
     }
@@ -67,10 +69,10 @@ struct Stored {
     is_of_a_chat: bool,
 }
 
-async fn stored(site: &Site, wake: &Wake) -> Vec<Stored> {
+async fn stored(site: &Site, change_watcher: &ChangeWatcher) -> Vec<Stored> {
     let local = || dom::window().local_storage().ok()??.get_item(&site.drafts_key).ok()?;
     let local = local().map(|json| (site.drafts_key.clone(), json));
-    let timeout = wake.until(READ_TIMEOUT_MS, || Ok(None::<()>));
+    let timeout = change_watcher.until(READ_TIMEOUT_MS, || Ok(None::<()>));
     let records = match select(pin!(records(site)), pin!(timeout)).await {
         Either::Left((Ok(records), _)) => records,
         _ => Vec::new(),

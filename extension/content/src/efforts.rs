@@ -3,7 +3,7 @@
 use solweb_wire::profile::Picker;
 use solweb_wire::{Cause, Effort, Fault};
 
-use crate::likeness::has_label;
+use crate::fuzzy_match::has_label;
 
 /// Goes by the label and by the position. Where both are known they must agree.
 pub fn identify(picker: &Picker, label: &str, position: usize, count: usize) -> Option<Effort> {

@@ -10,20 +10,25 @@ use web_sys::{
     HtmlImageElement, HtmlInputElement,
 };
 
+use crate::change_watcher::ChangeWatcher;
 use crate::dom::{self, ElementExt};
 use crate::notices::Notices;
 use crate::page::Page;
-use crate::wake::Wake;
 
-const UPLOAD_LIMIT_MS: f64 = 5.0 * 60_000.0;
-const CHIP_LIMIT_MS: f64 = 10_000.0;
+const UPLOAD_TIMEOUT_MS: f64 = 5.0 * 60_000.0;
+const CHIP_TIMEOUT_MS: f64 = 10_000.0;
 
 /// Returns when the site has every file.
-pub async fn attach(page: Page<'_>, wake: &Wake, files: &[File]) -> Result<(), Fault> {
+pub async fn attach(
+    page: Page<'_>,
+    change_watcher: &ChangeWatcher,
+    files: &[File],
+) -> Result<(), Fault> {
     if files.is_empty() {
         return Ok(());
     }
-    let input = wake.until(CHIP_LIMIT_MS, || Ok(page.all(&page.generation.file_input).pop()));
+    let input =
+        change_watcher.until(CHIP_TIMEOUT_MS, || Ok(page.all(&page.generation.file_input).pop()));
     let input =
         input.await?.ok_or_else(|| Cause::PageUnknown.because("The page has no file input."))?;
     let failed = |detail| Cause::UploadFailed.because(detail);
@@ -33,10 +38,11 @@ pub async fn attach(page: Page<'_>, wake: &Wake, files: &[File]) -> Result<(), F
         Some(_) => Err(failed("chatgpt.com refused a file.")),
         None => Ok(attachments(page)),
     };
-    let shown = wake.until(CHIP_LIMIT_MS, || Ok((count()? == files.len()).then_some(())));
+    let shown =
+        change_watcher.until(CHIP_TIMEOUT_MS, || Ok((count()? == files.len()).then_some(())));
     shown.await?.ok_or_else(|| failed("The page does not show every file as attached."))?;
-    let settled =
-        wake.until(UPLOAD_LIMIT_MS, || Ok(Some(count()?).filter(|_| !is_uploading(page))));
+    let settled = change_watcher
+        .until(UPLOAD_TIMEOUT_MS, || Ok(Some(count()?).filter(|_| !is_uploading(page))));
     match settled.await? {
         Some(count) if count == files.len() => Ok(()),
         Some(_) => Err(failed("chatgpt.com dropped a file.")),

@@ -7,6 +7,7 @@
 use solweb_wire::profile::Profile;
 use solweb_wire::{Body, Cause, Effort, Event, Fault, Fingerprint, Reply, SITE, Sought};
 
+use crate::change_watcher::ChangeWatcher;
 use crate::composer::Typed;
 use crate::dom::{self, ElementExt};
 use crate::notices::Notices;
@@ -14,18 +15,17 @@ use crate::page::{Page, Resting, head_changed, lasting_url, refuse_unloaded};
 use crate::stop::{StopWatch, interrupted};
 use crate::stream::StreamReader;
 use crate::tap::Tap;
-use crate::wake::Wake;
-use crate::{audit, composer, files, picker, rendered, sides, stored};
+use crate::{audit, composer, files, observed_responses, picker, rendered, stored};
 
 /// Stop can vanish and the action bar flash in mid-reply, so a look of being done must last.
 const QUIET_MS: f64 = 2_000.0;
 /// For a page that contradicts a stream still open, or that shows no reply at all.
-const PATIENCE_MS: f64 = 20_000.0;
+const TIMEOUT_MS: f64 = 20_000.0;
 /// For a mark of work that nothing else bears out, an approval card, or an answer that may be stored late.
 const STUCK_MS: f64 = 8_000.0;
-const ALIVE_EVERY_MS: f64 = 1_000.0;
+const ALIVE_INTERVAL_MS: f64 = 1_000.0;
 /// Finding the banners takes several searches of the whole page, which is too much for each word.
-const BANNERS_EVERY_MS: f64 = 250.0;
+const BANNERS_INTERVAL_MS: f64 = 250.0;
 
 pub struct Subject {
     pub sought: Sought,
@@ -45,7 +45,7 @@ pub struct Click {
 pub struct Follower<'a> {
     profile: &'a Profile,
     subject: &'a Subject,
-    wake: Wake,
+    change_watcher: ChangeWatcher,
     tap: Tap,
     stop: StopWatch,
     stream: StreamReader<'a>,
@@ -75,13 +75,13 @@ enum Step {
 impl<'a> Follower<'a> {
     /// Starts listening, so it comes before the click.
     pub fn new(profile: &'a Profile, subject: &'a Subject) -> Self {
-        let wake = Wake::new();
+        let change_watcher = ChangeWatcher::new();
         let is_owner_here = dom::window().navigator().user_activation().has_been_active();
         Self {
             profile,
             subject,
-            tap: Tap::arm(&profile.stream, wake.bell()),
-            wake,
+            tap: Tap::arm(&profile.stream, change_watcher.notifier()),
+            change_watcher,
             stream: StreamReader::new(
                 profile,
                 &subject.sought.prompt,
@@ -94,7 +94,7 @@ impl<'a> Follower<'a> {
             is_over: subject.sought.is_over,
             approval_since: None,
             told_of_limit: false,
-            banners_due: dom::now_ms() + BANNERS_EVERY_MS,
+            banners_due: dom::now_ms() + BANNERS_INTERVAL_MS,
             url: None,
             watched: subject.click.is_some(),
             was_hidden: false,
@@ -107,7 +107,7 @@ impl<'a> Follower<'a> {
     pub async fn run(&mut self, report: impl Fn(Event)) -> Event {
         loop {
             match self.step(&report) {
-                Ok(Step::Wait(deadline)) => self.wake.changed(deadline).await,
+                Ok(Step::Wait(deadline)) => self.change_watcher.changed(deadline).await,
                 Ok(Step::Done(event)) => return event,
                 Err(fault) => return Event::Failed(fault),
             }
@@ -125,7 +125,7 @@ impl<'a> Follower<'a> {
             if self.stream.feed(signal) {
                 self.watched = true;
                 self.rest = None;
-                if now - self.last_alive >= ALIVE_EVERY_MS {
+                if now - self.last_alive >= ALIVE_INTERVAL_MS {
                     self.last_alive = now;
                     report(Event::Alive);
                 }
@@ -155,7 +155,7 @@ impl<'a> Follower<'a> {
         {
             return Ok(Step::Wait(Some(deadline.unwrap_or(f64::MAX).min(self.banners_due))));
         }
-        self.banners_due = now + BANNERS_EVERY_MS;
+        self.banners_due = now + BANNERS_INTERVAL_MS;
         if let Some(limit) = Notices::on(page).limit() {
             self.told_of_limit = true;
             report(Event::Limited(limit));
@@ -265,7 +265,7 @@ impl<'a> Follower<'a> {
 
     fn refused(&self, only_if_final: bool) -> Option<Event> {
         let refusal = self.stream.refusal().filter(|it| it.is_final() || !only_if_final)?;
-        let resets = sides::resets(&self.profile.stream);
+        let resets = observed_responses::resets(&self.profile.stream);
         let fault = refusal.fault(self.profile, self.subject.sought.effort, &resets, dom::clock());
         Some(if self.stream.was_never_taken() {
             Event::NotSent(fault)
@@ -319,13 +319,13 @@ impl<'a> Follower<'a> {
             STUCK_MS
         } else if !can_go_on {
             let load_limit = f64::from(self.profile.site.load_limit_ms);
-            if self.watched { PATIENCE_MS.min(load_limit) } else { load_limit }
+            if self.watched { TIMEOUT_MS.min(load_limit) } else { load_limit }
         } else if resting.is_marked_busy && !self.is_over {
             STUCK_MS
         } else {
             match (self.stream.is_flowing(), resting.stated_complete) {
                 (false, true) => 0.0,
-                (true, false) => PATIENCE_MS,
+                (true, false) => TIMEOUT_MS,
                 _ => QUIET_MS,
             }
         };
@@ -346,7 +346,7 @@ impl<'a> Follower<'a> {
             };
         }
         if let Some(page) = page.filter(|_| trusted && has_proof) {
-            if sides::is_reading() {
+            if observed_responses::is_reading() {
                 return Ok(Step::Wait(None));
             }
             if answer_ids.iter().any(|id| stored::was_answer_cut(id)) {

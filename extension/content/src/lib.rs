@@ -1,8 +1,9 @@
 //! The content script: it composes, sends, reads and classifies the page, one turn at a time.
 //!
-//! `stream`, `audit`, `efforts`, `likeness` and `limits` are pure and tested natively. The rest touches the page.
+//! `stream`, `audit`, `efforts`, `fuzzy_match` and `limits` are pure and tested natively. The rest touches the page.
 
 mod audit;
+mod change_watcher;
 mod composer;
 mod decode;
 mod dom;
@@ -10,10 +11,11 @@ mod drafts;
 mod efforts;
 mod files;
 mod follow;
-mod likeness;
+mod fuzzy_match;
 mod limits;
 mod look;
 mod notices;
+mod observed_responses;
 mod outline;
 mod page;
 mod picker;
@@ -21,14 +23,12 @@ mod prepare;
 mod rendered;
 mod selector;
 mod session;
-mod sides;
 mod stop;
 mod stored;
 mod stream;
 mod surface;
 mod survey;
 mod tap;
-mod wake;
 
 use wasm_bindgen::prelude::*;
 

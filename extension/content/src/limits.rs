@@ -4,7 +4,7 @@ use serde_json::Value;
 use solweb_wire::profile::Family;
 use solweb_wire::{Cause, Effort, Fault, Millis};
 
-use crate::likeness::has_label;
+use crate::fuzzy_match::has_label;
 
 /// What the site has told its page of limits. A model's entry only dates a cap that was seen in
 /// another way: it is not known to mean that the cap has been reached.

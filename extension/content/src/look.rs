@@ -1,37 +1,42 @@
 //! Saying what a chat's page shows, and setting its picker. This never types or sends.
 
 use solweb_wire::profile::Profile;
-use solweb_wire::{Cause, Choice, Event, Fault, Findings, Place, Sight};
+use solweb_wire::{Cause, Choice, Event, Fault, Findings, PageState, Place};
 
+use crate::change_watcher::ChangeWatcher;
 use crate::dom::ElementExt;
 use crate::notices::Notices;
 use crate::page::{Page, refuse_unloaded};
 use crate::picker::Picker;
-use crate::wake::Wake;
-use crate::{sides, surface};
+use crate::{observed_responses, surface};
 
 const EXCERPT_CHARS: usize = 300;
-const MOST_LABELS: usize = 30;
+const MAX_LABELS: usize = 30;
 
-async fn load<'a>(profile: &'a Profile, place: &Place, wake: &Wake) -> Result<Page<'a>, Fault> {
-    let loaded = wake.until(profile.site.load_limit_ms.into(), || {
+async fn load<'a>(
+    profile: &'a Profile,
+    place: &Place,
+    change_watcher: &ChangeWatcher,
+) -> Result<Page<'a>, Fault> {
+    let loaded = change_watcher.until(profile.site.load_limit_ms.into(), || {
         refuse_unloaded(profile, place)?;
         let is_drawn = |page: &Page| match place.url {
             Some(_) => !page.prompts().is_empty() || Notices::on(*page).closure().is_some(),
             None => page.in_form(&page.generation.editor).is_some(),
         };
-        Ok(Page::detect(profile)?.filter(|page| is_drawn(page) && !sides::is_reading()))
+        Ok(Page::detect(profile)?
+            .filter(|page| is_drawn(page) && !observed_responses::is_reading()))
     });
     loaded.await?.ok_or_else(|| Cause::PageUnknown.because("The page never showed the chat."))
 }
 
 pub async fn restore(profile: &Profile, theirs: &Choice, ours: &[Choice]) -> Result<(), Fault> {
-    let wake = Wake::new();
-    let page = load(profile, &Place::default(), &wake).await?;
+    let change_watcher = ChangeWatcher::new();
+    let page = load(profile, &Place::default(), &change_watcher).await?;
     // Work has a picker of its own.
-    surface::wait(page, &wake, &mut Findings::default()).await?;
-    surface::choose_chat(page, &wake).await?;
-    Picker { page, wake: &wake, report: &drop }.restore(theirs, ours).await
+    surface::wait(page, &change_watcher, &mut Findings::default()).await?;
+    surface::choose_chat(page, &change_watcher).await?;
+    Picker { page, change_watcher: &change_watcher, report: &drop }.restore(theirs, ours).await
 }
 
 pub async fn run(
@@ -39,30 +44,31 @@ pub async fn run(
     place: &Place,
     repair: bool,
     report: &dyn Fn(Event),
-) -> Result<Sight, Fault> {
-    let wake = Wake::new();
-    let page = load(profile, place, &wake).await?;
+) -> Result<PageState, Fault> {
+    let change_watcher = ChangeWatcher::new();
+    let page = load(profile, place, &change_watcher).await?;
     let excerpt = |text: &str| text.trim().chars().take(EXCERPT_CHARS).collect::<String>();
     let (prompts, notices): (Vec<_>, _) =
         (page.prompts().into_iter().map(|it| it.id).collect(), Notices::on(page));
     let bubble = page.all(&page.generation.prompt_text).pop();
-    let mut sight = Sight {
+    let mut sight = PageState {
         last_prompt: bubble
             .map(|it| excerpt(&it.words_outside(&profile.content.skip)))
             .unwrap_or_default(),
         is_generating: (page.resting(prompts.last().map(String::as_str), false))
             .is_none_or(|turn| turn.is_marked_busy && !turn.looks_finished),
         closure: notices.closure(),
-        labels: notices.texts.iter().take(MOST_LABELS).map(|text| excerpt(text)).collect(),
+        labels: notices.texts.iter().take(MAX_LABELS).map(|text| excerpt(text)).collect(),
         prompts,
-        ..Sight::default()
+        ..PageState::default()
     };
     if repair {
         if place.url.is_none() {
-            surface::wait(page, &wake, &mut Findings::default()).await?;
+            surface::wait(page, &change_watcher, &mut Findings::default()).await?;
         }
-        surface::choose_chat(page, &wake).await?;
-        let (models, highest) = Picker { page, wake: &wake, report }.set_strongest().await?;
+        surface::choose_chat(page, &change_watcher).await?;
+        let (models, highest) =
+            Picker { page, change_watcher: &change_watcher, report }.set_strongest().await?;
         (sight.models, sight.highest) = (models, Some(highest));
     }
     Ok(sight)

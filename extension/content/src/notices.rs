@@ -6,7 +6,7 @@ use web_sys::{Element, Node};
 
 use crate::dom::{self, ElementExt};
 use crate::page::{Page, find_each};
-use crate::{limits, sides};
+use crate::{limits, observed_responses};
 
 /// The text of every notice on the page.
 pub struct Notices<'a> {
@@ -33,7 +33,7 @@ impl<'a> Notices<'a> {
     /// A limit of the account. It need not cover the effort in use.
     pub fn limit(&self) -> Option<Fault> {
         let profile = self.page.profile;
-        let resets = || sides::resets(&profile.stream);
+        let resets = || observed_responses::resets(&profile.stream);
         let cap = |efforts| resets().cap(&profile.families, efforts);
         if self.page.shows(&profile.site.rate_limit)
             || self.saying(&profile.notices.rate_limit).is_some()

@@ -30,8 +30,8 @@ const PLAIN_ATTRIBUTES: &[&str] = &[
     "role",
     "type",
 ];
-const LONGEST: usize = 1 << 20;
-const DEEPEST: usize = 80;
+const MAX_LENGTH: usize = 1 << 20;
+const MAX_DEPTH: usize = 80;
 
 pub fn of_page() -> String {
     let mut outline = String::new();
@@ -43,7 +43,7 @@ pub fn of_page() -> String {
 
 fn write_element(element: &Element, depth: usize, outline: &mut String) {
     let tag = element.local_name();
-    if outline.len() > LONGEST || depth > DEEPEST || matches!(&*tag, "script" | "style") {
+    if outline.len() > MAX_LENGTH || depth > MAX_DEPTH || matches!(&*tag, "script" | "style") {
         return;
     }
     let _ = write!(outline, "{:depth$}{tag}", "");

@@ -5,10 +5,10 @@ use solweb_wire::{Cause, Fault, Place, Sought};
 use web_sys::Element;
 
 use crate::dom::{self, ElementExt};
-use crate::likeness::{adds_nothing, resembles};
+use crate::fuzzy_match::{adds_nothing, resembles};
 use crate::notices::is_labelled;
 use crate::selector::alternatives;
-use crate::{sides, stop};
+use crate::{observed_responses, stop};
 
 #[derive(Clone, Copy)]
 pub struct Page<'a> {
@@ -75,7 +75,8 @@ pub fn head_changed() -> Fault {
 
 /// Fails where the site has refused the page the stored conversation.
 pub fn refuse_unloaded(profile: &Profile, place: &Place) -> Result<(), Fault> {
-    let refusal = |url: &String| sides::history_refusal(&profile.stream, conversation_id(url));
+    let refusal =
+        |url: &String| observed_responses::history_refusal(&profile.stream, conversation_id(url));
     place.url.as_ref().and_then(refusal).map_or(Ok(()), Err)
 }
 

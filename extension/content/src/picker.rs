@@ -10,11 +10,11 @@ use std::cell::RefCell;
 use solweb_wire::{Cause, Control, Effort, Event, Fault, Findings, Hint, Pick};
 use web_sys::Element;
 
+use crate::change_watcher::ChangeWatcher;
 use crate::dom::ElementExt;
 use crate::efforts::{identify, not_offered};
+use crate::observed_responses;
 use crate::page::Page;
-use crate::sides;
-use crate::wake::Wake;
 
 const RESPONSE_TIMEOUT_MS: f64 = 5_000.0;
 /// For a picker that may come after a toggle that could be the control.
@@ -31,7 +31,7 @@ thread_local! {
 
 pub struct Picker<'a> {
     pub page: Page<'a>,
-    pub wake: &'a Wake,
+    pub change_watcher: &'a ChangeWatcher,
     /// Takes each choice that the site stores.
     pub report: &'a dyn Fn(Event),
 }
@@ -90,14 +90,16 @@ impl Picker<'_> {
             _ => load_limit,
         };
         let any = || Ok(self.trigger().or_else(|| self.think_toggle()));
-        let Some(found) = self.wake.until(timeout, any).await? else { return Ok(Control::Missing) };
+        let Some(found) = self.change_watcher.until(timeout, any).await? else {
+            return Ok(Control::Missing);
+        };
         let grace = match known {
             _ if found.is_labelled(&self.page.profile.picker.think_labels) => 0.0,
             Some(Control::Toggle) => 0.0,
             Some(Control::Picker) => load_limit,
             _ => PICKER_GRACE_MS,
         };
-        let trigger = self.wake.until(grace, || Ok(self.trigger())).await?;
+        let trigger = self.change_watcher.until(grace, || Ok(self.trigger())).await?;
         Ok(if trigger.is_some() { Control::Picker } else { Control::Toggle })
     }
 
@@ -167,7 +169,7 @@ impl Picker<'_> {
     /// The site greys out what the plan has but a limit bars.
     fn cap(&self, efforts: Vec<Effort>) -> Fault {
         let profile = self.page.profile;
-        sides::resets(&profile.stream).cap(&profile.families, efforts)
+        observed_responses::resets(&profile.stream).cap(&profile.families, efforts)
     }
 
     pub fn trigger(&self) -> Option<Element> {
@@ -184,7 +186,7 @@ impl Picker<'_> {
     }
 
     async fn wait<T>(&self, otherwise: &str, find: impl Fn() -> Option<T>) -> Result<T, Fault> {
-        let found = self.wake.until(RESPONSE_TIMEOUT_MS, || Ok(find())).await?;
+        let found = self.change_watcher.until(RESPONSE_TIMEOUT_MS, || Ok(find())).await?;
         found.ok_or_else(|| Cause::PageUnknown.because(otherwise))
     }
 }

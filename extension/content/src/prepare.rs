@@ -4,12 +4,12 @@ use solweb_wire::profile::Profile;
 use solweb_wire::{Cause, Draft, Effort, Event, Fault, Findings};
 use web_sys::Element;
 
+use crate::change_watcher::ChangeWatcher;
 use crate::composer::Typed;
 use crate::notices::Notices;
 use crate::page::{Page, conversation_id, head_changed, lasting_url, refuse_unloaded};
 use crate::picker::Picker;
-use crate::wake::Wake;
-use crate::{composer, dom, drafts, files, sides, stored, surface};
+use crate::{composer, dom, drafts, files, observed_responses, stored, surface};
 
 pub struct Preparation {
     pub draft: Draft,
@@ -47,23 +47,26 @@ impl Preparation {
         report: &dyn Fn(Event),
     ) -> Result<(Page<'a>, Typed), Fault> {
         let Draft { place, prompt, files, effort, pick, first_insertion, .. } = &self.draft;
-        let wake = Wake::new();
-        let mut page = self.wait_until_idle(profile, &wake).await?;
+        let change_watcher = ChangeWatcher::new();
+        let mut page = self.wait_until_idle(profile, &change_watcher).await?;
         if place.head.is_none() {
-            surface::wait(page, &wake, findings).await?;
+            surface::wait(page, &change_watcher, findings).await?;
         }
         if surface::is_on_work(page) {
-            surface::choose_chat(page, &wake).await?;
+            surface::choose_chat(page, &change_watcher).await?;
             // A change of surface replaces the composer.
-            page = self.wait_until_idle(profile, &wake).await?;
+            page = self.wait_until_idle(profile, &change_watcher).await?;
         }
-        Picker { page, wake: &wake, report }.set(*pick, *effort, findings).await?;
-        drafts::refuse_foreign(page, &wake, &self.draft, findings).await?;
+        Picker { page, change_watcher: &change_watcher, report }
+            .set(*pick, *effort, findings)
+            .await?;
+        drafts::refuse_foreign(page, &change_watcher, &self.draft, findings).await?;
         // The text goes in first, so that a draft which the site restores late finds no room.
-        let typed = composer::fill(page, &wake, prompt, *effort, *first_insertion).await?;
+        let typed =
+            composer::fill(page, &change_watcher, prompt, *effort, *first_insertion).await?;
         if !files.is_empty() {
-            files::attach(page, &wake, files).await?;
-            composer::becomes_sendable(page, &wake, &typed.text, *effort).await?;
+            files::attach(page, &change_watcher, files).await?;
+            composer::becomes_sendable(page, &change_watcher, &typed.text, *effort).await?;
         }
         Ok((page, typed))
     }
@@ -71,11 +74,11 @@ impl Preparation {
     async fn wait_until_idle<'a>(
         &self,
         profile: &'a Profile,
-        wake: &Wake,
+        change_watcher: &ChangeWatcher,
     ) -> Result<Page<'a>, Fault> {
         let mut obstacle = Cause::PageUnknown.because("The page never finished loading.");
-        let page = wake.until(profile.site.load_limit_ms.into(), || {
-            if sides::is_reading() {
+        let page = change_watcher.until(profile.site.load_limit_ms.into(), || {
+            if observed_responses::is_reading() {
                 return Ok(None);
             }
             Ok(self.idle_page(profile)?.map_err(|found| obstacle = found).ok())

@@ -6,18 +6,18 @@ use std::rc::Rc;
 use futures_util::future::{AbortHandle, abortable};
 use solweb_wire::profile::Profile;
 use solweb_wire::{
-    Action, Cause, Draft, Event, Fault, Fingerprint, FromPage, Millis, Order, Report, Sought,
-    Ticket, ToPage, Vacancy,
+    Action, AttemptId, Cause, Draft, Event, Fault, Fingerprint, FromPage, Millis, Order, Report,
+    Sought, ToPage, Vacancy,
 };
 use wasm_bindgen::prelude::*;
 
+use crate::change_watcher::ChangeWatcher;
 use crate::decode::decode;
 use crate::dom::{self, ElementExt};
 use crate::follow::{Click, Follower, Subject};
 use crate::page::Page;
 use crate::prepare::{Preparation, Prepared};
-use crate::wake::Wake;
-use crate::{composer, look, sides, stop, stored, survey};
+use crate::{composer, look, observed_responses, stop, stored, survey};
 
 #[wasm_bindgen]
 extern "C" {
@@ -43,7 +43,7 @@ struct Session {
 }
 
 struct Turn {
-    ticket: Ticket,
+    ticket: AttemptId,
     stage: Stage,
     task: AbortHandle,
 }
@@ -188,13 +188,13 @@ impl Session {
         self.say(&FromPage::Vacancy(vacancy));
     }
 
-    fn start(&mut self, ticket: Ticket, stage: Stage, work: impl Future<Output = ()> + 'static) {
+    fn start(&mut self, ticket: AttemptId, stage: Stage, work: impl Future<Output = ()> + 'static) {
         let (work, task) = abortable(work);
         self.turn = Some(Turn { ticket, stage, task });
         wasm_bindgen_futures::spawn_local(async { work.await.unwrap_or_default() });
     }
 
-    fn post(&self, ticket: Ticket, event: Event) {
+    fn post(&self, ticket: AttemptId, event: Event) {
         self.say(&FromPage::Report(Report { ticket, event }));
     }
 
@@ -214,9 +214,9 @@ impl Drop for Turn {
 
 /// Stop outlasts a reply by a moment, and a busy swarm would pile tabs up until the next sweep.
 async fn vacate_after_stop(profile: Rc<Profile>) {
-    let wake = Wake::new();
+    let change_watcher = ChangeWatcher::new();
     while matches!(Page::detect(&profile), Ok(Some(page)) if page.shows_stop()) {
-        wake.changed(None).await;
+        change_watcher.changed(None).await;
     }
     SESSION.with_borrow_mut(|session| {
         session.awaits_stops_end = false;
@@ -226,7 +226,7 @@ async fn vacate_after_stop(profile: Rc<Profile>) {
     });
 }
 
-async fn prepare(ticket: Ticket, profile: Rc<Profile>, preparation: Preparation) {
+async fn prepare(ticket: AttemptId, profile: Rc<Profile>, preparation: Preparation) {
     let outcome = preparation.run(&profile, &|event| report(ticket, event)).await;
     SESSION.with_borrow_mut(|session| match (outcome, &mut session.turn) {
         (Ok(prepared), Some(turn)) if turn.ticket == ticket => {
@@ -239,7 +239,7 @@ async fn prepare(ticket: Ticket, profile: Rc<Profile>, preparation: Preparation)
 }
 
 async fn send(
-    ticket: Ticket,
+    ticket: AttemptId,
     profile: Rc<Profile>,
     prepared: Prepared,
     live: bool,
@@ -271,18 +271,18 @@ async fn send(
         return report(ticket, Event::NotSent(fault));
     }
     button.click();
-    sides::note_send();
+    observed_responses::note_send();
     SESSION.with_borrow_mut(|session| session.has_unsent_files = false);
     follow(ticket, follower).await;
 }
 
-async fn follow(ticket: Ticket, mut follower: Follower<'_>) {
+async fn follow(ticket: AttemptId, mut follower: Follower<'_>) {
     let end = follower.run(|event| report(ticket, event)).await;
     SESSION.with_borrow_mut(|session| session.replies.push(follower.reply_ids()));
     report(ticket, end);
 }
 
-fn report(ticket: Ticket, event: Event) {
+fn report(ticket: AttemptId, event: Event) {
     SESSION.with_borrow_mut(|session| {
         if let Event::Accepted { message } = &event {
             session.history.push(message.clone());
@@ -308,6 +308,6 @@ fn checked(profile: Profile) -> Result<Rc<Profile>, Fault> {
             Cause::BadProfile.because(format!("{key}: `{bad}` is not a valid CSS selector."))
         );
     }
-    sides::watch(&profile.stream);
+    observed_responses::watch(&profile.stream);
     Ok(Rc::new(profile))
 }

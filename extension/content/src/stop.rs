@@ -9,12 +9,12 @@ use solweb_wire::{Cause, Event, Fault, Sought};
 use wasm_bindgen::JsCast;
 use web_sys::Element;
 
+use crate::change_watcher::ChangeWatcher;
 use crate::dom::{self, ElementExt};
 use crate::page::Page;
-use crate::wake::Wake;
 
 /// Stop can vanish for a while in mid-reply.
-const STOP_LIMIT_MS: f64 = 8_000.0;
+const STOP_TIMEOUT_MS: f64 = 8_000.0;
 
 pub fn interrupted() -> Fault {
     Cause::Interrupted.because("The reply was stopped before its end.")
@@ -28,8 +28,8 @@ pub async fn press(profile: &Profile, sought: &Sought, clicked_here: bool) -> Ev
 }
 
 async fn try_to_press(profile: &Profile, sought: &Sought, clicked_here: bool) -> Result<(), Fault> {
-    let wake = Wake::new();
-    let loaded = wake.until(profile.site.load_limit_ms.into(), || {
+    let change_watcher = ChangeWatcher::new();
+    let loaded = change_watcher.until(profile.site.load_limit_ms.into(), || {
         Ok(Page::detect(profile)?.filter(|page| clicked_here || !page.prompts().is_empty()))
     });
     let Some(page) = loaded.await? else { return Ok(()) };
@@ -38,9 +38,9 @@ async fn try_to_press(profile: &Profile, sought: &Sought, clicked_here: bool) ->
         clicked_here || last.is_some_and(|last| page.find(sought, &[], false) == Some(last.id))
     };
     let stop = || Ok(page.in_form(&page.generation.stop).filter(|_| is_ours_last()));
-    if let Some(stop) = wake.until(STOP_LIMIT_MS, stop).await? {
+    if let Some(stop) = change_watcher.until(STOP_TIMEOUT_MS, stop).await? {
         stop.click();
-        wake.until(STOP_LIMIT_MS, || Ok((!page.shows_stop()).then_some(()))).await?;
+        change_watcher.until(STOP_TIMEOUT_MS, || Ok((!page.shows_stop()).then_some(()))).await?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::sides;
+use crate::observed_responses;
 use crate::stream::was_cut;
 
 /// A page draws what is left of a stopped reply just as it draws a whole one.
@@ -25,7 +25,7 @@ pub fn ids_beside(id: &str) -> Vec<String> {
 }
 
 pub fn has_without(id: &str, other: &str) -> bool {
-    sides::any_body(|body| body.contains(id) && !body.contains(other))
+    observed_responses::any_body(|body| body.contains(id) && !body.contains(other))
 }
 
 pub fn has_prompt_after(id: &str) -> bool {
@@ -42,7 +42,7 @@ fn is_later_prompt(message: &Value, prompt: &Value) -> bool {
 
 /// Tells whether `test` holds for a stored message with this id, given all of its chat's messages.
 fn with_message(id: &str, mut test: impl FnMut(&Value, &[&Value]) -> bool) -> bool {
-    sides::any_body(|body| {
+    observed_responses::any_body(|body| {
         let chat = if body.contains(id) { serde_json::from_str(body).ok() } else { None };
         let mut messages = Vec::new();
         chat.iter().for_each(|chat| collect(chat, &mut messages));

@@ -18,7 +18,7 @@ use solweb_wire::{Body, Fault, Markup, Reply};
 pub use self::refusal::Refusal;
 use self::slots::Slots;
 use crate::audit::{self, Request};
-use crate::likeness::{distinct, resembles};
+use crate::fuzzy_match::{distinct, resembles};
 use crate::stop::interrupted;
 
 /// What `tap.js` sees.

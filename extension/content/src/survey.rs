@@ -3,12 +3,12 @@
 use solweb_wire::profile::Profile;
 use solweb_wire::{Cause, Control, Effort, Fault, Finding, Place, Survey};
 
+use crate::change_watcher::ChangeWatcher;
 use crate::dom::ElementExt;
 use crate::notices::Notices;
 use crate::page::{Page, find_all, refuse_unloaded};
 use crate::picker::Picker;
-use crate::wake::Wake;
-use crate::{composer, outline, sides};
+use crate::{composer, observed_responses, outline};
 
 /// For what comes a little after the editor.
 const SETTLE_MS: f64 = 3_000.0;
@@ -51,13 +51,13 @@ pub async fn glance(profile: &Profile, effort: Effort) -> Result<(), Fault> {
 }
 
 async fn load<'a>(profile: &'a Profile, place: &Place) -> Result<Option<Page<'a>>, Fault> {
-    let wake = Wake::new();
-    let loaded = wake.until(profile.site.load_limit_ms.into(), || {
+    let change_watcher = ChangeWatcher::new();
+    let loaded = change_watcher.until(profile.site.load_limit_ms.into(), || {
         refuse_unloaded(profile, place)?;
         Ok(Page::detect(profile)?.filter(|page| {
             page.in_form(&page.generation.editor).is_some()
                 && (place.url.is_none() || page.shows(&page.generation.answer))
-                && !sides::is_reading()
+                && !observed_responses::is_reading()
         }))
     });
     loaded.await?;
@@ -77,8 +77,8 @@ impl<'a> Surveyor<'a> {
         self.required.extend(place.url.iter().flat_map(|_| OF_A_STORED_CHAT.map(key)));
         let page = page?;
 
-        let wake = Wake::new();
-        let picker = Picker { page, wake: &wake, report: &drop };
+        let change_watcher = ChangeWatcher::new();
+        let picker = Picker { page, change_watcher: &change_watcher, report: &drop };
         if picker.wait_for_control(Effort::Instant, None).await == Ok(Control::Missing) {
             self.required.push("picker.trigger".into());
         } else if picker.trigger().is_some() {
@@ -94,7 +94,7 @@ impl<'a> Surveyor<'a> {
         if composer::text(page).is_some_and(|draft| draft.is_empty()) && !page.shows_stop() {
             self.required.push(key("send"));
             composer::type_sample(page);
-            drop(wake.until(SETTLE_MS, || Ok(page.in_form(&page.generation.send))).await);
+            drop(change_watcher.until(SETTLE_MS, || Ok(page.in_form(&page.generation.send))).await);
             self.look();
             composer::clear(page);
         }

@@ -10,10 +10,10 @@ use solweb_wire::profile;
 use wasm_bindgen::{JsCast, UnwrapThrowExt};
 use web_sys::{CustomEvent, CustomEventInit};
 
+use crate::change_watcher::Notifier;
 use crate::decode::decode;
 use crate::dom;
 use crate::stream::Signal;
-use crate::wake::Bell;
 
 const ARM: &str = "solweb-arm";
 
@@ -24,12 +24,12 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn arm(stream: &profile::Stream, bell: Bell) -> Self {
+    pub fn arm(stream: &profile::Stream, notifier: Notifier) -> Self {
         let signals = Rc::<RefCell<Vec<Signal>>>::default();
         let queue = signals.clone();
         let listener = listen("solweb-tap", move |signal| {
             queue.borrow_mut().push(signal);
-            bell.ring();
+            notifier.ring();
         });
         tell(ARM, &[&stream.send_paths[..], &stream.resume_paths, &stream.stop_paths].concat());
         Self { signals, _listener: listener }

@@ -16,10 +16,10 @@ pub use effort::Effort;
 pub use fault::{Cause, Fault, Hint, Limit};
 pub use link::{BrowserState, ConversationId, Load, ToBrowser, ToHost};
 pub use order::{
-    Action, Body, Draft, Event, File, Fingerprint, FromPage, Markup, Order, Pick, Place, Reply,
-    Report, Sought, Start, Ticket, ToPage, TurnId, Vacancy,
+    Action, AttemptId, Body, Draft, Event, File, Fingerprint, FromPage, Markup, Order, Pick, Place,
+    Reply, Report, Sought, Start, ToPage, TurnId, Vacancy,
 };
-pub use survey::{Finding, Sight, Survey};
+pub use survey::{Finding, PageState, Survey};
 
 /// A duration, or a time since 1970.
 pub type Millis = u64;
@@ -28,7 +28,7 @@ pub type Millis = u64;
 pub const PROTOCOL: u32 = 4;
 
 /// In bytes, on the link. A turn's files travel in one message.
-pub const LARGEST_MESSAGE: usize = 64 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// Follows from the `key` in the extension's manifest.
 pub const EXTENSION_ID: &str = "iklmphlcgfbcnoobhdaniobhikjabbpe";

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::profile::Insertion;
-use crate::{Choice, Effort, Fault, Findings, Millis, SITE, Sight, Survey};
+use crate::{Choice, Effort, Fault, Findings, Millis, PageState, SITE, Survey};
 
 pub type TurnId = i64;
 
 /// One attempt to send a turn. Orders and reports for any other attempt are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct AttemptId {
     pub turn: TurnId,
     pub attempt: u32,
 }
@@ -42,7 +42,7 @@ pub enum Vacancy {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
-    pub ticket: Ticket,
+    pub ticket: AttemptId,
     pub action: Action,
 }
 
@@ -168,7 +168,7 @@ impl Default for Start {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    pub ticket: Ticket,
+    pub ticket: AttemptId,
     pub event: Event,
 }
 
@@ -230,7 +230,7 @@ pub enum Event {
     NotSent(Fault),
     Failed(Fault),
     Surveyed(Survey),
-    Seen(Sight),
+    Seen(PageState),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

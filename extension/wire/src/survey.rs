@@ -27,7 +27,7 @@ pub enum Finding {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sight {
+pub struct PageState {
     /// The ids of the prompts that are mounted, oldest first.
     pub prompts: Vec<String>,
     /// How the last of them begins.

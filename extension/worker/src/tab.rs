@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use solweb_wire::{ConversationId, Event, Fault, Order, Report, Ticket, ToHost, ToPage};
+use solweb_wire::{AttemptId, ConversationId, Event, Fault, Order, Report, ToHost, ToPage};
 
 use crate::chrome::{self, Port, TabId};
 use crate::inbox::{self, Channel, Input};
@@ -24,7 +24,7 @@ pub struct Tab {
     pub waiting: Option<Order>,
     /// Of the last order that the page was given.
     #[serde(skip)]
-    pub ticket: Option<Ticket>,
+    pub ticket: Option<AttemptId>,
 }
 
 /// Times are by `Date.now()`.
@@ -68,11 +68,11 @@ impl Tab {
         if let Some(activity) = view::activity_of_order(&order.action) {
             self.activity = activity.into();
         }
-        self.tell(&ToPage::Order(order), profile);
+        self.send(&ToPage::Order(order), profile);
     }
 
     /// Connects to the page if need be.
-    pub fn tell(&mut self, message: &ToPage<&Value>, profile: &Value) {
+    pub fn send(&mut self, message: &ToPage<&Value>, profile: &Value) {
         let (_, port) = self.page.get_or_insert_with(|| {
             let channel = inbox::new_channel();
             let port = Port::new(
@@ -86,7 +86,7 @@ impl Tab {
         port.post(&solweb_wire::encode(message).into());
     }
 
-    pub fn refuse(&mut self, ticket: Ticket, fault: Fault) -> ToHost {
+    pub fn refuse(&mut self, ticket: AttemptId, fault: Fault) -> ToHost {
         let event = Event::Failed(fault);
         self.activity = view::activity_after(&event).unwrap_or_default();
         ToHost::Report(Report { ticket, event })

@@ -34,7 +34,7 @@ impl Tabs {
 
     pub fn set_profile(&mut self, profile: Value) {
         for tab in self.tabs.iter_mut().filter(|tab| tab.channel().is_some()) {
-            tab.tell(&ToPage::Profile(&profile), &profile);
+            tab.send(&ToPage::Profile(&profile), &profile);
         }
         self.profile = profile;
     }

@@ -54,7 +54,7 @@ impl Worker {
                     build: chrome::build(),
                 };
                 let message = self.link.handle(channel, input, state)?;
-                self.obey(message).await
+                self.handle_command(message).await
             }
             Input::Reconnect => {
                 self.connect().await;
@@ -84,7 +84,7 @@ impl Worker {
         }
     }
 
-    async fn obey(&mut self, message: ToBrowser) -> Option<ToHost> {
+    async fn handle_command(&mut self, message: ToBrowser) -> Option<ToHost> {
         match message {
             ToBrowser::Order { conversation, url, load, order } => {
                 return self.tabs.order(conversation, url, load, order).await;

@@ -8,12 +8,12 @@ use solweb_store::Store;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{Action, Desk, Effect, Error, Result};
+use crate::{Action, Effect, Error, Result, Transaction};
 
 const BATCH: usize = 256;
-const LONGEST_WAIT_SECONDS: f64 = 600.0;
+const MAX_WAIT_SECONDS: f64 = 600.0;
 /// Timers stop while the computer sleeps, so the clock is looked at this often while a lease runs.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+const MAX_SLEEP: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Board {
@@ -24,7 +24,7 @@ pub struct Board {
 }
 
 /// When it arrived, and what applies its action unless the transaction is lost already.
-type Job = (i64, Box<dyn FnOnce(Result<&Desk>) -> Reply + Send>);
+type Job = (i64, Box<dyn FnOnce(Result<&Transaction>) -> Reply + Send>);
 /// Answers its caller, once told how the commit went.
 type Reply = Box<dyn FnOnce(Result<()>) + Send>;
 
@@ -40,9 +40,9 @@ impl Board {
     pub async fn run<A: Action>(&self, action: A) -> Result<A::Output> {
         let seconds = action.wait_seconds();
         require!(
-            (0.0..=LONGEST_WAIT_SECONDS).contains(&seconds),
+            (0.0..=MAX_WAIT_SECONDS).contains(&seconds),
             Invalid,
-            "wait_seconds must be between 0 and {LONGEST_WAIT_SECONDS}."
+            "wait_seconds must be between 0 and {MAX_WAIT_SECONDS}."
         );
         if seconds == 0.0 {
             return self.run_once(action).await;
@@ -65,8 +65,8 @@ impl Board {
     pub async fn serve<A: Action>(&self, action: A) -> Result<A::Output> {
         if A::EFFECT == Effect::Reads && action.wait_seconds() == 0.0 {
             let read = |db: &rusqlite::Transaction| {
-                let desk = Desk::for_reading(db, Timestamp::now().as_millisecond())?;
-                desk.map(|desk| action.clone().apply(&desk)).transpose()
+                let transaction = Transaction::for_reading(db, Timestamp::now().as_millisecond())?;
+                transaction.map(|transaction| action.clone().apply(&transaction)).transpose()
             };
             if let Some(output) = solweb_store::blocking(|| self.store.try_read(read))? {
                 return Ok(output);
@@ -86,8 +86,8 @@ impl Board {
         let (answer, answered) = oneshot::channel();
         drop(self.jobs.send((
             Timestamp::now().as_millisecond(),
-            Box::new(move |desk| {
-                let output = desk.and_then(|desk| desk.perform(action));
+            Box::new(move |transaction| {
+                let output = transaction.and_then(|transaction| transaction.perform(action));
                 Box::new(move |committed| drop(answer.send(committed.and(output))))
             }),
         )));
@@ -105,7 +105,7 @@ async fn work(store: Store, mut queue: mpsc::UnboundedReceiver<Job>, changed: wa
         }
         let (store, changed) = (store.clone(), changed.clone());
         let batch = tokio::task::spawn_blocking(move || commit(&store, jobs, &changed));
-        sleep = batch.await.unwrap_or(Some(LONGEST_SLEEP));
+        sleep = batch.await.unwrap_or(Some(MAX_SLEEP));
     }
 }
 
@@ -115,16 +115,15 @@ fn commit(store: &Store, jobs: Vec<Job>, changed: &watch::Sender<()>) -> Option<
     let (mut jobs, mut replies) = (jobs.into_iter().map(|(_, job)| job), Vec::new());
     let outcome = store.try_durably(|db| {
         let (before, now) = (db.total_changes(), Timestamp::now().as_millisecond());
-        let desk = Desk::open(db, now, arrived.unwrap_or(now))?;
+        let transaction = Transaction::open(db, now, arrived.unwrap_or(now))?;
         for job in jobs.by_ref() {
-            replies.push(job(Ok(&desk)));
+            replies.push(job(Ok(&transaction)));
             // On a full disk SQLite may roll the whole transaction back.
             require!(!db.is_autocommit(), Storage, "it gave up a transaction; is the disk full?");
         }
-        desk.trim_events()?;
-        let left =
-            |at: i64| Duration::from_millis((at - now).max(0).unsigned_abs()).min(LONGEST_SLEEP);
-        Ok((db.total_changes() > before, desk.next_expiry()?.map(left)))
+        transaction.trim_events()?;
+        let left = |at: i64| Duration::from_millis((at - now).max(0).unsigned_abs()).min(MAX_SLEEP);
+        Ok((db.total_changes() > before, transaction.next_expiry()?.map(left)))
     });
     match &outcome {
         Ok((true, _)) => changed.send_replace(()),
@@ -134,5 +133,5 @@ fn commit(store: &Store, jobs: Vec<Job>, changed: &watch::Sender<()>) -> Option<
     let committed = outcome.clone().map(drop);
     replies.extend(jobs.map(|job| job(Err(Error::Storage(String::new())))));
     replies.into_iter().for_each(|reply| reply(committed.clone()));
-    outcome.map_or(Some(LONGEST_SLEEP), |(_, sleep)| sleep)
+    outcome.map_or(Some(MAX_SLEEP), |(_, sleep)| sleep)
 }

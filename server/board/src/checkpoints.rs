@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde_json::{Value, json};
 
-use crate::desk::time;
 use crate::limits::{self, MIB};
-use crate::{Action, Desk, Effect, Error, Result, supersteps};
+use crate::transaction::time;
+use crate::{Action, Effect, Error, Result, Transaction, supersteps};
 
 /// Events, counters and resource versions only ever grow, and so are left out: no lease, revision or
 /// fingerprint from before a restore can mean something else after it.
@@ -19,7 +19,7 @@ const TABLES: [&str; 7] = [
     "board_staged",
     "board_steps",
 ];
-const LARGEST: i64 = 64 * MIB as i64;
+const MAX_BYTES: i64 = 64 * MIB as i64;
 const KEPT: i64 = 50;
 const KEPT_BYTES: i64 = 256 * MIB as i64;
 const MAX_NAMED_TASKS: usize = 100;
@@ -93,11 +93,11 @@ impl Action for Create {
     const EFFECT: Effect = Effect::Changes;
     type Output = Checkpoint;
 
-    fn apply(self, desk: &Desk) -> Result<Checkpoint> {
+    fn apply(self, transaction: &Transaction) -> Result<Checkpoint> {
         limits::size("The label", &self.label, limits::KIB)?;
-        let seq = desk.snapshot(&self.label)?;
-        desk.make_room()?;
-        desk.move_head(seq, "checkpoint.created", &json!({"checkpoint_id": name(seq)}))
+        let seq = transaction.snapshot(&self.label)?;
+        transaction.make_room()?;
+        transaction.move_head(seq, "checkpoint.created", &json!({"checkpoint_id": name(seq)}))
     }
 }
 
@@ -106,47 +106,48 @@ impl Action for Restore {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Restored;
 
-    fn apply(self, desk: &Desk) -> Result<Restored> {
+    fn apply(self, transaction: &Transaction) -> Result<Restored> {
         let id = &self.checkpoint_id;
-        let (seq, checkpoint) = desk.checkpoint(id)?;
+        let (seq, checkpoint) = transaction.checkpoint(id)?;
         require!(checkpoint.restorable, Conflict, "Newer checkpoints have taken the room of {id}.");
-        let claimed =
-            || desk.column::<String>("SELECT id FROM board_tasks WHERE status = 'claimed'", []);
-        let live = [claimed()?, desk.open_supersteps()?].concat();
+        let claimed = || {
+            transaction.column::<String>("SELECT id FROM board_tasks WHERE status = 'claimed'", [])
+        };
+        let live = [claimed()?, transaction.open_supersteps()?].concat();
         require!(
             live.is_empty(),
             Conflict,
             "A restore must wait until no lease or superstep is live. Still live: {}.",
             limits::some_of(&live)
         );
-        let saved = desk.snapshot(&format!("Before the restore of {id}"))?;
+        let saved = transaction.snapshot(&format!("Before the restore of {id}"))?;
         for table in TABLES {
-            let columns = desk.columns_of(table)?;
+            let columns = transaction.columns_of(table)?;
             let values: Vec<_> = columns.iter().map(|it| format!("row ->> '{it}'")).collect();
-            desk.run(&format!("DELETE FROM {table}"), [])?;
+            transaction.run(&format!("DELETE FROM {table}"), [])?;
             let sql = format!(
                 "INSERT INTO {table} ({}) SELECT {} FROM board_snapshots WHERE checkpoint = ? AND source = ?",
                 columns.join(", "),
                 values.join(", ")
             );
-            desk.run(&sql, (seq, table))?;
+            transaction.run(&sql, (seq, table))?;
         }
         let reason = format!("It was live when {id} was made.");
-        for superstep_id in desk.open_supersteps()? {
-            supersteps::Abort { superstep_id, reason: Some(reason.clone()) }.apply(desk)?;
+        for superstep_id in transaction.open_supersteps()? {
+            supersteps::Abort { superstep_id, reason: Some(reason.clone()) }.apply(transaction)?;
         }
         for task in claimed()? {
-            desk.hand_back(desk.stored_task(&task)?, Some(&reason))?;
+            transaction.hand_back(transaction.stored_task(&task)?, Some(&reason))?;
         }
-        desk.renew_revisions()?;
+        transaction.renew_revisions()?;
         let sql = "SELECT row ->> 'id' FROM board_snapshots WHERE checkpoint = ? AND source = 'board_tasks'
                    AND row ->> 'id' NOT IN (SELECT id FROM board_tasks)";
-        let mut dropped_task_ids = desk.column::<String>(sql, [saved])?;
+        let mut dropped_task_ids = transaction.column::<String>(sql, [saved])?;
         let dropped = dropped_task_ids.len();
         dropped_task_ids.truncate(MAX_NAMED_TASKS);
-        desk.make_room()?;
+        transaction.make_room()?;
         let details = json!({"checkpoint_id": id, "saved_as": name(saved), "dropped": dropped});
-        let checkpoint = desk.move_head(seq, "checkpoint.restored", &details)?;
+        let checkpoint = transaction.move_head(seq, "checkpoint.restored", &details)?;
         Ok(Restored { checkpoint, saved_as: name(saved), dropped, dropped_task_ids })
     }
 }
@@ -156,10 +157,10 @@ impl Action for Lineage {
     const EFFECT: Effect = Effect::Reads;
     type Output = Checkpoints;
 
-    fn apply(self, desk: &Desk) -> Result<Checkpoints> {
+    fn apply(self, transaction: &Transaction) -> Result<Checkpoints> {
         let start = match &self.checkpoint_id {
-            Some(id) => Some(desk.checkpoint(id)?.0),
-            None => desk.head()?,
+            Some(id) => Some(transaction.checkpoint(id)?.0),
+            None => transaction.head()?,
         };
         let sql = format!(
             "WITH RECURSIVE line (member) AS (
@@ -168,7 +169,7 @@ impl Action for Lineage {
         );
         let params = (start, self.after.unwrap_or(i64::MAX));
         let (checkpoints, next) =
-            desk.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
+            transaction.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Checkpoints { checkpoints, next })
     }
 }
@@ -178,17 +179,17 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Checkpoints;
 
-    fn apply(self, desk: &Desk) -> Result<Checkpoints> {
+    fn apply(self, transaction: &Transaction) -> Result<Checkpoints> {
         let sql =
             format!("SELECT {COLUMNS} FROM board_checkpoints WHERE seq < ? ORDER BY seq DESC");
         let params = [self.after.unwrap_or(i64::MAX)];
         let (checkpoints, next) =
-            desk.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
+            transaction.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Checkpoints { checkpoints, next })
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     fn snapshot(&self, label: &str) -> Result<i64> {
         let seq = self.count_up("checkpoint")?;
         let mut bytes = 0;
@@ -199,12 +200,12 @@ impl Desk<'_> {
             let past_limit =
                 self.find(&format!("SELECT octet_length({row}) FROM {table}"), [], |row| {
                     bytes += row.get::<_, i64>(0)?;
-                    Ok((bytes > LARGEST).then_some(()))
+                    Ok((bytes > MAX_BYTES).then_some(()))
                 })?;
             require!(
                 past_limit.is_none(),
                 Conflict,
-                "The board is larger than the {LARGEST} bytes that a checkpoint may hold. Remove \
+                "The board is larger than the {MAX_BYTES} bytes that a checkpoint may hold. Remove \
                  ended tasks with swarm_task_prune."
             );
             self.run(

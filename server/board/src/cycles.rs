@@ -4,9 +4,9 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 use solweb_store::Json;
 
-use crate::{Desk, Result, limits};
+use crate::{Result, Transaction, limits};
 
-impl Desk<'_> {
+impl Transaction<'_> {
     /// The members of a cycle among `orderings` and all that `tasks` depend on. An ordering is
     /// `(earlier, later)`.
     pub(crate) fn cycle(

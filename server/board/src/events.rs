@@ -5,8 +5,8 @@ use rusqlite::params;
 use serde_json::Value;
 use solweb_store::Json;
 
-use crate::desk::time;
-use crate::{Action, Desk, Effect, Result, limits};
+use crate::transaction::time;
+use crate::{Action, Effect, Result, Transaction, limits};
 
 const KEPT: i64 = 500_000;
 /// A task that was pruned may have had the same id.
@@ -70,8 +70,8 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Events;
 
-    fn apply(self, desk: &Desk) -> Result<Events> {
-        let (after, end) = (self.after.unwrap_or(0), desk.last_cursor()?);
+    fn apply(self, transaction: &Transaction) -> Result<Events> {
+        let (after, end) = (self.after.unwrap_or(0), transaction.last_cursor()?);
         require!(after <= end, Invalid, "The log ends at cursor {end}, so {after} is not of it.");
         let sql = format!(
             "SELECT cursor, at, kind, task, data FROM board_events
@@ -80,13 +80,13 @@ impl Action for List {
             if self.latest { "DESC" } else { "ASC" },
         );
         let params = params![after, self.kind, self.task_id];
-        let (mut events, next) = desk.page(self.page_size(), &sql, params, |row| {
+        let (mut events, next) = transaction.page(self.page_size(), &sql, params, |row| {
             let (cursor, at, kind, task_id, Json(data)) = row.try_into()?;
             Ok(Some(Event { cursor, at: time(at), kind, task_id, data }))
         })?;
         events.sort_by_key(|event| event.cursor);
         let next = next.filter(|_| !self.latest);
-        let oldest = desk.value::<i64>("SELECT min(cursor) FROM board_events", [])?;
+        let oldest = transaction.value::<i64>("SELECT min(cursor) FROM board_events", [])?;
         let missed =
             self.after.zip(oldest).is_some_and(|(after, oldest)| after.max(0) + 1 < oldest);
         Ok(Events { events, cursor: next.unwrap_or(end), more: next.is_some(), missed })
@@ -106,7 +106,7 @@ impl Action for Append {
     const EFFECT: Effect = Effect::Changes;
     type Output = Event;
 
-    fn apply(self, desk: &Desk) -> Result<Event> {
+    fn apply(self, transaction: &Transaction) -> Result<Event> {
         let Self { kind, task_id, data } = self;
         limits::name("The kind", &kind)?;
         limits::value("The data", &data, 16 * limits::KIB)?;
@@ -115,13 +115,13 @@ impl Action for Append {
             Invalid,
             "Kinds like {kind:?} are the board's own. Choose another, such as \"note\"."
         );
-        task_id.as_deref().map(|id| desk.stored_task(id)).transpose()?;
-        let cursor = desk.log(&kind, task_id.as_deref(), &data)?;
-        Ok(Event { cursor, at: time(desk.now), kind, task_id, data })
+        task_id.as_deref().map(|id| transaction.stored_task(id)).transpose()?;
+        let cursor = transaction.log(&kind, task_id.as_deref(), &data)?;
+        Ok(Event { cursor, at: time(transaction.now), kind, task_id, data })
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     /// Gives the event's cursor, which also serves as a version or a fence.
     pub(crate) fn log(&self, kind: &str, task: Option<&str>, data: &Value) -> Result<i64> {
         let sql = "INSERT INTO board_events (at, kind, task, data) VALUES (?, ?, ?, ?)";

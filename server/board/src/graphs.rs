@@ -14,7 +14,7 @@ use solweb_store::Json;
 use self::design::Design;
 use self::evaluation::{Assumed, NodeState};
 use crate::tasks::{Reason, ReasonCode};
-use crate::{Desk, Error, Result, limits};
+use crate::{Error, Result, Transaction, limits};
 
 const SELECT: &str = "SELECT id, active, revision, description, design FROM board_graphs";
 
@@ -32,7 +32,7 @@ pub struct Graph {
 /// What a task's row holds of the active graph.
 type Gate = (String, Option<Reason>, Option<String>);
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(crate) fn active_graph(&self) -> Result<Option<Graph>> {
         self.first(&format!("{SELECT} WHERE active"), [], read)
     }

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::tasks::{Block, BlockKind, SELECT, Status, Task};
-use crate::{Action, Desk, Effect, Error, Result, limits};
+use crate::{Action, Effect, Error, Result, Transaction, limits};
 
-const MOST_OPTIONS: usize = 20;
+const MAX_OPTIONS: usize = 20;
 
 #[apply(output)]
 pub struct Interrupt {
@@ -60,15 +60,15 @@ impl Action for Create {
     const EFFECT: Effect = Effect::Changes;
     type Output = Interrupt;
 
-    fn apply(self, desk: &Desk) -> Result<Interrupt> {
+    fn apply(self, transaction: &Transaction) -> Result<Interrupt> {
         let Self { task_id, lease, question, options } = self;
         require!(!question.trim().is_empty(), Invalid, "An interrupt needs a question.");
         limits::note("The question", &question)?;
-        limits::count("options", options.len(), MOST_OPTIONS)?;
+        limits::count("options", options.len(), MAX_OPTIONS)?;
         limits::note("The list of options", &options)?;
         let task = match &lease {
-            Some(lease) => desk.releasable_task(&task_id, lease)?,
-            None => desk.stored_task(&task_id)?,
+            Some(lease) => transaction.releasable_task(&task_id, lease)?,
+            None => transaction.stored_task(&task_id)?,
         };
         require!(
             lease.is_some() || matches!(task.status, Status::Ready | Status::Waiting),
@@ -81,15 +81,15 @@ impl Action for Create {
             Conflict,
             "Task {task_id} is in a superstep. Abort that first."
         );
-        let id = desk.new_interrupt_id()?;
+        let id = transaction.new_interrupt_id()?;
         let block = Block {
             kind: BlockKind::Human,
             reason: question,
             interrupt_id: Some(id.clone()),
             options,
         };
-        desk.block(task, block, "interrupt.created")?;
-        open_interrupt(desk.stored_task(&task_id)?).ok_or_else(|| none_open(&id))
+        transaction.block(task, block, "interrupt.created")?;
+        open_interrupt(transaction.stored_task(&task_id)?).ok_or_else(|| none_open(&id))
     }
 }
 
@@ -98,12 +98,13 @@ impl Action for Resume {
     const EFFECT: Effect = Effect::Changes;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
         let sql = "SELECT id FROM board_tasks WHERE status = 'blocked' AND blocked ->> 'interrupt_id' = ?";
-        let id: String =
-            desk.value(sql, [&self.interrupt_id])?.ok_or_else(|| none_open(&self.interrupt_id))?;
-        desk.unblock(desk.stored_task(&id)?, self.answer, "interrupt.resumed")?;
-        desk.task(&id)
+        let id: String = transaction
+            .value(sql, [&self.interrupt_id])?
+            .ok_or_else(|| none_open(&self.interrupt_id))?;
+        transaction.unblock(transaction.stored_task(&id)?, self.answer, "interrupt.resumed")?;
+        transaction.task(&id)
     }
 }
 
@@ -112,16 +113,16 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Interrupts;
 
-    fn apply(self, desk: &Desk) -> Result<Interrupts> {
+    fn apply(self, transaction: &Transaction) -> Result<Interrupts> {
         let sql = format!("{SELECT} WHERE status = 'blocked' AND seq > ? ORDER BY seq");
         let read = |row: &rusqlite::Row| Ok(open_interrupt(Task::read(row)?));
         let (interrupts, next) =
-            desk.page(self.page_size(), &sql, [self.after.unwrap_or(0)], read)?;
+            transaction.page(self.page_size(), &sql, [self.after.unwrap_or(0)], read)?;
         Ok(Interrupts { interrupts, next })
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(crate) fn new_interrupt_id(&self) -> Result<String> {
         Ok(format!("interrupt-{}", self.count_up("interrupt")?))
     }

@@ -1,4 +1,4 @@
-//! The task board. Every operation on it is an [`Action`]: a [`Desk`] applies one at a given time,
+//! The task board. Every operation on it is an [`Action`]: a [`Transaction`] applies one at a given time,
 //! and the [`Board`] does so durably, at the present time.
 
 #[macro_use]
@@ -9,7 +9,6 @@ mod shapes;
 mod board;
 pub mod checkpoints;
 mod cycles;
-mod desk;
 pub mod events;
 pub mod graphs;
 pub mod interrupts;
@@ -19,13 +18,14 @@ pub mod status;
 pub mod steps;
 pub mod supersteps;
 pub mod tasks;
+mod transaction;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::board::Board;
-pub use self::desk::Desk;
+pub use self::transaction::Transaction;
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
@@ -35,7 +35,7 @@ pub trait Action: Clone + Serialize + DeserializeOwned + JsonSchema + Send + 'st
     const EFFECT: Effect;
     type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 
-    fn apply(self, desk: &Desk) -> Result<Self::Output>;
+    fn apply(self, transaction: &Transaction) -> Result<Self::Output>;
 
     /// For how long it is applied again at each change, while it [finds nothing](Self::is_nothing).
     fn wait_seconds(&self) -> f64 {

@@ -9,11 +9,11 @@ use solweb_claims::Key;
 use solweb_store::Json;
 
 use crate::tasks::{Reason, ReasonCode};
-use crate::{Action, Desk, Effect, Result, limits};
+use crate::{Action, Effect, Result, Transaction, limits};
 
-const MOST: usize = 1000;
-const LONGEST: usize = 1024;
-const DEEPEST: usize = 64;
+const MAX_COUNT: usize = 1000;
+const MAX_LENGTH: usize = 1024;
+const MAX_DEPTH: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Uses {
@@ -23,7 +23,7 @@ pub(crate) struct Uses {
 
 /// Who holds what.
 #[derive(Default)]
-pub(crate) struct Holdings {
+pub(crate) struct ResourceLocks {
     readers: BTreeMap<String, String>,
     writers: BTreeMap<String, String>,
 }
@@ -49,7 +49,9 @@ impl Touch {
                 std::path::Path::new(path).ancestors().map(|it| it.to_string_lossy().into_owned());
             above.find(|it| check(std::slice::from_ref(it)).is_ok()).unwrap_or_else(|| ".".into())
         };
-        paths.chunks(MOST).map(move |paths| Self { resources: paths.iter().map(fitted).collect() })
+        paths
+            .chunks(MAX_COUNT)
+            .map(move |paths| Self { resources: paths.iter().map(fitted).collect() })
     }
 }
 
@@ -58,11 +60,11 @@ impl Action for Touch {
     const EFFECT: Effect = Effect::Changes;
     type Output = Touched;
 
-    fn apply(self, desk: &Desk) -> Result<Touched> {
+    fn apply(self, transaction: &Transaction) -> Result<Touched> {
         check(&self.resources)?;
         let data = json!({"resources": limits::some_of(&self.resources)});
-        let version = desk.log("resource.touched", None, &data)?;
-        desk.set_versions(&self.resources, version)?;
+        let version = transaction.log("resource.touched", None, &data)?;
+        transaction.set_versions(&self.resources, version)?;
         Ok(Touched { version })
     }
 }
@@ -81,7 +83,7 @@ impl Uses {
     }
 }
 
-impl Holdings {
+impl ResourceLocks {
     pub fn is_empty(&self) -> bool {
         self.readers.is_empty() && self.writers.is_empty()
     }
@@ -105,14 +107,14 @@ impl Holdings {
     }
 }
 
-impl Desk<'_> {
-    pub(crate) fn holdings(&self) -> Result<Holdings> {
+impl Transaction<'_> {
+    pub(crate) fn resource_locks(&self) -> Result<ResourceLocks> {
         let sql = "SELECT id, uses FROM board_tasks WHERE status = 'claimed' AND uses IS NOT NULL";
-        let mut holdings = Holdings::default();
+        let mut resource_locks = ResourceLocks::default();
         for (task, Json(uses)) in self.rows::<(String, _)>(sql, [])? {
-            holdings.add(&task, uses);
+            resource_locks.add(&task, uses);
         }
-        Ok(holdings)
+        Ok(resource_locks)
     }
 
     pub(crate) fn set_versions(&self, names: &[String], version: i64) -> Result<()> {
@@ -134,13 +136,13 @@ impl Desk<'_> {
 }
 
 pub(crate) fn check(names: &[String]) -> Result<()> {
-    limits::count("resources in one list", names.len(), MOST)?;
+    limits::count("resources in one list", names.len(), MAX_COUNT)?;
     require!(
         names.iter().all(|name| !name.trim().is_empty()
-            && name.len() <= LONGEST
-            && name.split(['/', '\\']).count() <= DEEPEST),
+            && name.len() <= MAX_LENGTH
+            && name.split(['/', '\\']).count() <= MAX_DEPTH),
         Invalid,
-        "A resource must have a name of 1 to {LONGEST} bytes, in {DEEPEST} parts at most. Use \".\" for everything."
+        "A resource must have a name of 1 to {MAX_LENGTH} bytes, in {MAX_DEPTH} parts at most. Use \".\" for everything."
     );
     Ok(())
 }
@@ -151,9 +153,9 @@ mod tests {
 
     fn overlap(held: &str, wanted: &str) -> bool {
         let writing = |name: &str| Uses::new(&[], &[name.into()]).unwrap();
-        let mut holdings = Holdings::default();
-        holdings.add("t1", writing(held));
-        holdings.obstacle(&writing(wanted)).is_some()
+        let mut resource_locks = ResourceLocks::default();
+        resource_locks.add("t1", writing(held));
+        resource_locks.obstacle(&writing(wanted)).is_some()
     }
 
     #[test]

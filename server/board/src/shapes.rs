@@ -23,8 +23,8 @@ macro_rules! paged_input {
         }
 
         impl $name {
-            fn page_size(&self) -> $crate::desk::PageSize {
-                $crate::desk::PageSize::new(self.limit, self.max_bytes)
+            fn page_size(&self) -> $crate::transaction::PageSize {
+                $crate::transaction::PageSize::new(self.limit, self.max_bytes)
             }
         }
     };

@@ -5,8 +5,8 @@ use rusqlite::{Row, params};
 use serde_json::{Value, json};
 use solweb_store::Json;
 
-use crate::desk::time;
-use crate::{Action, Desk, Effect, Result, limits};
+use crate::transaction::time;
+use crate::{Action, Effect, Result, Transaction, limits};
 
 #[apply(output)]
 pub struct Entry {
@@ -62,11 +62,11 @@ impl Action for Set {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Entry;
 
-    fn apply(self, desk: &Desk) -> Result<Entry> {
+    fn apply(self, transaction: &Transaction) -> Result<Entry> {
         check(&self.key, &self.value)?;
-        desk.entry(&self.key)?.expect_version(self.expected_version)?;
-        desk.set_status(&self.key, &self.value)?;
-        desk.entry(&self.key)
+        transaction.entry(&self.key)?.expect_version(self.expected_version)?;
+        transaction.set_status(&self.key, &self.value)?;
+        transaction.entry(&self.key)
     }
 }
 
@@ -75,8 +75,8 @@ impl Action for Get {
     const EFFECT: Effect = Effect::Reads;
     type Output = Entry;
 
-    fn apply(self, desk: &Desk) -> Result<Entry> {
-        desk.entry(&self.key)
+    fn apply(self, transaction: &Transaction) -> Result<Entry> {
+        transaction.entry(&self.key)
     }
 }
 
@@ -85,12 +85,12 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Entries;
 
-    fn apply(self, desk: &Desk) -> Result<Entries> {
+    fn apply(self, transaction: &Transaction) -> Result<Entries> {
         let sql = "SELECT key, value, version, updated_at FROM board_status
                    WHERE key > ? AND instr(key, ?) = 1 ORDER BY key";
         let params = [self.after.as_deref().unwrap_or_default(), &self.prefix];
         let (entries, next) =
-            desk.page(self.page_size(), sql, params, |row| Ok(Some(read(row)?)))?;
+            transaction.page(self.page_size(), sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Entries { entries, next })
     }
 }
@@ -100,12 +100,12 @@ impl Action for Delete {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Entry;
 
-    fn apply(self, desk: &Desk) -> Result<Entry> {
-        let entry = desk.entry(&self.key)?;
+    fn apply(self, transaction: &Transaction) -> Result<Entry> {
+        let entry = transaction.entry(&self.key)?;
         entry.expect_version(self.expected_version)?;
-        if desk.run("DELETE FROM board_status WHERE key = ?", [&self.key])? > 0 {
-            desk.log("status.deleted", None, &json!({"key": self.key}))?;
-            desk.gates_are_stale.set(true);
+        if transaction.run("DELETE FROM board_status WHERE key = ?", [&self.key])? > 0 {
+            transaction.log("status.deleted", None, &json!({"key": self.key}))?;
+            transaction.gates_are_stale.set(true);
         }
         Ok(entry)
     }
@@ -123,7 +123,7 @@ impl Entry {
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(crate) fn entry(&self, key: &str) -> Result<Entry> {
         let sql = "SELECT key, value, version, updated_at FROM board_status WHERE key = ?";
         let unset = || Entry { key: key.into(), value: Value::Null, version: 0, updated_at: None };

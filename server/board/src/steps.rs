@@ -9,7 +9,7 @@ use solweb_store::Json;
 use crate::limits::{self, MIB};
 use crate::tasks::Task;
 use crate::tasks::leases::{self, Extended};
-use crate::{Action, Desk, Effect, Error, Result};
+use crate::{Action, Effect, Error, Result, Transaction};
 
 const KEPT: i64 = 10_000;
 
@@ -98,8 +98,8 @@ impl Action for Fingerprint {
     const EFFECT: Effect = Effect::Reads;
     type Output = Fingerprinted;
 
-    fn apply(self, desk: &Desk) -> Result<Fingerprinted> {
-        desk.fingerprint(desk.stored_task(&self.task_id)?, &self.step, self.inputs)
+    fn apply(self, transaction: &Transaction) -> Result<Fingerprinted> {
+        transaction.fingerprint(transaction.stored_task(&self.task_id)?, &self.step, self.inputs)
     }
 }
 
@@ -108,16 +108,17 @@ impl Action for Acquire {
     const EFFECT: Effect = Effect::Changes;
     type Output = Acquired;
 
-    fn apply(self, desk: &Desk) -> Result<Acquired> {
+    fn apply(self, transaction: &Transaction) -> Result<Acquired> {
         let Self { task_id, lease, step, inputs, .. } = self;
-        let fingerprint =
-            desk.fingerprint(desk.leased_task(&task_id, &lease)?, &step, inputs)?.fingerprint;
+        let fingerprint = transaction
+            .fingerprint(transaction.leased_task(&task_id, &lease)?, &step, inputs)?
+            .fingerprint;
         let sql =
             "SELECT task, progress, step.result, step.lease != ?2 AND holder.lease IS step.lease
                    FROM board_steps AS step LEFT JOIN board_tasks AS holder ON holder.id = task
                    WHERE fingerprint = ?1";
         let known: Option<(_, Option<Json<_>>, Option<Json<_>>, bool)> =
-            desk.row(sql, [&fingerprint, &lease])?;
+            transaction.row(sql, [&fingerprint, &lease])?;
         let (action, holder, progress, result) = match known {
             Some((holder, _, Some(Json(result)), _)) => {
                 (Advice::Reuse, holder, Value::Null, result)
@@ -129,11 +130,15 @@ impl Action for Acquire {
         if matches!(action, Advice::Execute | Advice::Resume) {
             let sql = "INSERT INTO board_steps (fingerprint, task, lease) VALUES (?1, ?2, ?3)
                        ON CONFLICT DO UPDATE SET task = ?2, lease = ?3";
-            desk.run(sql, [&fingerprint, &holder, &lease])?;
-            desk.log("step.acquired", Some(&holder), &json!({"step": step, "action": action}))?;
+            transaction.run(sql, [&fingerprint, &holder, &lease])?;
+            transaction.log(
+                "step.acquired",
+                Some(&holder),
+                &json!({"step": step, "action": action}),
+            )?;
             let sql = "DELETE FROM board_steps WHERE seq <= (SELECT max(seq) FROM board_steps) - ?
                        AND (result IS NOT NULL OR lease IS NOT (SELECT lease FROM board_tasks WHERE id = task))";
-            desk.run(sql, [KEPT])?;
+            transaction.run(sql, [KEPT])?;
         }
         Ok(Acquired { action, fingerprint, progress, result, holder })
     }
@@ -152,13 +157,14 @@ impl Action for Heartbeat {
     const EFFECT: Effect = Effect::Changes;
     type Output = Extended;
 
-    fn apply(self, desk: &Desk) -> Result<Extended> {
+    fn apply(self, transaction: &Transaction) -> Result<Extended> {
         let Self { task_id, lease, fingerprint, progress } = self;
         progress.iter().try_for_each(|progress| limits::value("The progress", progress, MIB))?;
-        let extended = leases::Heartbeat { task_id, lease, lease_seconds: None }.apply(desk)?;
+        let extended =
+            leases::Heartbeat { task_id, lease, lease_seconds: None }.apply(transaction)?;
         let sql = "UPDATE board_steps SET progress = coalesce(?, progress)
                    WHERE fingerprint = ? AND lease = ? AND result IS NULL";
-        match desk.run(sql, (progress.map(Json), &fingerprint, &extended.lease))? {
+        match transaction.run(sql, (progress.map(Json), &fingerprint, &extended.lease))? {
             0 => Err(not_held()),
             _ => Ok(extended),
         }
@@ -170,21 +176,21 @@ impl Action for Complete {
     const EFFECT: Effect = Effect::Changes;
     type Output = Completed;
 
-    fn apply(self, desk: &Desk) -> Result<Completed> {
+    fn apply(self, transaction: &Transaction) -> Result<Completed> {
         let Self { task_id, lease, fingerprint, result } = self;
         limits::value("The result", &result, MIB)?;
-        desk.leased_task(&task_id, &lease)?;
+        transaction.leased_task(&task_id, &lease)?;
         let sql = "UPDATE board_steps SET result = ?1, progress = NULL
                    WHERE fingerprint = ?2 AND lease = ?3 AND coalesce(result, ?1) = ?1";
-        if desk.run(sql, (Json(result), &fingerprint, &lease))? == 0 {
+        if transaction.run(sql, (Json(result), &fingerprint, &lease))? == 0 {
             return Err(not_held());
         }
-        desk.log("step.completed", Some(&task_id), &json!({"fingerprint": fingerprint}))?;
+        transaction.log("step.completed", Some(&task_id), &json!({"fingerprint": fingerprint}))?;
         Ok(Completed { fingerprint })
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     fn fingerprint(&self, task: Task, step: &str, inputs: Value) -> Result<Fingerprinted> {
         limits::name("The step", step)?;
         limits::value("The inputs", &inputs, MIB)?;

@@ -7,14 +7,14 @@ use rusqlite::{Row, params};
 use serde_json::{Value, json};
 use solweb_store::Json;
 
-use crate::desk::time;
 use crate::limits::{self, MIB};
-use crate::resources::Holdings;
+use crate::resources::ResourceLocks;
 use crate::tasks::{Status, Task};
-use crate::{Action, Desk, Effect, Error, Result, status};
+use crate::transaction::time;
+use crate::{Action, Effect, Error, Result, Transaction, status};
 
-const MOST_MEMBERS: usize = 1000;
-const MOST_STAGED: usize = 4 * MIB;
+const MAX_MEMBERS: usize = 1000;
+const MAX_STAGED: usize = 4 * MIB;
 const KEPT: i64 = 1000;
 const SELECT: &str =
     "SELECT seq, id, status, members, reason, created_at, ended_at, began FROM board_supersteps";
@@ -128,22 +128,22 @@ impl Action for Begin {
     const EFFECT: Effect = Effect::Changes;
     type Output = Superstep;
 
-    fn apply(self, desk: &Desk) -> Result<Superstep> {
+    fn apply(self, transaction: &Transaction) -> Result<Superstep> {
         let members = &self.task_ids;
         require!(!members.is_empty(), Invalid, "A superstep needs at least one task.");
-        limits::count("tasks", members.len(), MOST_MEMBERS)?;
-        let seq = desk.count_up("superstep")?;
+        limits::count("tasks", members.len(), MAX_MEMBERS)?;
+        let seq = transaction.count_up("superstep")?;
         let id = format!("superstep-{seq}");
         // Members keep their resources until the commit, so two barriers could wait for each other.
-        let mut holdings = Holdings::default();
+        let mut resource_locks = ResourceLocks::default();
         let sql = "SELECT task.id, uses FROM board_supersteps AS step, json_each(members)
                    CROSS JOIN board_tasks AS task ON task.id = value
                    WHERE step.status = 'open' AND uses IS NOT NULL";
-        for (member, Json(uses)) in desk.rows::<(String, _)>(sql, [])? {
-            holdings.add(&member, uses);
+        for (member, Json(uses)) in transaction.rows::<(String, _)>(sql, [])? {
+            resource_locks.add(&member, uses);
         }
         for member in members {
-            let task = desk.stored_task(member)?;
+            let task = transaction.stored_task(member)?;
             require!(
                 matches!(task.status, Status::Ready | Status::Claimed),
                 Conflict,
@@ -156,25 +156,25 @@ impl Action for Begin {
                 "Task {member} is in a superstep already."
             );
             if let Some(uses) = task.spec.uses() {
-                if let Some(reason) = holdings.obstacle(&uses) {
+                if let Some(reason) = resource_locks.obstacle(&uses) {
                     return Err(Error::Conflict(format!(
                         "Task {member} cannot run beside the members of this or another superstep. {}",
                         reason.message
                     )));
                 }
-                holdings.add(member, uses);
+                resource_locks.add(member, uses);
             }
-            desk.save(&Task { superstep_id: Some(id.clone()), ..task })?;
+            transaction.save(&Task { superstep_id: Some(id.clone()), ..task })?;
         }
-        let began = desk.log("superstep.begun", None, &json!({"superstep_id": id}))?;
+        let began = transaction.log("superstep.begun", None, &json!({"superstep_id": id}))?;
         let sql = "INSERT INTO board_supersteps (seq, id, status, began, created_at, members)
                    VALUES (?, ?, 'open', ?, ?, ?)";
-        desk.run(sql, params![seq, id, began, desk.now, Json(members)])?;
+        transaction.run(sql, params![seq, id, began, transaction.now, Json(members)])?;
         let sql = "DELETE FROM board_supersteps WHERE seq <= ? AND status != 'open' RETURNING id";
-        for old in desk.column::<String>(sql, [seq - KEPT])? {
-            desk.run("DELETE FROM board_staged WHERE superstep = ?", [old])?;
+        for old in transaction.column::<String>(sql, [seq - KEPT])? {
+            transaction.run("DELETE FROM board_staged WHERE superstep = ?", [old])?;
         }
-        desk.superstep(&id)
+        transaction.superstep(&id)
     }
 }
 
@@ -183,19 +183,19 @@ impl Action for Stage {
     const EFFECT: Effect = Effect::Changes;
     type Output = Superstep;
 
-    fn apply(self, desk: &Desk) -> Result<Superstep> {
+    fn apply(self, transaction: &Transaction) -> Result<Superstep> {
         let Self { superstep_id: id, task_id, lease, result, writes } = self;
         limits::value("The result", &result, MIB)?;
         writes.iter().try_for_each(|(key, value)| status::check(key, value))?;
-        desk.member(&desk.open_superstep(&id)?, &task_id, &lease)?;
-        desk.log("superstep.staged", Some(&task_id), &json!({"superstep_id": id}))?;
+        transaction.member(&transaction.open_superstep(&id)?, &task_id, &lease)?;
+        transaction.log("superstep.staged", Some(&task_id), &json!({"superstep_id": id}))?;
         let staged = Staged { task_id, result, writes };
         let sql = "INSERT OR REPLACE INTO board_staged VALUES (?, ?, ?)";
-        desk.run(sql, (&id, &staged.task_id, Json(&staged)))?;
+        transaction.run(sql, (&id, &staged.task_id, Json(&staged)))?;
         let sql = "SELECT sum(octet_length(staged)) FROM board_staged WHERE superstep = ?";
-        let bytes = desk.value::<u32>(sql, [&id])?.unwrap_or(0);
-        limits::count("bytes staged in this superstep", bytes as usize, MOST_STAGED)?;
-        desk.superstep(&id)
+        let bytes = transaction.value::<u32>(sql, [&id])?.unwrap_or(0);
+        limits::count("bytes staged in this superstep", bytes as usize, MAX_STAGED)?;
+        transaction.superstep(&id)
     }
 }
 
@@ -204,32 +204,36 @@ impl Action for Commit {
     const EFFECT: Effect = Effect::Changes;
     type Output = Superstep;
 
-    fn apply(self, desk: &Desk) -> Result<Superstep> {
+    fn apply(self, transaction: &Transaction) -> Result<Superstep> {
         let id = &self.superstep_id;
-        let known = desk.superstep(id)?;
+        let known = transaction.superstep(id)?;
         if known.status == Phase::Committed {
             return Ok(known);
         }
-        let superstep = desk.open_superstep(id)?;
+        let superstep = transaction.open_superstep(id)?;
         require!(
             superstep.unstaged.is_empty(),
             Conflict,
             "Superstep {id} still waits for {} to stage.",
             limits::some_of(&superstep.unstaged)
         );
-        let staged = desk.staged(id)?;
-        if let Some(conflict) = desk.conflict(&staged, superstep.began)? {
-            desk.call_off(&superstep, Phase::Failed, &conflict)?;
+        let staged = transaction.staged(id)?;
+        if let Some(conflict) = transaction.conflict(&staged, superstep.began)? {
+            transaction.call_off(&superstep, Phase::Failed, &conflict)?;
             return Err(Error::SuperstepFailed(format!(
                 "Superstep {id} failed, and published nothing. {conflict}"
             )));
         }
         for Staged { task_id, result, writes } in staged {
-            writes.iter().try_for_each(|(key, value)| desk.set_status(key, value))?;
-            desk.finish(Task { result, superstep_id: None, ..desk.stored_task(&task_id)? })?;
+            writes.iter().try_for_each(|(key, value)| transaction.set_status(key, value))?;
+            transaction.finish(Task {
+                result,
+                superstep_id: None,
+                ..transaction.stored_task(&task_id)?
+            })?;
         }
-        desk.end_superstep(id, Phase::Committed, None)?;
-        desk.superstep(id)
+        transaction.end_superstep(id, Phase::Committed, None)?;
+        transaction.superstep(id)
     }
 }
 
@@ -238,18 +242,22 @@ impl Action for Fail {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Superstep;
 
-    fn apply(self, desk: &Desk) -> Result<Superstep> {
+    fn apply(self, transaction: &Transaction) -> Result<Superstep> {
         limits::note("The reason", &self.reason)?;
-        let superstep = desk.open_superstep(&self.superstep_id)?;
+        let superstep = transaction.open_superstep(&self.superstep_id)?;
         match (&self.task_id, &self.lease) {
             (None, None) => {}
             (Some(id), Some(lease)) => {
-                desk.fail_attempt(desk.member(&superstep, id, lease)?, self.reason.clone(), true)?;
+                transaction.fail_attempt(
+                    transaction.member(&superstep, id, lease)?,
+                    self.reason.clone(),
+                    true,
+                )?;
             }
             _ => return Err(Error::Invalid("`task_id` and `lease` go together.".into())),
         }
-        desk.call_off(&superstep, Phase::Failed, &self.reason)?;
-        desk.superstep(&superstep.id)
+        transaction.call_off(&superstep, Phase::Failed, &self.reason)?;
+        transaction.superstep(&superstep.id)
     }
 }
 
@@ -258,15 +266,15 @@ impl Action for Abort {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Superstep;
 
-    fn apply(self, desk: &Desk) -> Result<Superstep> {
+    fn apply(self, transaction: &Transaction) -> Result<Superstep> {
         limits::note("The reason", &self.reason)?;
-        let superstep = desk.open_superstep(&self.superstep_id)?;
-        desk.call_off(
+        let superstep = transaction.open_superstep(&self.superstep_id)?;
+        transaction.call_off(
             &superstep,
             Phase::Aborted,
             self.reason.as_deref().unwrap_or("It was aborted."),
         )?;
-        desk.superstep(&superstep.id)
+        transaction.superstep(&superstep.id)
     }
 }
 
@@ -275,9 +283,12 @@ impl Action for Get {
     const EFFECT: Effect = Effect::Reads;
     type Output = WholeSuperstep;
 
-    fn apply(self, desk: &Desk) -> Result<WholeSuperstep> {
+    fn apply(self, transaction: &Transaction) -> Result<WholeSuperstep> {
         let id = &self.superstep_id;
-        Ok(WholeSuperstep { superstep: desk.superstep(id)?, staged: desk.staged(id)? })
+        Ok(WholeSuperstep {
+            superstep: transaction.superstep(id)?,
+            staged: transaction.staged(id)?,
+        })
     }
 }
 
@@ -286,17 +297,18 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Supersteps;
 
-    fn apply(self, desk: &Desk) -> Result<Supersteps> {
+    fn apply(self, transaction: &Transaction) -> Result<Supersteps> {
         let sql =
             format!("{SELECT} WHERE seq < ? AND status = coalesce(?, status) ORDER BY seq DESC");
         let params = (self.after.unwrap_or(i64::MAX), self.status);
-        let (supersteps, next) =
-            desk.page(self.page_size(), &sql, params, |row| desk.read_superstep(row).map(Some))?;
+        let (supersteps, next) = transaction.page(self.page_size(), &sql, params, |row| {
+            transaction.read_superstep(row).map(Some)
+        })?;
         Ok(Supersteps { supersteps, next })
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     /// For a task whose lease has ended in another way than through the barrier.
     pub(crate) fn fail_superstep_of(&self, task: &str, what_it_did: &str) -> Result<()> {
         match self.value::<String>("SELECT superstep FROM board_tasks WHERE id = ?", [task])? {

@@ -16,9 +16,9 @@ use serde_json::Value;
 use solweb_store::Json;
 
 pub use self::spec::Spec;
-use crate::desk::time;
-use crate::resources::Holdings;
-use crate::{Desk, Error, Result, limits};
+use crate::resources::ResourceLocks;
+use crate::transaction::time;
+use crate::{Error, Result, Transaction, limits};
 
 pub(crate) const SELECT: &str = "SELECT seq, id, spec, status, gate, attempts, worker,
     lease_expires_at, blocked, answers, result, error, fanout, shard, superstep, created_at,
@@ -138,7 +138,7 @@ impl Task {
         self.inner.lease.as_deref()
     }
 
-    /// As stored. [`Desk::explain`] adds what depends on other tasks.
+    /// As stored. [`Transaction::explain`] adds what depends on other tasks.
     pub(crate) fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(1)?,
@@ -168,7 +168,7 @@ impl Task {
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(crate) fn stored_task(&self, id: &str) -> Result<Task> {
         self.first(&format!("{SELECT} WHERE id = ?"), [id], Task::read)?.ok_or_else(|| {
             Error::NotFound(format!("There is no task {id:?}. swarm_task_list gives their ids."))
@@ -184,15 +184,18 @@ impl Desk<'_> {
         self.refresh_gates()?;
         let task = self.stored_task(id)?;
         let may_be_parked = task.status == Status::Ready && task.spec.uses().is_some();
-        self.explain(task, &if may_be_parked { self.holdings()? } else { Holdings::default() })
+        self.explain(
+            task,
+            &if may_be_parked { self.resource_locks()? } else { ResourceLocks::default() },
+        )
     }
 
-    pub(crate) fn explain(&self, mut task: Task, holdings: &Holdings) -> Result<Task> {
+    pub(crate) fn explain(&self, mut task: Task, resource_locks: &ResourceLocks) -> Result<Task> {
         task.spec.role = task.inner.node_role.take().or(task.spec.role);
         task.waiting = match (task.status, task.waiting) {
             (Status::Waiting, Some(gate)) => Some(gate),
             (Status::Waiting, None) => Some(self.unmet_dependencies(&task.id, task.inner.unmet)?),
-            (Status::Ready, _) => task.spec.uses().and_then(|uses| holdings.obstacle(&uses)),
+            (Status::Ready, _) => task.spec.uses().and_then(|uses| resource_locks.obstacle(&uses)),
             _ => None,
         };
         if task.waiting.is_some() {

@@ -2,8 +2,8 @@
 
 mod beginning;
 mod browsers;
-mod errands;
 mod owner;
+mod page_queries;
 mod places;
 mod recording;
 mod state;
@@ -22,12 +22,12 @@ pub use self::owner::{Refusal, Status};
 use self::state::State;
 use crate::journal::Journal;
 use crate::parts::{self, Cursor};
-use crate::{Ask, Outcome, Reach, Settings};
+use crate::{Ask, Delivery, Outcome, Settings};
 
 /// A sent turn waits for its browser, but its caller is told after this, and can ask again.
-const CALLER_PATIENCE: Millis = 45_000;
+const CALLER_TIMEOUT: Millis = 45_000;
 /// Timers stop while the computer sleeps, so the clock is looked at this often at least.
-const LONGEST_SLEEP: Millis = 30_000;
+const MAX_SLEEP: Millis = 30_000;
 
 #[derive(Clone)]
 pub struct Chat(Arc<Shared>);
@@ -88,18 +88,19 @@ impl Chat {
             let key = format!("{key}#{}", from.parts);
             let (outcome, rest) = match self.in_order(|| self.begin(&key, &ask, from, most)) {
                 Ok((progress, rest)) => (state::follow(progress, &mut on_text).await, rest),
-                Err(fault) => (Err(Reach::Unsent.because(fault)), None),
+                Err(fault) => (Err(Delivery::Unsent.because(fault)), None),
             };
             if outcome.is_ok() {
                 self.0.state.lock().note_fit(ask.effort, most);
             }
             match (outcome, rest) {
                 (Ok(_), Some(rest)) => from = rest,
-                (Err(failure), _) if failure.reach == Reach::Unsent => {
+                (Err(failure), _) if failure.reach == Delivery::Unsent => {
                     let is_too_long = failure.fault.cause == Cause::MessageTooLong;
                     let Some(shorter) = parts::halved(&ask, from, most).filter(|_| is_too_long)
                     else {
-                        let reach = if from.parts == 0 { Reach::Unsent } else { Reach::Begun };
+                        let reach =
+                            if from.parts == 0 { Delivery::Unsent } else { Delivery::Begun };
                         return Err(reach.because(failure.fault));
                     };
                     most = shorter;
@@ -114,7 +115,7 @@ impl Chat {
         let mut state = self.0.state.lock();
         let now = state.now();
         let is_back_soon =
-            state.engine.absence().is_some_and(|(since, _)| now < since + CALLER_PATIENCE);
+            state.engine.absence().is_some_and(|(since, _)| now < since + CALLER_TIMEOUT);
         state.engine.obstacle(conversation).filter(|_| !is_back_soon).cloned()
     }
 
@@ -184,7 +185,7 @@ impl Chat {
                 let mut state = self.0.state.lock();
                 let now = state.now();
                 self.advance(&mut state, now);
-                state.engine.next_deadline(now).map(|deadline| LONGEST_SLEEP.min(deadline - now))
+                state.engine.next_deadline(now).map(|deadline| MAX_SLEEP.min(deadline - now))
             };
             self.0.changed.send_replace(());
             let moved = self.0.deadline_moved.notified();
@@ -197,19 +198,19 @@ impl Chat {
 }
 
 impl Link {
-    pub fn hear(&self, message: ToHost) {
+    pub fn handle_message(&self, message: ToHost) {
         // It changes nothing, and must not wake all who watch.
         if message == ToHost::Pong {
             return;
         }
         self.chat.update(|state, now| match message {
             ToHost::Report(report)
-                if state.errands.contains_key(&report.ticket.turn)
+                if state.page_queries.contains_key(&report.ticket.turn)
                     && !matches!(report.event, Event::Picked { .. }) =>
             {
-                drop(state.errands[&report.ticket.turn].send(report.event));
+                drop(state.page_queries[&report.ticket.turn].send(report.event));
             }
-            message => state.engine.hear(message, now),
+            message => state.engine.handle_message(message, now),
         });
     }
 }
@@ -218,7 +219,7 @@ impl Drop for Link {
     fn drop(&mut self) {
         self.chat.update(|state, now| {
             state.browser = None;
-            state.errands.clear();
+            state.page_queries.clear();
             state.engine.disconnect(now);
         });
     }

@@ -1,10 +1,10 @@
 //! Decides what each turn does next. It does no I/O and takes time as an argument.
 //!
-//! `hearing` takes in what the browser says. `advancing` does what is then due.
+//! `events` takes in what the browser says. `advancing` does what is then due.
 
 mod account;
 mod advancing;
-mod hearing;
+mod events;
 #[cfg(test)]
 mod model;
 mod pauses;
@@ -29,12 +29,12 @@ use self::turn::Phase;
 pub use self::turn::{Saved, Turn};
 use crate::{Failure, Settings};
 
-pub const REMEMBERED_DRAFTS: usize = 64;
+pub const MAX_DRAFTS: usize = 64;
 
 /// To be carried out in order.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    Tell(ToBrowser),
+    Send(ToBrowser),
     /// Save durably, and only then tell the browser. If that fails, call `Engine::withdraw`.
     Commit(TurnId, Saved, ToBrowser),
     Save(TurnId, Saved),
@@ -211,8 +211,8 @@ impl Engine {
 
     /// What keeps a turn that may have been sent from being read.
     pub fn obstacle(&self, conversation: &ConversationId) -> Option<&Fault> {
-        let is_adrift = |turn: &Turn| matches!(turn.phase, Phase::Adrift { .. });
-        self.first(|turn| turn.ask.conversation == *conversation && is_adrift(turn))?;
+        let is_detached = |turn: &Turn| matches!(turn.phase, Phase::Detached { .. });
+        self.first(|turn| turn.ask.conversation == *conversation && is_detached(turn))?;
         self.absence().map(|(_, why)| why).or(self.pauses.on_loading().map(|it| &it.fault))
     }
 
@@ -248,7 +248,7 @@ impl Engine {
             Phase::Queued { .. } => "queued",
             Phase::Preparing(_) | Phase::Prepared { .. } => "preparing",
             Phase::Sent(_) => "waiting",
-            Phase::Adrift { .. } => "recovering",
+            Phase::Detached { .. } => "recovering",
         })
     }
 
@@ -295,7 +295,7 @@ impl Engine {
         if self.pool.has(conversation) {
             self.pool.remove(conversation);
             let conversation = conversation.clone();
-            self.effects.push(Effect::Tell(ToBrowser::Release { conversation, spare_ms }));
+            self.effects.push(Effect::Send(ToBrowser::Release { conversation, spare_ms }));
         }
     }
 

@@ -11,9 +11,9 @@ use solweb_wire::{
 
 pub use self::records::TurnRecord;
 pub use self::retention::Retention;
-use crate::engine::{Account, Pause, REMEMBERED_DRAFTS, Saved, Turn};
+use crate::engine::{Account, MAX_DRAFTS, Pause, Saved, Turn};
 use crate::parts::Cursor;
-use crate::{Ask, Outcome, Reach};
+use crate::{Ask, Delivery, Outcome};
 
 #[derive(Clone)]
 pub struct Journal(pub Store);
@@ -103,9 +103,9 @@ impl Journal {
     pub fn record_end(&self, turn: TurnId, outcome: &Outcome, now: Millis) -> Result<(), Error> {
         let state = match outcome.as_ref().map_err(|failure| failure.reach) {
             Ok(_) => "answered",
-            Err(Reach::Unsent | Reach::Begun) => "not_sent",
-            Err(Reach::Sent) => "failed",
-            Err(Reach::Unknown) => "unknown",
+            Err(Delivery::Unsent | Delivery::Begun) => "not_sent",
+            Err(Delivery::Sent) => "failed",
+            Err(Delivery::Unknown) => "unknown",
         };
         let json = encode(outcome);
         let pictures = outcome.iter().flat_map(|answer| &answer.pictures);
@@ -175,7 +175,7 @@ impl Journal {
     pub fn recent_prompts(&self) -> Result<Vec<Fingerprint>, Error> {
         self.0.read(|db| {
             db.prepare("SELECT fingerprint FROM turns ORDER BY id DESC LIMIT ?1")?
-                .query_map([REMEMBERED_DRAFTS as i64], |row| row.get(0).map(Fingerprint))?
+                .query_map([MAX_DRAFTS as i64], |row| row.get(0).map(Fingerprint))?
                 .collect()
         })
     }

@@ -85,13 +85,13 @@ pub enum Reader {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub fault: Fault,
-    pub reach: Reach,
+    pub reach: Delivery,
 }
 
 /// How far a prompt got, and so what asking again with its key does.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reach {
+pub enum Delivery {
     /// The site never got it. Asking again sends it.
     Unsent,
     /// Its first parts were answered. Asking again sends the rest.
@@ -105,11 +105,11 @@ pub enum Reach {
 impl Failure {
     /// The page altered the prompt, and a fresh chat would get it in another way.
     pub fn has_another_insertion(&self) -> bool {
-        self.reach == Reach::Sent && matches!(self.fault.hint, Some(Hint::Insertion(_)))
+        self.reach == Delivery::Sent && matches!(self.fault.hint, Some(Hint::Insertion(_)))
     }
 }
 
-impl Reach {
+impl Delivery {
     pub fn because(self, fault: Fault) -> Failure {
         Failure { fault, reach: self }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Ask;
 
 /// The site takes no more with one message.
-const MOST_FILES: usize = 10;
+const MAX_FILES: usize = 10;
 /// Room for the lines that `part` adds.
 const FRAME_CHARS: usize = 300;
 
@@ -22,7 +22,7 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
     let text = whole.prompt.get(from.bytes..).unwrap_or_default();
     let files = whole.files.get(from.files..).unwrap_or_default();
     let fits = |room: usize| text.chars().nth(room).is_none();
-    if from.parts == 0 && fits(most_chars) && files.len() <= MOST_FILES {
+    if from.parts == 0 && fits(most_chars) && files.len() <= MAX_FILES {
         return (whole.clone(), None);
     }
     let room = most_chars.saturating_sub(FRAME_CHARS).max(1);
@@ -31,10 +31,10 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
         Some((end, _)) => {
             text[..end].rfind('\n').filter(|line| *line > end / 2).map_or(end, |it| it + 1)
         }
-        None if files.len() > MOST_FILES => 0,
+        None if files.len() > MAX_FILES => 0,
         None => text.len(),
     };
-    let files = &files[..files.len().min(MOST_FILES)];
+    let files = &files[..files.len().min(MAX_FILES)];
     let next =
         Cursor { parts: from.parts + 1, bytes: from.bytes + end, files: from.files + files.len() };
     let is_last = next.bytes >= whole.prompt.len() && next.files >= whole.files.len();
@@ -63,9 +63,9 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
 
 /// The limit to try after the site has refused this part as too long. None if a shorter one would not help.
 pub fn halved(whole: &Ask, from: Cursor, most_chars: usize) -> Option<usize> {
-    const SHORTEST_PART: usize = 8_000;
+    const MIN_PART_CHARS: usize = 8_000;
     let half = part(whole, from, most_chars).0.prompt.chars().count() / 2;
-    (half >= SHORTEST_PART).then_some(half + SHORTEST_PART / 8)
+    (half >= MIN_PART_CHARS).then_some(half + MIN_PART_CHARS / 8)
 }
 
 #[cfg(test)]
@@ -100,7 +100,7 @@ mod tests {
                 let most = random.usize(400..1500);
                 let ask;
                 (ask, from) = part(&whole, cursor, most);
-                assert!(ask.prompt.chars().count() <= most && ask.files.len() <= MOST_FILES);
+                assert!(ask.prompt.chars().count() <= most && ask.files.len() <= MAX_FILES);
                 assert_eq!(ask.live, from.is_none());
                 let body = ask
                     .prompt

@@ -9,7 +9,7 @@ use solweb_wire::File;
 use crate::identity::digest;
 use crate::{Code, Error};
 
-const LONGEST_STEM: usize = 60;
+const MAX_STEM_LENGTH: usize = 60;
 
 pub enum Part {
     Text(String),
@@ -75,7 +75,7 @@ fn named(name: Option<&str>, media_type: &str, bytes: &[u8]) -> Result<File, Err
     }
     let plain = |text: &str| -> String {
         let letter = |it: char| if it.is_alphanumeric() || it == '-' { it } else { '_' };
-        text.chars().take(LONGEST_STEM).map(letter).collect()
+        text.chars().take(MAX_STEM_LENGTH).map(letter).collect()
     };
     let (kind, subtype) = media_type.split_once('/').unwrap_or_default();
     let known = mime_guess::get_mime_extensions_str(media_type).unwrap_or_default();

@@ -25,7 +25,7 @@ use crate::ledger::{ExchangeId, Ledger, Transcript};
 use crate::request::{Client, Request};
 use crate::{Code, Error, Gateway, Models};
 
-const LARGEST_REQUEST_MIB: usize = 32;
+const MAX_REQUEST_MIB: usize = 32;
 /// Claude Code counts no ping and no comment as a sign of life. After so many heartbeats it is
 /// sent a dot of thinking instead.
 const PINGS_BEFORE_THINKING: u32 = 2;
@@ -67,7 +67,7 @@ pub fn routes(gateway: Gateway) -> Router {
         .route("/v1/messages", post(serve::<Messages>))
         .route("/v1/messages/count_tokens", post(count_tokens))
         .route("/v1/responses", post(serve::<Responses>))
-        .layer(DefaultBodyLimit::max(LARGEST_REQUEST_MIB << 20))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_MIB << 20))
         .with_state(gateway)
 }
 
@@ -158,7 +158,7 @@ async fn read<T: Send + 'static>(
 ) -> Result<T, Error> {
     let body = body.map_err(|rejection| match rejection.status() {
         StatusCode::PAYLOAD_TOO_LARGE => Code::RequestTooLarge
-            .because(format!("The request is larger than {LARGEST_REQUEST_MIB} MiB. Send less.")),
+            .because(format!("The request is larger than {MAX_REQUEST_MIB} MiB. Send less.")),
         _ => Code::InvalidRequest.because(rejection.body_text()),
     })?;
     let parsed = tokio::task::spawn_blocking(move || {

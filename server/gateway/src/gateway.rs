@@ -27,7 +27,7 @@ const NO_EXCHANGE: ExchangeId = 0;
 const HANGUP_GRACE: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// By then a reply has left the process, so that a crash cannot keep it from its caller.
-const DELIVERY_TAKES: Duration = Duration::from_secs(1);
+const DELIVERY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     /// Each effort's context, in tokens.
@@ -227,7 +227,7 @@ impl Pending {
         let usage = Usage { input, output: ledger.counter.output(&completion) };
         let begun = ledger.begin_delivery(id);
         tokio::spawn(async move {
-            tokio::time::sleep(DELIVERY_TAKES).await;
+            tokio::time::sleep(DELIVERY_DELAY).await;
             if let Err(error) = begun.and_then(|()| ledger.end_delivery(Some(id))) {
                 tracing::error!(%error, "could not record a delivery");
             }

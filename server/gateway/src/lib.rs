@@ -4,10 +4,10 @@
 //! it, and the `Gateway` runs the exchange: one turn, and a second if the reply needs correcting.
 
 mod attachment;
-mod density;
 mod dialect;
 mod gateway;
 mod identity;
+mod json_limits;
 mod ledger;
 mod models;
 mod request;
@@ -16,9 +16,9 @@ mod usage;
 
 use solweb_errors::{Code, Error, iso_time};
 
-pub use crate::density::limit_values;
 pub use crate::dialect::{refusal, routes};
 pub use crate::gateway::{Gateway, Settings};
+pub use crate::json_limits::limit_values;
 pub use crate::models::{Models, model_name};
 pub use crate::usage::count_tokens;
 

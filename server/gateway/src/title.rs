@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::request::{Client, Item, Request};
 
-const MOST_WORDS: usize = 8;
-const MOST_CHARS: usize = 60;
+const MAX_WORDS: usize = 8;
+const MAX_CHARS: usize = 60;
 
 /// None unless the request is an agent's request for a title.
 pub fn local_answer(request: &Request) -> Option<String> {
@@ -38,7 +38,7 @@ pub fn local_answer(request: &Request) -> Option<String> {
             let most = request.offer.format.as_ref()?["properties"]["title"]["maxLength"].as_u64();
             let title = first_words(asked.split_once("User prompt:").map_or("", |it| it.1));
             let title: String =
-                title.chars().take(most.map_or(MOST_CHARS, |it| it as usize)).collect();
+                title.chars().take(most.map_or(MAX_CHARS, |it| it as usize)).collect();
             Some(json!({"title": title.trim_end()}).to_string())
         }
         _ => None,
@@ -46,7 +46,7 @@ pub fn local_answer(request: &Request) -> Option<String> {
 }
 
 fn first_words(text: &str) -> String {
-    let words: Vec<_> = text.trim().trim_matches('"').split_whitespace().take(MOST_WORDS).collect();
-    let title: String = words.join(" ").chars().take(MOST_CHARS).collect();
+    let words: Vec<_> = text.trim().trim_matches('"').split_whitespace().take(MAX_WORDS).collect();
+    let title: String = words.join(" ").chars().take(MAX_CHARS).collect();
     if title.is_empty() { "New session".into() } else { title }
 }

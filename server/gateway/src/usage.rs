@@ -13,9 +13,9 @@ const TOKENS_PER_ITEM: usize = 4;
 /// A guess: the site does not say what it makes of a file.
 const TOKENS_PER_FILE: usize = 1_000;
 /// A longer text fits no window, so its count is an estimate.
-const LONGEST_COUNTED: usize = 4 << 20;
-const USUAL_BYTES_PER_TOKEN: usize = 4;
-const REMEMBERED_TEXTS: usize = 50_000;
+const MAX_COUNTED_LENGTH: usize = 4 << 20;
+const ESTIMATED_BYTES_PER_TOKEN: usize = 4;
+const MAX_TEXTS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
@@ -58,8 +58,8 @@ impl Counter {
     }
 
     pub fn text(&self, text: &str) -> usize {
-        if text.len() > LONGEST_COUNTED {
-            return text.len() / USUAL_BYTES_PER_TOKEN;
+        if text.len() > MAX_COUNTED_LENGTH {
+            return text.len() / ESTIMATED_BYTES_PER_TOKEN;
         }
         let key = digest(&[text.as_bytes()]);
         if let Some(count) = self.0.lock().get(&key) {
@@ -67,7 +67,7 @@ impl Counter {
         }
         let count = count_tokens(text);
         let mut counts = self.0.lock();
-        if counts.len() >= REMEMBERED_TEXTS {
+        if counts.len() >= MAX_TEXTS {
             counts.clear();
         }
         counts.insert(key, count);

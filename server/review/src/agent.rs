@@ -17,10 +17,10 @@ use tokio::time::timeout;
 
 use crate::{Error, Result, Review, Settings};
 
-const SILENCE: Duration = Duration::from_secs(3600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_STDERR_BYTES: usize = 900;
-const LONGEST_LINE: u64 = 64 << 20;
+const MAX_LINE_LENGTH: u64 = 64 << 20;
 
 word! {
     pub enum Implementer {
@@ -85,7 +85,7 @@ impl Run {
         let mut command = Command::new(agent.implementer.program(&review.settings)?);
         let protocol = match agent.implementer {
             Implementer::Claude => {
-                command.args(claude::arguments(agent, review.surroundings.shell.as_ref()));
+                command.args(claude::arguments(agent, review.environment.shell.as_ref()));
                 Protocol::Claude
             }
             Implementer::Codex => {
@@ -129,16 +129,16 @@ impl Run {
     pub async fn next(&mut self) -> Event {
         loop {
             let mut line = Vec::new();
-            let mut bounded = (&mut self.output).take(LONGEST_LINE);
-            match timeout(SILENCE, bounded.read_until(b'\n', &mut line)).await {
+            let mut bounded = (&mut self.output).take(MAX_LINE_LENGTH);
+            match timeout(IDLE_TIMEOUT, bounded.read_until(b'\n', &mut line)).await {
                 Ok(Ok(1..)) => {}
                 Ok(_) => return Event::Ended(Err(self.describe_exit().await)),
                 Err(_) => return Event::Ended(Err("It was silent for an hour.".into())),
             }
             let message: Value = serde_json::from_slice(&line).unwrap_or_default();
             let (event, replies) = match &mut self.protocol {
-                Protocol::Claude => (claude::hear(&message), Vec::new()),
-                Protocol::Codex(client) => client.hear(&message),
+                Protocol::Claude => (claude::handle_message(&message), Vec::new()),
+                Protocol::Codex(client) => client.handle_message(&message),
             };
             for reply in replies {
                 self.write(&format!("{reply}\n")).await;
@@ -181,11 +181,11 @@ async fn keep_tail(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
 impl Review {
     /// Returns when the agent's process is gone, with all that it started.
     pub(crate) async fn end_process(&self, agent: &mut Agent) {
-        let (birth_of, end_tree) = (self.surroundings.birth_of, self.surroundings.end_tree);
+        let (start_time, kill_tree) = (self.environment.start_time, self.environment.kill_tree);
         if let Some((id, birth)) = agent.process {
             // The system's reckoning of a birth drifts by a little.
-            let is_ours = move || birth_of(id).is_some_and(|it| it.abs_diff(birth) <= 2);
-            drop(tokio::task::spawn_blocking(move || is_ours().then(|| end_tree(id))).await);
+            let is_ours = move || start_time(id).is_some_and(|it| it.abs_diff(birth) <= 2);
+            drop(tokio::task::spawn_blocking(move || is_ours().then(|| kill_tree(id))).await);
         }
         agent.process = None;
     }

@@ -1,11 +1,11 @@
 //! A name for one conversation, for good.
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{ConversationId, Place, SITE, Sight, Start, TurnId};
+use solweb_wire::{ConversationId, PageState, Place, SITE, Start, TurnId};
 
 use crate::{Error, Result};
 
-const LONGEST_NAME: usize = 100;
+const MAX_NAME_LENGTH: usize = 100;
 /// Between a binding's name and the generation of its successor.
 const SUCCESSION: char = '~';
 
@@ -52,9 +52,9 @@ impl Binding {
     pub fn new(name: &str, start: Start) -> Result<Self> {
         let is_plain = |letter: char| letter.is_alphanumeric() || "-_./:".contains(letter);
         require!(
-            (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain),
+            (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_plain),
             Invalid,
-            "A new binding's name must have 1 to {LONGEST_NAME} letters, digits and signs of -_./:"
+            "A new binding's name must have 1 to {MAX_NAME_LENGTH} letters, digits and signs of -_./:"
         );
         Ok(Self::named(name.into(), start))
     }
@@ -73,7 +73,7 @@ impl Binding {
         self.place.url.is_none() || self.place.head.is_some()
     }
 
-    pub fn anchor(&mut self, sight: &Sight) {
+    pub fn anchor(&mut self, sight: &PageState) {
         let added =
             sight.prompts.iter().rev().take_while(|id| Some(*id) != self.place.head.as_ref());
         self.messages += added.count() as u32;

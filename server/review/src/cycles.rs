@@ -7,11 +7,11 @@ use solweb_workspace::text::clip;
 use crate::agent::Agent;
 use crate::{Result, verdict};
 
-const MOST_CRITERIA: usize = 50;
-const LONGEST_CONTRACT: usize = 30_000;
+const MAX_CRITERIA: usize = 50;
+const MAX_CONTRACT_LENGTH: usize = 30_000;
 /// This many of one outcome in a row are stagnation.
 pub const STAGNATION: usize = 3;
-const REMEMBERED_CYCLES: usize = 20;
+const MAX_CYCLES: usize = 20;
 
 word! {
     pub enum Rollover {
@@ -88,15 +88,15 @@ impl Contract {
         let criteria: Vec<String> = criteria.iter().map(|it| it.trim().into()).collect();
         require!(
             !target.trim().is_empty()
-                && (1..=MOST_CRITERIA).contains(&criteria.len())
+                && (1..=MAX_CRITERIA).contains(&criteria.len())
                 && !criteria.contains(&String::new()),
             Invalid,
-            "A contract needs a target, and 1 to {MOST_CRITERIA} criteria that are not empty."
+            "A contract needs a target, and 1 to {MAX_CRITERIA} criteria that are not empty."
         );
         require!(
-            target.len() + criteria.concat().len() <= LONGEST_CONTRACT,
+            target.len() + criteria.concat().len() <= MAX_CONTRACT_LENGTH,
             Invalid,
-            "A contract may have {LONGEST_CONTRACT} bytes. Put the rest in a file."
+            "A contract may have {MAX_CONTRACT_LENGTH} bytes. Put the rest in a file."
         );
         Ok(Self { target: target.trim().into(), criteria })
     }
@@ -141,7 +141,7 @@ impl Cycles {
         let said = clip(if blockers.is_empty() { review } else { &blockers }, 500);
         self.history
             .push(format!("Cycle {}: {}\nIts review: {said}", self.reviewed, message.summary));
-        self.history.drain(..self.history.len().saturating_sub(REMEMBERED_CYCLES));
+        self.history.drain(..self.history.len().saturating_sub(MAX_CYCLES));
     }
 
     pub fn written_folder(&self) -> Option<&std::path::Path> {

@@ -19,8 +19,8 @@ use crate::{Result, Review, Status};
 
 pub type Step<T> = std::result::Result<T, Halt>;
 
-const SAVE_AGAIN: std::time::Duration = std::time::Duration::from_secs(10);
-const MOST_ALERTS: usize = 20;
+const SAVE_RETRY_DELAY: std::time::Duration = std::time::Duration::from_secs(10);
+const MAX_ALERTS: usize = 20;
 
 pub struct Driver {
     review: Review,
@@ -36,7 +36,7 @@ impl Driver {
         Ok(Self {
             review: review.clone(),
             progress: record.progress.clone().ok_or_else(expired)?,
-            binding: review.records.binding(&record.view.binding)?,
+            binding: review.repository.binding(&record.view.binding)?,
             record,
         })
     }
@@ -60,7 +60,7 @@ impl Driver {
         // Until this is stored, its binding stays held and its callers wait.
         while let Err(error) = self.save() {
             tracing::error!(%error, "the end of a workflow could not be recorded");
-            tokio::time::sleep(SAVE_AGAIN).await;
+            tokio::time::sleep(SAVE_RETRY_DELAY).await;
         }
     }
 
@@ -95,7 +95,7 @@ impl Driver {
         self.record.view.updated_at = Timestamp::now();
         self.record.progress = Some(self.progress.clone());
         let bindings: Vec<_> = other.into_iter().chain([&self.binding]).collect();
-        self.review.records.save(Some(&self.record), &bindings)?;
+        self.review.repository.save(Some(&self.record), &bindings)?;
         self.review.changed.send_replace(());
         Ok(())
     }
@@ -109,11 +109,11 @@ impl Driver {
         let alerts = &mut self.record.view.alerts;
         alerts.retain(|it| *it != text);
         alerts.push(text);
-        alerts.drain(..alerts.len().saturating_sub(MOST_ALERTS));
+        alerts.drain(..alerts.len().saturating_sub(MAX_ALERTS));
     }
 
     /// The browser is away for a while at each start of the host, and a rate limit passes soon.
-    async fn sit_out(&mut self, fault: &solweb_wire::Fault) -> Step<bool> {
+    async fn wait_until_resumed(&mut self, fault: &solweb_wire::Fault) -> Step<bool> {
         use solweb_wire::Cause::{HostStopped, NoBrowser, QueueFull, RateLimited};
         if !matches!(fault.cause, NoBrowser | HostStopped | QueueFull | RateLimited) {
             return Ok(false);

@@ -11,10 +11,10 @@ use solweb_workspace::{is_sensitive, path_glob, secrets, text};
 
 use crate::{Error, Result, Review};
 
-const MOST_FILES: usize = 200;
-const MOST_BYTES: u64 = 20 << 20;
+const MAX_FILES: usize = 200;
+const MAX_BYTES: u64 = 20 << 20;
 /// With the one for text, as many as the site takes in a message.
-pub const MOST_UPLOADS: usize = 9;
+pub const MAX_UPLOADS: usize = 9;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 data! {
@@ -70,12 +70,12 @@ impl Review {
             require!(!found.is_empty(), NotFound, "No file matches {pattern}.");
             paths.extend(found);
             require!(
-                paths.len() <= MOST_FILES,
+                paths.len() <= MAX_FILES,
                 Invalid,
-                "That is over {MOST_FILES} files. Choose fewer."
+                "That is over {MAX_FILES} files. Choose fewer."
             );
         }
-        let (mut all, mut room) = (Attachments::default(), MOST_BYTES);
+        let (mut all, mut room) = (Attachments::default(), MAX_BYTES);
         for path in paths {
             let failed =
                 |error| Error::Invalid(format!("{} could not be read: {error}.", path.display()));
@@ -83,7 +83,7 @@ impl Review {
             let inside = root.as_ref().map_or(Ok(&*real), |root| real.strip_prefix(root));
             let Some(name) = inside
                 .ok()
-                .filter(|it| !is_sensitive(it) && !real.starts_with(&self.surroundings.data))
+                .filter(|it| !is_sensitive(it) && !real.starts_with(&self.environment.data))
             else {
                 let why = format!(
                     "{} is outside the workspace, or may hold credentials.",
@@ -96,16 +96,15 @@ impl Review {
             std::fs::File::open(&real)
                 .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
                 .map_err(failed)?;
-            let too_large = || {
-                Error::Invalid(format!("The files have over {} MiB together.", MOST_BYTES >> 20))
-            };
+            let too_large =
+                || Error::Invalid(format!("The files have over {} MiB together.", MAX_BYTES >> 20));
             room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
-            all.add(name, bytes, self.surroundings.count_tokens)?;
+            all.add(name, bytes, self.environment.count_tokens)?;
         }
         require!(
-            all.uploads.len() <= MOST_UPLOADS,
+            all.uploads.len() <= MAX_UPLOADS,
             Invalid,
-            "At most {MOST_UPLOADS} files that are not text can be attached."
+            "At most {MAX_UPLOADS} files that are not text can be attached."
         );
         Ok(all)
     }
@@ -193,5 +192,5 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     let is_meant = |path: &PathBuf| {
         path.strip_prefix(base).is_ok_and(|it| glob.is_match(it) && !is_sensitive(it))
     };
-    Ok(files.filter(is_meant).take(MOST_FILES + 1).collect())
+    Ok(files.filter(is_meant).take(MAX_FILES + 1).collect())
 }

@@ -11,7 +11,7 @@ use crate::Settings;
 
 const CERTAINTY: f64 = 0.8;
 const LIMIT: Duration = Duration::from_secs(10);
-const LONGEST_REVIEW: usize = 12_000;
+const MAX_REVIEW_LENGTH: usize = 12_000;
 /// Each with its question, and what a yes is told as.
 const OF_A_REVIEW: [(&str, &str, &str); 3] = [
     ("repeats", "`review` blocks on the same things as `previous_review`", "repeats its blockers"),
@@ -49,7 +49,7 @@ pub async fn of_review(
     previous: Option<&str>,
     criteria: &[String],
 ) -> Vec<String> {
-    let plain = |text: &str| clip(&redact(text).0, LONGEST_REVIEW);
+    let plain = |text: &str| clip(&redact(text).0, MAX_REVIEW_LENGTH);
     let criteria: Vec<_> = criteria.iter().map(|it| plain(it)).collect();
     let state = json!({"review": plain(review), "previous_review": previous.map(plain), "criteria": criteria});
     let asked = &OF_A_REVIEW[usize::from(previous.is_none())..];

@@ -12,7 +12,7 @@ mod files;
 mod judge;
 mod packet;
 mod policy;
-mod records;
+mod repository;
 pub mod requests;
 mod review;
 mod verdict;
@@ -61,7 +61,7 @@ pub struct Settings {
 }
 
 /// What the host lends it.
-pub struct Surroundings {
+pub struct Environment {
     /// Where a new chat begins unless its binding names a project.
     pub start: Start,
     /// All of solweb's data, of which no file may be sent.
@@ -72,9 +72,9 @@ pub struct Surroundings {
     /// The MCP entry of a server with the workspace's `bash` tool, where the owner has allowed commands.
     pub shell: Option<serde_json::Value>,
     /// What tells a process from a later one with its id.
-    pub birth_of: fn(u32) -> Option<u64>,
+    pub start_time: fn(u32) -> Option<u64>,
     /// Returns when that process and all below it have ended.
-    pub end_tree: fn(u32),
+    pub kill_tree: fn(u32),
 }
 
 impl Default for Settings {

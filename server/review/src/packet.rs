@@ -13,7 +13,7 @@ pub const PACKET_BYTES: usize = 100_000;
 
 /// What a candidate is reviewed on, beside its own words.
 #[derive(Default)]
-pub struct Exhibits {
+pub struct ReviewMaterial {
     pub diff: String,
     pub attachments: Attachments,
     /// The changed files that cannot be shown, each with the reason.
@@ -22,9 +22,9 @@ pub struct Exhibits {
 
 impl Cycles {
     /// With how many secrets were taken out.
-    pub fn packet(&self, candidate: &Candidate, exhibits: Exhibits) -> (Message, usize) {
-        let Exhibits { diff, attachments: Attachments { texts, uploads, preview }, unseen } =
-            exhibits;
+    pub fn packet(&self, candidate: &Candidate, material: ReviewMaterial) -> (Message, usize) {
+        let ReviewMaterial { diff, attachments: Attachments { texts, uploads, preview }, unseen } =
+            material;
         let mut evidence: Vec<_> = candidate.evidence.iter().collect();
         evidence.sort_by_key(|it| it.criterion);
         let claim = |it: &&crate::cycles::Evidence| {
@@ -95,7 +95,7 @@ impl Cycles {
         )
     }
 
-    pub fn plea_for_strategy(&self, fault: &str, last_words: &str) -> Message {
+    pub fn strategy_request(&self, fault: &str, last_words: &str) -> Message {
         let body = format!(
             "You are the reviewer of a coding agent's work.\n\n{}\n\nThree times in a row the agent has \
              given no candidate that can be reviewed. The last time: {fault}\n\n{}\n\nPropose a change of \
@@ -145,7 +145,8 @@ impl Cycles {
             Some(format!("This is cycle {} of work that ChatGPT reviews.", self.reviewed + 1)),
             Some(self.contract.text()),
             Some(format!(
-                "{rights} Never commit, push or deploy. Look at the workspace before you answer."
+                "{rights} Never commit, push or deploy. Look at the workspace before you answer, \
+                 and at its AGENTS.md or CLAUDE.md first, if it has one."
             )),
             feedback,
             agent

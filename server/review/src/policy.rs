@@ -65,7 +65,7 @@ data! {
 
 impl Review {
     pub(crate) fn model_policy(&self) -> Result<ModelPolicy> {
-        let Standard { effort, models, episode } = self.records.standard()?;
+        let Standard { effort, models, episode } = self.repository.standard()?;
         let within =
             |days: u64| self.chat.messages_by_model(solweb_chat::wall_clock() - days * DAY);
         let day = within(1)?;
@@ -101,8 +101,8 @@ impl Review {
 
     /// True when it begins an episode.
     pub(crate) fn note_drop(&self, what: &str) -> Result<bool> {
-        let mut standard = self.records.standard()?;
+        let mut standard = self.repository.standard()?;
         let is_new = standard.episode.replace(what.into()).is_none();
-        self.records.put_standard(&standard).map(|()| is_new)
+        self.repository.put_standard(&standard).map(|()| is_new)
     }
 }

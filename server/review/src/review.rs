@@ -18,13 +18,13 @@ use crate::binding::Binding;
 use crate::cycles::Cycles;
 use crate::driver::Driver;
 use crate::policy::Aim;
-use crate::records::Records;
+use crate::repository::Repository;
 use crate::workflow::{Extent, Progress, Record, Work};
-use crate::{Error, Kind, Result, Settings, Status, Surroundings, Workflow, digest};
+use crate::{Environment, Error, Kind, Result, Settings, Status, Workflow, digest};
 
 pub const INLINE_BYTES: usize = 16 << 10;
-const LONGEST_WAIT_SECONDS: f64 = 8.0 * 3600.0;
-const LONGEST_OPERATION_ID: usize = 200;
+const MAX_WAIT_SECONDS: f64 = 8.0 * 3600.0;
+const MAX_OPERATION_ID_LENGTH: usize = 200;
 
 #[derive(Clone)]
 pub struct Review(Arc<Shared>);
@@ -32,12 +32,12 @@ pub struct Review(Arc<Shared>);
 pub struct Shared {
     pub(crate) chat: Chat,
     pub(crate) workspaces: Arc<Workspaces>,
-    pub(crate) records: Records,
+    pub(crate) repository: Repository,
     pub(crate) settings: Settings,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) environment: Environment,
     pub(crate) changed: watch::Sender<()>,
     /// Held while a binding is taken or made. By workflow, the task that drives it.
-    door: Mutex<BTreeMap<String, JoinHandle<()>>>,
+    drivers: Mutex<BTreeMap<String, JoinHandle<()>>>,
     stopping: watch::Receiver<bool>,
 }
 
@@ -63,29 +63,32 @@ impl Review {
     pub fn open(
         (chat, workspaces, store): (Chat, Arc<Workspaces>, Store),
         settings: Settings,
-        surroundings: Surroundings,
+        environment: Environment,
         stopping: watch::Receiver<bool>,
     ) -> Result<Self> {
-        let (changed, door) = Default::default();
+        let (changed, drivers) = Default::default();
         let review = Self(Arc::new(Shared {
             chat,
             workspaces,
-            records: Records(store),
+            repository: Repository(store),
             settings,
-            surroundings,
+            environment,
             changed,
-            door,
+            drivers,
             stopping,
         }));
-        for view in review.records.views(0)?.iter().filter(|it| it.status == Status::Running) {
-            review.spawn(&mut review.lock_door(), review.records.workflow(&view.workflow_id)?)?;
+        for view in review.repository.views(0)?.iter().filter(|it| it.status == Status::Running) {
+            review.spawn(
+                &mut review.lock_drivers(),
+                review.repository.workflow(&view.workflow_id)?,
+            )?;
         }
         Ok(review)
     }
 
     /// Its holder may be waiting for the store.
-    pub(crate) fn lock_door(&self) -> MutexGuard<'_, BTreeMap<String, JoinHandle<()>>> {
-        solweb_store::blocking(|| self.door.lock())
+    pub(crate) fn lock_drivers(&self) -> MutexGuard<'_, BTreeMap<String, JoinHandle<()>>> {
+        solweb_store::blocking(|| self.drivers.lock())
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
@@ -93,23 +96,23 @@ impl Review {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.lock_door().values().all(JoinHandle::is_finished)
+        self.lock_drivers().values().all(JoinHandle::is_finished)
     }
 
     /// Empties the prompts and results of workflows that ended longer ago.
     pub fn prune(&self, age: Duration) -> Result<()> {
-        self.records.prune(age)
+        self.repository.prune(age)
     }
 
     /// The workflow of a call that has been made before. A paused one goes on, unless it is a convergence.
     pub(crate) fn rejoin(&self, kind: Kind, opening: &Opening) -> Result<Option<String>> {
         let id = opening.operation_id;
         require!(
-            (1..=LONGEST_OPERATION_ID).contains(&id.trim().len()),
+            (1..=MAX_OPERATION_ID_LENGTH).contains(&id.trim().len()),
             Invalid,
-            "operation_id must have 1 to {LONGEST_OPERATION_ID} characters."
+            "operation_id must have 1 to {MAX_OPERATION_ID_LENGTH} characters."
         );
-        let Some(Record { view, digest, .. }) = self.records.by_operation(id)? else {
+        let Some(Record { view, digest, .. }) = self.repository.by_operation(id)? else {
             return Ok(None);
         };
         require!(
@@ -131,9 +134,9 @@ impl Review {
         opening: &Opening,
         plan: impl FnOnce(&mut Binding, &mut Workflow) -> Result<Work>,
     ) -> Result<String> {
-        let mut door = self.lock_door();
-        if self.records.by_operation(opening.operation_id)?.is_some() {
-            drop(door);
+        let mut drivers = self.lock_drivers();
+        if self.repository.by_operation(opening.operation_id)?.is_some() {
+            drop(drivers);
             return Ok(self.rejoin(kind, opening)?.unwrap_or_default());
         }
         let mut binding = self.binding_or_new(opening.binding, opening.project)?;
@@ -143,7 +146,7 @@ impl Review {
             .filter(|_| matches!(kind, Kind::Candidate | Kind::Convergence))
         {
             let last_review = binding.last_review;
-            binding = self.records.binding(&name)?;
+            binding = self.repository.binding(&name)?;
             binding.last_review = binding.last_review.or(last_review);
         }
         self.require_free(&binding.name)?;
@@ -161,8 +164,8 @@ impl Review {
         let work = plan(&mut binding, &mut view)?;
         let progress = Some(Progress { aim: opening.aim, sends: 0, is_sending: false, work });
         let record = Record { view, digest: opening.digest(kind), text: None, progress };
-        self.records.save(Some(&record), &[&binding])?;
-        self.spawn(&mut door, record).map(|()| workflow_id)
+        self.repository.save(Some(&record), &[&binding])?;
+        self.spawn(&mut drivers, record).map(|()| workflow_id)
     }
 
     /// One that is running is left as it is.
@@ -171,13 +174,13 @@ impl Review {
         id: &str,
         adjust: impl FnOnce(&mut Record, &mut Binding) -> Result<()>,
     ) -> Result<()> {
-        let mut door = self.lock_door();
-        let mut record = self.records.workflow(id)?;
+        let mut drivers = self.lock_drivers();
+        let mut record = self.repository.workflow(id)?;
         if record.view.status == Status::Running {
             return Ok(());
         }
         require!(record.progress.is_some(), Conflict, "Workflow {id} is too old to go on.");
-        let mut binding = self.records.binding(&record.view.binding)?;
+        let mut binding = self.repository.binding(&record.view.binding)?;
         if !record.view.status.holds_binding() {
             self.require_free(&binding.name)?;
         }
@@ -190,8 +193,8 @@ impl Review {
         adjust(&mut record, &mut binding)?;
         (record.view.status, record.view.error, record.view.updated_at) =
             (Status::Running, None, Timestamp::now());
-        self.records.save(Some(&record), &[&binding])?;
-        self.spawn(&mut door, record)
+        self.repository.save(Some(&record), &[&binding])?;
+        self.spawn(&mut drivers, record)
     }
 
     /// Ends it for good, with its implementer and its turn. It has a task of its own, so it is never half done.
@@ -206,7 +209,7 @@ impl Review {
 
     /// Before the host stops. The next one takes the workflows up, but no implementer may work on alone.
     pub async fn close(&self) -> Result<()> {
-        for view in self.records.views(0)? {
+        for view in self.repository.views(0)? {
             self.halt(&view.workflow_id).await?;
         }
         Ok(())
@@ -215,12 +218,12 @@ impl Review {
     /// False if it was resumed meanwhile.
     async fn try_to_end(&self, id: &str, status: Status) -> Result<bool> {
         let mut record = self.halt(id).await?;
-        let (was, door) = (record.view.status, self.lock_door());
-        if door.contains_key(id) {
+        let (was, drivers) = (record.view.status, self.lock_drivers());
+        if drivers.contains_key(id) {
             return Ok(false);
         }
         if was.holds_binding() {
-            let conversation = self.records.binding(&record.view.binding)?.conversation;
+            let conversation = self.repository.binding(&record.view.binding)?.conversation;
             self.chat.withdraw(&conversation, true);
             self.chat.abandon_unknown(&conversation)?;
         }
@@ -228,7 +231,7 @@ impl Review {
             let view = &mut record.view;
             (view.status, view.phase, view.error, view.updated_at) =
                 (status, None, None, Timestamp::now());
-            self.records.save(Some(&record), &[])?;
+            self.repository.save(Some(&record), &[])?;
             self.changed.send_replace(());
         }
         Ok(true)
@@ -236,12 +239,12 @@ impl Review {
 
     /// Ends its driver and its implementer, and stores nothing.
     async fn halt(&self, id: &str) -> Result<Record> {
-        let driver = self.lock_door().remove(id);
+        let driver = self.lock_drivers().remove(id);
         if let Some(driver) = driver {
             driver.abort();
             drop(driver.await);
         }
-        let mut record = self.records.workflow(id)?;
+        let mut record = self.repository.workflow(id)?;
         if let Some(Progress { work: Work::Cycles(cycles), .. }) = &mut record.progress
             && let Some(agent) = &mut cycles.agent
         {
@@ -253,7 +256,7 @@ impl Review {
     pub(crate) async fn wait(&self, id: &str, limit: Duration) -> Result<Workflow> {
         let (mut changes, mut stopping) = (self.changes(), self.stopping.clone());
         let ended = async {
-            while self.records.is_running(id)? && changes.changed().await.is_ok() {}
+            while self.repository.is_running(id)? && changes.changed().await.is_ok() {}
             Ok::<_, Error>(())
         };
         tokio::select! {
@@ -261,7 +264,7 @@ impl Review {
             _ = stopping.wait_for(|stopping| *stopping) => {}
             () = tokio::time::sleep(limit) => {}
         }
-        self.show(self.records.workflow(id)?)
+        self.show(self.repository.workflow(id)?)
     }
 
     pub(crate) fn show(&self, record: Record) -> Result<Workflow> {
@@ -276,7 +279,7 @@ impl Review {
             });
             view.text = Some(text[..end].into());
         }
-        let binding = self.records.binding(&view.binding)?;
+        let binding = self.repository.binding(&view.binding)?;
         if let Some(fault) =
             self.chat.hold_up(&binding.conversation).filter(|_| view.status == Status::Running)
         {
@@ -293,8 +296,8 @@ impl Review {
         };
         let start =
             project.map(|address| Start::of_project(address).ok_or_else(wrong)).transpose()?;
-        let Some(binding) = self.records.find_binding(name)? else {
-            return Binding::new(name, start.unwrap_or_else(|| self.surroundings.start.clone()));
+        let Some(binding) = self.repository.find_binding(name)? else {
+            return Binding::new(name, start.unwrap_or_else(|| self.environment.start.clone()));
         };
         require!(
             start.is_none_or(|start| start.mark == binding.place.start.mark),
@@ -305,7 +308,7 @@ impl Review {
     }
 
     pub(crate) fn require_free(&self, binding: &str) -> Result<()> {
-        match self.records.holder(binding)? {
+        match self.repository.holder(binding)? {
             Some(id) => Err(Error::Busy(format!(
                 "Workflow {id} holds the binding {binding}. Await it, or use another binding."
             ))),
@@ -316,10 +319,10 @@ impl Review {
     /// Each would be reviewed on the other's changes.
     pub(crate) fn require_sole_writer(&self, cycles: &Cycles, own_id: &str) -> Result<()> {
         let Some(folder) = cycles.written_folder() else { return Ok(()) };
-        for Workflow { workflow_id: id, .. } in self.records.views(0)? {
+        for Workflow { workflow_id: id, .. } in self.repository.views(0)? {
             require!(
                 id == own_id
-                    || self.records.workflow(&id)?.cycles().and_then(Cycles::written_folder)
+                    || self.repository.workflow(&id)?.cycles().and_then(Cycles::written_folder)
                         != Some(folder),
                 Conflict,
                 "Workflow {id} is writing in {}. Await it, or use another checkout.",
@@ -329,9 +332,9 @@ impl Review {
         Ok(())
     }
 
-    fn spawn(&self, door: &mut BTreeMap<String, JoinHandle<()>>, record: Record) -> Result<()> {
-        door.retain(|_, driver| !driver.is_finished());
-        door.insert(
+    fn spawn(&self, drivers: &mut BTreeMap<String, JoinHandle<()>>, record: Record) -> Result<()> {
+        drivers.retain(|_, driver| !driver.is_finished());
+        drivers.insert(
             record.view.workflow_id.clone(),
             tokio::spawn(Driver::new(self, record)?.drive()),
         );
@@ -352,12 +355,12 @@ impl Opening<'_> {
     }
 }
 
-pub(crate) fn patience(wait_seconds: Option<f64>) -> Result<Duration> {
-    let seconds = wait_seconds.unwrap_or(LONGEST_WAIT_SECONDS);
+pub(crate) fn timeout(wait_seconds: Option<f64>) -> Result<Duration> {
+    let seconds = wait_seconds.unwrap_or(MAX_WAIT_SECONDS);
     require!(
-        (0.0..=LONGEST_WAIT_SECONDS).contains(&seconds),
+        (0.0..=MAX_WAIT_SECONDS).contains(&seconds),
         Invalid,
-        "wait_seconds must be between 0 and {LONGEST_WAIT_SECONDS}."
+        "wait_seconds must be between 0 and {MAX_WAIT_SECONDS}."
     );
     Ok(Duration::from_secs_f64(seconds))
 }

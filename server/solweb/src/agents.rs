@@ -17,7 +17,7 @@ use crate::home::Home;
 use crate::processes;
 
 pub const PROVIDER: &str = "solweb";
-pub const USUAL_EFFORT: Effort = Effort::Medium;
+pub const DEFAULT_EFFORT: Effort = Effort::Medium;
 /// What an agent keeps free of its window for a reply.
 const REPLY_TOKENS: usize = 8_000;
 const OPENCODE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
@@ -51,7 +51,7 @@ pub fn start(agent: Agent, home: &Home, arguments: &[OsString]) -> Result<ExitCo
     // The window that an agent is told of depends on it.
     let effort = take_option(&mut arguments.to_vec(), &["--model", "-m"])
         .and_then(|model| config.models().effort(model.rsplit('/').next()?).ok())
-        .unwrap_or(USUAL_EFFORT);
+        .unwrap_or(DEFAULT_EFFORT);
     let (mut command, mut arguments) = (command(program), arguments.to_vec());
     match agent {
         Agent::Claude => {
@@ -108,7 +108,7 @@ pub fn remove_unused_settings(home: &Home) {
     for entry in std::fs::read_dir(home.root()).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let owner = name.to_str().and_then(|it| it.strip_prefix("claude-")?.strip_suffix(".json"));
-        if owner.is_some_and(|id| id.parse().ok().and_then(processes::birth_of).is_none())
+        if owner.is_some_and(|id| id.parse().ok().and_then(processes::start_time).is_none())
             && let Err(error) = std::fs::remove_file(entry.path())
         {
             tracing::warn!(%error, "could not remove an agent's settings");

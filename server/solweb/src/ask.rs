@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use solweb_gateway::model_name;
 
-use crate::agents::USUAL_EFFORT;
+use crate::agents::DEFAULT_EFFORT;
 use crate::client::{Client, Refused};
 use crate::config::Config;
 use crate::exit::Exit;
@@ -76,7 +76,7 @@ fn compose(home: &Home, config: &Config, options: &Options) -> Result<Chat> {
         let last = home.read(LAST_CHAT)?.context("there is no conversation to continue")?;
         serde_json::from_str(&last).with_context(|| format!("could not read {LAST_CHAT}"))?
     } else {
-        Chat { model: model_name(USUAL_EFFORT), messages: Vec::new(), stream: true }
+        Chat { model: model_name(DEFAULT_EFFORT), messages: Vec::new(), stream: true }
     };
     if let Some(model) = &options.model {
         chat.model = model_name(config.effort(model)?);

@@ -37,7 +37,7 @@ const PROGRAMS: [&str; 12] = [
     r"C:\Program Files\Google\Chrome\Application\chrome.exe",
 ];
 const FIRST_WAIT: Duration = Duration::from_secs(2);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -144,11 +144,8 @@ impl Browser {
                     tracing::warn!("{error:#}; see {}", self.log.display());
                 }
                 drop(self.lock.unlock());
-                wait = if started.elapsed() > LONGEST_WAIT {
-                    FIRST_WAIT
-                } else {
-                    LONGEST_WAIT.min(wait * 2)
-                };
+                wait =
+                    if started.elapsed() > MAX_WAIT { FIRST_WAIT } else { MAX_WAIT.min(wait * 2) };
             }
             drop(tokio::time::timeout(wait, stopping.wait_for(|stopping| *stopping)).await);
         }
@@ -162,7 +159,7 @@ impl Browser {
             () = async { drop(stopping.wait_for(|stopping| *stopping).await) } => {}
         }
         if let Some(id) = child.id() {
-            tokio::task::spawn_blocking(move || processes::end_tree(id, None)).await?;
+            tokio::task::spawn_blocking(move || processes::kill_tree(id, None)).await?;
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use solweb_wire::TurnId;
 
 use crate::agents::{self, Agent};
 use crate::browser::{self, Mode};
-use crate::client::{Client, LONG_PATIENCE};
+use crate::client::{Client, LONG_TIMEOUT};
 use crate::config::Config;
 use crate::home::Home;
 use crate::operations::{checks, table, turns};
@@ -137,7 +137,7 @@ enum Command {
         #[command(subcommand)]
         action: Option<TurnAction>,
         /// How many of the latest to list
-        #[arg(long, short = 'n', default_value_t = turns::USUAL_COUNT)]
+        #[arg(long, short = 'n', default_value_t = turns::DEFAULT_COUNT)]
         limit: u32,
         /// Print JSON
         #[arg(long, global = true)]
@@ -267,7 +267,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Doctor(options) => doctor::run(&Home::open()?, &options),
         Command::Call { name, json } => {
             let mut client = Client::running(&Home::open()?)?;
-            client.patience = LONG_PATIENCE;
+            client.timeout = LONG_TIMEOUT;
             println!("{:#}", client.post(&format!("/api/{name}"), &json)?);
             Ok(())
         }

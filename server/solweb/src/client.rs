@@ -12,18 +12,18 @@ use crate::home::Home;
 use crate::operations::{Operation, checks};
 use crate::{instance, serve, version};
 
-const USUAL_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// For an operation that loads pages or waits for a reply.
-pub const LONG_PATIENCE: Duration = Duration::from_secs(15 * 60);
-const START_LIMIT: Duration = Duration::from_secs(20);
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const START_TIMEOUT: Duration = Duration::from_secs(20);
 /// The extension tries again every 10 s, or every 30 s once the browser has put it to sleep.
-const BROWSER_LIMIT: Duration = Duration::from_secs(35);
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+const BROWSER_TIMEOUT: Duration = Duration::from_secs(35);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 pub struct Client {
     pub url: String,
     pub token: String,
-    pub patience: Duration,
+    pub timeout: Duration,
     /// The host's process, if this one started it.
     pub started: Option<u32>,
 }
@@ -44,7 +44,7 @@ impl Client {
         Ok(Self {
             url: format!("http://127.0.0.1:{port}"),
             token: home.token()?,
-            patience: USUAL_PATIENCE,
+            timeout: DEFAULT_TIMEOUT,
             started: None,
         })
     }
@@ -90,7 +90,7 @@ impl Client {
 
     pub fn stream(&self, path: &str, body: &str) -> Result<impl Read + use<>> {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let response = ureq::Agent::from(config.timeout_recv_response(Some(self.patience)).build())
+        let response = ureq::Agent::from(config.timeout_recv_response(Some(self.timeout)).build())
             .post(format!("{}{path}", self.url))
             .header("Authorization", format!("Bearer {}", self.token))
             .send(body)
@@ -106,7 +106,7 @@ impl Client {
     fn start(home: &Home) -> Result<Self> {
         eprintln!("Starting the host.");
         let mut host = instance::start(home)?;
-        let deadline = Instant::now() + START_LIMIT;
+        let deadline = Instant::now() + START_TIMEOUT;
         loop {
             if let Ok(client) = Self::connect(home) {
                 return Ok(Self { started: Some(host.id()), ..client });
@@ -120,7 +120,7 @@ impl Client {
                 Instant::now() < deadline,
                 "the host did not start; try `solweb serve`"
             );
-            std::thread::sleep(LOOK_EVERY);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
@@ -131,14 +131,14 @@ impl Client {
             let status = self.run(&checks::Status {})?;
             let Some(trouble) = status.no_browser else { return Ok(()) };
             anyhow::ensure!(
-                status.no_browser_for_s < BROWSER_LIMIT.as_secs_f64(),
+                status.no_browser_for_s < BROWSER_TIMEOUT.as_secs_f64(),
                 "{}",
                 trouble.message
             );
             if status.no_browser_for_s > 2.0 && !std::mem::replace(&mut has_told, true) {
                 eprintln!("Waiting for the browser.");
             }
-            std::thread::sleep(LOOK_EVERY * 4);
+            std::thread::sleep(POLL_INTERVAL * 4);
         }
     }
 }

@@ -25,7 +25,7 @@ const PAGE: &str = "page.toml";
 const INSTANT_WINDOW: usize = 41_000;
 const THINKING_WINDOW: usize = 90_000;
 const LOAD_GAP: Millis = 1_000;
-const LEAST_MESSAGE_CHARS: usize = 1_000;
+const MIN_MESSAGE_CHARS: usize = 1_000;
 
 /// docs/configuration.md says what each key does.
 #[derive(Debug, Deserialize)]
@@ -146,8 +146,8 @@ impl Config {
     fn parse(text: &str) -> Result<Self> {
         let config: Self = toml::from_str(text)?;
         ensure!(
-            config.message_chars >= LEAST_MESSAGE_CHARS,
-            "`message_chars` must be at least {LEAST_MESSAGE_CHARS}"
+            config.message_chars >= MIN_MESSAGE_CHARS,
+            "`message_chars` must be at least {MIN_MESSAGE_CHARS}"
         );
         for (key, paths) in
             [("readable", &config.workspace.readable), ("roots", &config.workspace.roots)]
@@ -210,9 +210,9 @@ impl Config {
         }
     }
 
-    pub fn review_surroundings(&self, home: &Home) -> Result<solweb_review::Surroundings> {
+    pub fn review_surroundings(&self, home: &Home) -> Result<solweb_review::Environment> {
         let has_shell = self.permit().allows_any() && !self.workspace.network;
-        Ok(solweb_review::Surroundings {
+        Ok(solweb_review::Environment {
             shell: has_shell
                 .then(|| mcp::entry(home, &["--tools", "bash", "--workspace", "."]))
                 .transpose()?,
@@ -221,8 +221,8 @@ impl Config {
             data: dunce::canonicalize(home.root())?,
             window: self.windows()[&Effort::High],
             count_tokens: solweb_gateway::count_tokens,
-            birth_of: processes::birth_of,
-            end_tree: |root| processes::end_tree(root, None),
+            start_time: processes::start_time,
+            kill_tree: |root| processes::kill_tree(root, None),
         })
     }
 

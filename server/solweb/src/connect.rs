@@ -15,7 +15,7 @@ use similar::TextDiff;
 
 use self::client::{Client, Target};
 use self::edits::Edit;
-use crate::agents::{Endpoint, PROVIDER, USUAL_EFFORT, ccr};
+use crate::agents::{DEFAULT_EFFORT, Endpoint, PROVIDER, ccr};
 use crate::config::Config;
 use crate::exit::Exit;
 use crate::home::Home;
@@ -193,7 +193,7 @@ fn print_for_ccr_3(database: &Path, host: &Endpoint) {
         database.display(),
         host.url,
         models.join(", "),
-        solweb_gateway::model_name(USUAL_EFFORT),
+        solweb_gateway::model_name(DEFAULT_EFFORT),
     );
 }
 

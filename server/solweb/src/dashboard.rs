@@ -45,7 +45,7 @@ const ALLOWED: [&str; 6] = [
     Resume::NAME,
     <Reviewing<CancelWorkflow>>::NAME,
 ];
-const LEAST_GAP: Duration = Duration::from_millis(100);
+const MIN_GAP: Duration = Duration::from_millis(100);
 /// A watcher rests this many times as long as a look took, so that it never slows the work much.
 const REST: u32 = 9;
 
@@ -82,7 +82,7 @@ pub fn open(home: &Home, only_print: bool) -> Result<()> {
     println!("{link}");
     eprintln!(
         "This link signs a browser in once, within {} minutes.",
-        access::LINK_LIFE.as_secs() / 60
+        access::LINK_LIFETIME.as_secs() / 60
     );
     if !only_print && let Err(error) = open::that_detached(&link) {
         eprintln!("No browser could be started ({error}). Open the link yourself.");
@@ -175,7 +175,7 @@ async fn live(
                 }
                 let start = Instant::now();
                 let view = dashboard.render(&focus).await;
-                rest = LEAST_GAP.max(start.elapsed() * REST);
+                rest = MIN_GAP.max(start.elapsed() * REST);
                 if view != shown {
                     let event = Event::default().data(Value::from(view.as_str()).to_string());
                     return Some((

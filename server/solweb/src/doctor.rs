@@ -10,7 +10,7 @@ use serde_json::json;
 use solweb_wire::pairing::Transport;
 use solweb_workspace::{Permit, Sandbox};
 
-use crate::client::{Client, LONG_PATIENCE};
+use crate::client::{Client, LONG_TIMEOUT};
 use crate::config::{self, Config};
 use crate::home::Home;
 use crate::operations::checks;
@@ -183,7 +183,7 @@ impl Doctor<'_> {
         for (_, concern) in show::concerns(&status) {
             self.note("turns", Verdict::Warning, concern);
         }
-        client.patience = LONG_PATIENCE;
+        client.timeout = LONG_TIMEOUT;
         Some(client)
     }
 

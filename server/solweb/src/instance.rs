@@ -17,10 +17,10 @@ use crate::{relay, serve, version};
 
 const LOCK: &str = "host.lock";
 const PORT: &str = "host.port";
-const LOCK_CHECK: Duration = Duration::from_millis(10);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A look at the lock holds it for a moment, and a host that was told to stop for a little longer.
-const CLAIM_LIMIT: Duration = Duration::from_millis(500);
-const STOP_LIMIT: Duration = Duration::from_secs(15);
+const CLAIM_TIMEOUT: Duration = Duration::from_millis(500);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Instance<'a> {
     home: &'a Home,
@@ -29,7 +29,7 @@ pub struct Instance<'a> {
 
 impl<'a> Instance<'a> {
     pub fn claim(home: &'a Home) -> Result<Self> {
-        let Some(lock) = lock_within(home, CLAIM_LIMIT)? else {
+        let Some(lock) = lock_within(home, CLAIM_TIMEOUT)? else {
             let at = recorded_port(home).map(|port| format!(" at http://127.0.0.1:{port}"));
             bail!(
                 "a host is already running{} on the data folder {}. The browser starts one when \
@@ -115,7 +115,7 @@ pub fn stop(home: &Home) -> Result<()> {
 
 pub fn wait_until_stopped(home: &Home) -> Result<()> {
     ensure!(
-        lock_within(home, STOP_LIMIT)?.is_some(),
+        lock_within(home, STOP_TIMEOUT)?.is_some(),
         "the host was told to stop, but is still running"
     );
     Ok(())
@@ -133,7 +133,7 @@ fn lock_within(home: &Home, limit: Duration) -> Result<Option<File>> {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
             Err(TryLockError::WouldBlock) if Instant::now() > deadline => return Ok(None),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_CHECK),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL_INTERVAL),
             Err(TryLockError::Error(error)) => {
                 return Err(error).context("could not lock the data folder");
             }

@@ -11,7 +11,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use solweb_chat::{Chat, Link};
 use solweb_wire::pairing::{Handshake, Side};
-use solweb_wire::{Cause, Fault, LARGEST_MESSAGE, PROTOCOL, ToBrowser, ToHost};
+use solweb_wire::{Cause, Fault, MAX_MESSAGE_BYTES, PROTOCOL, ToBrowser, ToHost};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
 
@@ -21,12 +21,12 @@ use crate::operations::Host;
 use crate::{setup, show, version};
 
 pub const ACCEPT_PATH: &str = "/accept-browser";
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A service worker is stopped after 30 s without traffic.
-const PING_EVERY: Duration = Duration::from_secs(20);
-const MOST_UNANSWERED_PINGS: u32 = 2;
+const PING_INTERVAL: Duration = Duration::from_secs(20);
+const MAX_UNANSWERED_PINGS: u32 = 2;
 
-pub struct Door {
+pub struct LinkState {
     pub host: Host,
     pub home: Home,
     pub secret: String,
@@ -36,19 +36,22 @@ pub struct Door {
     pub _open: mpsc::Sender<()>,
 }
 
-pub async fn accept(State(door): State<Arc<Door>>, upgrade: WebSocketUpgrade) -> Response {
-    let upgrade = upgrade.max_message_size(LARGEST_MESSAGE).max_frame_size(LARGEST_MESSAGE);
+pub async fn accept(
+    State(link_state): State<Arc<LinkState>>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     upgrade.on_upgrade(async move |mut socket| {
-        if let Err(error) = door.serve(&mut socket).await {
+        if let Err(error) = link_state.serve(&mut socket).await {
             tracing::info!("the link to the browser ended: {error:#}");
         }
     })
 }
 
-impl Door {
+impl LinkState {
     async fn serve(&self, socket: &mut WebSocket) -> Result<()> {
         let (mut link, mut is_outdated) =
-            match timeout(HANDSHAKE_LIMIT, self.shake_hands(socket)).await?? {
+            match timeout(HANDSHAKE_TIMEOUT, self.shake_hands(socket)).await?? {
                 Ok(link) => link,
                 Err(fault) => {
                     self.host.chat.note_refusal(fault.clone());
@@ -59,7 +62,7 @@ impl Door {
         tracing::info!("a browser is connected");
         send(socket, &ToBrowser::Welcome { profile: self.profile.clone() }).await?;
         let mut stopping = self.stopping.clone();
-        let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        let mut pings = tokio::time::interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
         pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let (mut unanswered, mut is_quiet, mut has_ordered) = (0, true, false);
         while !*stopping.borrow_and_update() {
@@ -72,7 +75,7 @@ impl Door {
             tokio::select! {
                 message = receive(socket) => {
                     unanswered = 0;
-                    link.hear(message?);
+                    link.handle_message(message?);
                 }
                 Some(message) = link.outgoing.recv() => {
                     has_ordered |= matches!(message, ToBrowser::Order { .. });
@@ -84,7 +87,7 @@ impl Door {
                 _ = pings.tick() => {
                     unanswered += 1;
                     is_quiet = !std::mem::take(&mut has_ordered);
-                    anyhow::ensure!(unanswered <= MOST_UNANSWERED_PINGS, "it does not answer");
+                    anyhow::ensure!(unanswered <= MAX_UNANSWERED_PINGS, "it does not answer");
                     send(socket, &ToBrowser::Ping).await?;
                 }
                 changed = stopping.changed() => changed?,

@@ -34,7 +34,7 @@ use crate::exit::Exit;
 use crate::home::{self, Home};
 use crate::instance;
 use crate::operations::table::{self, Entry, SETS};
-use crate::operations::{Host, LARGEST_INPUT, Trouble};
+use crate::operations::{ErrorInfo, Host, MAX_INPUT_BYTES};
 
 const BOARD_INSTRUCTIONS: &str = "A durable task board that several agents share. To work: claim a task, \
     send a heartbeat before its lease runs out, and release it with a result. Titles, payloads, \
@@ -67,11 +67,11 @@ pub struct Options {
 struct Server {
     tools: Vec<&'static Entry>,
     scope: Scope,
-    host: Reach,
+    host: Backend,
 }
 
 #[derive(Clone)]
-enum Reach {
+enum Backend {
     Here(Host),
     ByHttp(Arc<Home>),
 }
@@ -113,7 +113,7 @@ pub fn run(home: Home, Options { tools, workspace, http, port }: Options) -> any
         None => Scope::Project(home.clone()),
     };
     let home = Arc::new(home);
-    let server = Server { tools, scope, host: Reach::ByHttp(home.clone()) };
+    let server = Server { tools, scope, host: Backend::ByHttp(home.clone()) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = match http {
         true => runtime.block_on(public::serve(server, &home, port)),
@@ -129,7 +129,7 @@ async fn answer(
     request: Request,
 ) -> Result<Response, Error> {
     let server =
-        Server { tools: choose(&choice.tools)?, scope: Scope::Anywhere, host: Reach::Here(host) };
+        Server { tools: choose(&choice.tools)?, scope: Scope::Anywhere, host: Backend::Here(host) };
     Ok(server.answer(request).await)
 }
 
@@ -159,7 +159,7 @@ impl Server {
             .disable_allowed_hosts()
             .with_legacy_session_mode(false)
             .with_json_response(true)
-            .with_max_request_body_bytes(LARGEST_INPUT);
+            .with_max_request_body_bytes(MAX_INPUT_BYTES);
         let sessions = Arc::new(NeverSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(self.clone()), sessions, config);
         let (head, body) = request.into_parts();
@@ -192,7 +192,7 @@ impl Server {
         name: &str,
         input: Map<String, Value>,
         context: &RequestContext<RoleServer>,
-    ) -> Result<Value, Trouble> {
+    ) -> Result<Value, ErrorInfo> {
         let entry = table::find(name)?;
         if !self.tools.iter().any(|tool| tool.name == name) {
             let why = format!(
@@ -219,11 +219,11 @@ impl Server {
         self.run(entry, Value::Object(input).to_string()).await
     }
 
-    async fn run(&self, entry: &Entry, input: String) -> Result<Value, Trouble> {
+    async fn run(&self, entry: &Entry, input: String) -> Result<Value, ErrorInfo> {
         let name = entry.name;
         match &self.host {
-            Reach::Here(host) => Ok((entry.run)(host.clone(), input.into()).await?),
-            Reach::ByHttp(home) => {
+            Backend::Here(host) => Ok((entry.run)(host.clone(), input.into()).await?),
+            Backend::ByHttp(home) => {
                 stdio::forward(home.clone(), name, input, entry.takes(progress::MODE)).await
             }
         }

@@ -28,7 +28,7 @@ pub enum Verb {
     /// Start the monitor, now and at each login
     Start {
         #[command(flatten)]
-        orders: Orders,
+        orders: WatchOptions,
         /// Start a plain process, which ends at logout
         #[arg(long)]
         no_service: bool,
@@ -49,11 +49,11 @@ pub enum Verb {
     Stop,
     /// What the service runs
     #[command(hide = true)]
-    Watch(Orders),
+    Watch(WatchOptions),
 }
 
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
-pub struct Orders {
+pub struct WatchOptions {
     #[arg(long, default_value = "shadow")]
     mode: Mode,
     /// Keep the machine from sleeping while work runs
@@ -103,7 +103,7 @@ pub fn run(home: &Home, verb: Verb) -> Result<()> {
             match orders {
                 _ if json => println!("{}", json!({"running": orders, "open": open})),
                 None => println!("No monitor is running."),
-                Some(Orders { mode, keep_awake }) => {
+                Some(WatchOptions { mode, keep_awake }) => {
                     field(
                         "Monitor",
                         &format!(

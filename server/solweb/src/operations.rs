@@ -34,9 +34,9 @@ use self::errors::Coded;
 use crate::config::Config;
 use crate::version;
 
-pub const LARGEST_INPUT: usize = 64 << 20;
+pub const MAX_INPUT_BYTES: usize = 64 << 20;
 const MIN_SLOW_INPUT: usize = 256 << 10;
-const MOST_VALUES: usize = 5_000_000;
+const MAX_VALUES: usize = 5_000_000;
 
 /// Its fields are its input, and its doc comments are what users and models read of it.
 pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
@@ -68,7 +68,7 @@ impl Host {
 
 /// An error as part of an output.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Trouble {
+pub struct ErrorInfo {
     pub code: String,
     pub message: String,
 }
@@ -92,10 +92,10 @@ async fn call(
 }
 
 pub async fn read_input(body: Body) -> Result<Bytes, Error> {
-    let input = axum::body::to_bytes(body, LARGEST_INPUT).await.map_err(|_| {
-        Code::RequestTooLarge.because(format!("An input may have {LARGEST_INPUT} bytes at most."))
+    let input = axum::body::to_bytes(body, MAX_INPUT_BYTES).await.map_err(|_| {
+        Code::RequestTooLarge.because(format!("An input may have {MAX_INPUT_BYTES} bytes at most."))
     })?;
-    on_input(&input, || solweb_gateway::limit_values(&input, MOST_VALUES)).map(|()| input)
+    on_input(&input, || solweb_gateway::limit_values(&input, MAX_VALUES)).map(|()| input)
 }
 
 /// Reading a large input would hold up every other task of its thread.
@@ -127,13 +127,13 @@ impl<A: Action> Operation for A {
     }
 }
 
-impl From<Error> for Trouble {
+impl From<Error> for ErrorInfo {
     fn from(error: Error) -> Self {
         Self { code: error.code.name().into(), message: error.message }
     }
 }
 
-impl From<solweb_wire::Fault> for Trouble {
+impl From<solweb_wire::Fault> for ErrorInfo {
     fn from(fault: solweb_wire::Fault) -> Self {
         Error::from(fault).into()
     }

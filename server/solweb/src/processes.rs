@@ -7,7 +7,7 @@ use anyhow::Result;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System};
 
 const GRACE: Duration = Duration::from_secs(5);
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A process whose parent ends stays among our descendants. Other systems have no way to ask that.
 pub fn adopt_orphans() {
@@ -16,12 +16,12 @@ pub fn adopt_orphans() {
 }
 
 /// When that process began, in seconds since 1970.
-pub fn birth_of(id: u32) -> Option<u64> {
+pub fn start_time(id: u32) -> Option<u64> {
     alone(id).process(Pid::from_u32(id)).map(sysinfo::Process::start_time)
 }
 
 /// At once, and nothing below it.
-pub fn end_one(id: u32) {
+pub fn kill_one(id: u32) {
     alone(id).process(Pid::from_u32(id)).map(sysinfo::Process::kill);
 }
 
@@ -37,7 +37,7 @@ fn alone(id: u32) -> System {
 
 /// Ends `root` and all below it, by force after 5 s, but neither this process nor the tree of
 /// `spared`. A process group would not do: an agent gives each command a session of its own.
-pub fn end_tree(root: u32, spared: Option<u32>) {
+pub fn kill_tree(root: u32, spared: Option<u32>) {
     let (mut system, deadline) = (System::new(), Instant::now() + GRACE);
     let (mut tree, mut asked) = (BTreeSet::from([Pid::from_u32(root)]), BTreeSet::new());
     loop {
@@ -73,7 +73,7 @@ pub fn end_tree(root: u32, spared: Option<u32>) {
                 process.kill();
             }
         }
-        std::thread::sleep(LOOK_EVERY);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 

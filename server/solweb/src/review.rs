@@ -13,13 +13,13 @@ use solweb_review::requests::models::{EnsureModelPolicy, GetModelPolicy};
 use solweb_review::requests::workflows::*;
 use solweb_review::{Implementer, OnDrop, Request, Rollover, Status, Workflow};
 
-use crate::client::{Client, LONG_PATIENCE, Refused};
+use crate::client::{Client, LONG_TIMEOUT, Refused};
 use crate::exit::Exit;
 use crate::home::{self, Home};
 use crate::operations::review::Reviewing;
 
 const WAIT_SECONDS: f64 = 2.0;
-const MOST_FAILURES: u32 = 10;
+const MAX_FAILURES: u32 = 10;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -282,7 +282,7 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
 
 impl Caller<'_> {
     fn call<R: Request>(&self, request: R) -> Result<R::Output> {
-        Client { patience: LONG_PATIENCE, ..Client::running(self.home)? }.run(&Reviewing(request))
+        Client { timeout: LONG_TIMEOUT, ..Client::running(self.home)? }.run(&Reviewing(request))
     }
 
     fn print<R: Request>(&self, request: R, show: impl Fn(&R::Output)) -> Result<()> {
@@ -341,7 +341,7 @@ impl Caller<'_> {
             ));
             let was_stopped = crate::instance::recorded_port(self.home).is_none() && failures > 0;
             let workflow_id = workflow.workflow_id.clone();
-            if was_stopped || failures > MOST_FAILURES {
+            if was_stopped || failures > MAX_FAILURES {
                 return Err(Exit::Unreachable.because(format!(
                     "the host has gone; `solweb review await {workflow_id}` goes on"
                 )));

@@ -17,7 +17,7 @@ use self::claude::Account;
 use self::options::{Options, Plan, Via};
 use crate::agents::ccr::PrivateCcr;
 use crate::agents::{self, Endpoint};
-use crate::client::{Client, LONG_PATIENCE, Refused};
+use crate::client::{Client, LONG_TIMEOUT, Refused};
 use crate::config::Config;
 use crate::exit::Exit;
 use crate::home::Home;
@@ -110,7 +110,7 @@ impl Runner {
         let is_cut_short =
             outcome.as_ref().is_err_and(|error| Exit::of(error).code() == Exit::Killed.code());
         if let Some(host) = self.host.filter(|_| is_cut_short) {
-            processes::end_tree(std::process::id(), host);
+            processes::kill_tree(std::process::id(), host);
         }
         outcome
     }
@@ -118,7 +118,7 @@ impl Runner {
     async fn work(&mut self, account: &mut Account, ccr: &mut Option<PrivateCcr>) -> Result<()> {
         let (effort, home) = (self.plan.effort, self.home.clone());
         let mut client = blocking(move || Client::ready(&home)).await?;
-        client.patience = LONG_PATIENCE;
+        client.timeout = LONG_TIMEOUT;
         self.host = Some(client.started);
         let client = Arc::new(client);
         let checker = client.clone();

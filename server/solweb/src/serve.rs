@@ -32,24 +32,24 @@ use crate::config::{self, Config};
 use crate::dashboard::Dashboard;
 use crate::home::Home;
 use crate::instance::Instance;
-use crate::link::{self, Door};
+use crate::link::{self, LinkState};
 use crate::operations::Host;
 use crate::{agents, database, guard, mcp, operations, processes, setup, version};
 
 pub const FAILED_START: &str = "logs/failed-start.txt";
 const LOG_BYTES: usize = 4 << 20;
-const OLDER_LOGS: usize = 4;
-const PRUNE_EVERY: Duration = Duration::from_secs(10 * 60);
+const MAX_ROTATED_LOGS: usize = 4;
+const PRUNE_INTERVAL: Duration = Duration::from_secs(10 * 60);
 /// Lanes, transcripts and reviews are kept this long, however short `keep_days` is.
-const LEAST_WORK_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
-const STOP_LIMIT: Duration = Duration::from_secs(2);
+const MIN_WORK_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>) -> Result<()> {
     version::retire_older_host(home);
     let instance = Instance::claim(home)?;
     let files = Mutex::new(FileRotate::new(
         home.folder("logs")?.join("solweb.log"),
-        AppendCount::new(OLDER_LOGS),
+        AppendCount::new(MAX_ROTATED_LOGS),
         ContentLimit::BytesSurpassed(LOG_BYTES),
         Compression::None,
         None,
@@ -126,7 +126,7 @@ async fn serve(
         Gateway::new(chat.clone(), store.clone(), config.gateway_settings(), stopping.clone())?;
     tokio::spawn(keep_pruning(home.clone(), gateway.clone(), host.clone()));
     let (open, mut links_closed) = mpsc::channel(1);
-    let door = Door {
+    let link_state = LinkState {
         host: host.clone(),
         home: home.clone(),
         secret: home.pairing_secret()?,
@@ -139,7 +139,7 @@ async fn serve(
         .route("/healthz", get(health).with_state(chat.clone()))
         .route("/shutdown", post(shut_down).with_state(stop.clone()))
         .route(version::RETIRE, post(retire).with_state((stop.clone(), host.clone())))
-        .route(LINK_PATH, get(link::accept).with_state(Arc::new(door)))
+        .route(LINK_PATH, get(link::accept).with_state(Arc::new(link_state)))
         .route(link::ACCEPT_PATH, post(link::move_to_browser).with_state(chat.clone()))
         .merge(operations::routes(host.clone()))
         .merge(mcp::routes(host))
@@ -171,7 +171,8 @@ async fn serve(
     stop.send_replace(true);
     review.close().await?;
     drop(
-        tokio::time::timeout(STOP_LIMIT, async { (server.await, links_closed.recv().await) }).await,
+        tokio::time::timeout(STOP_TIMEOUT, async { (server.await, links_closed.recv().await) })
+            .await,
     );
     if let Some(browser) = browser {
         browser.await?;
@@ -189,13 +190,13 @@ async fn keep_pruning(home: Home, gateway: Gateway, host: Host) {
         agents::remove_unused_settings(&home);
         let (gateway, host) = (gateway.clone(), host.clone());
         drop(tokio::task::spawn_blocking(move || prune(&gateway, &host)).await);
-        tokio::time::sleep(PRUNE_EVERY).await;
+        tokio::time::sleep(PRUNE_INTERVAL).await;
     }
 }
 
 fn prune(gateway: &Gateway, host: &Host) {
     let retention = host.config.retention();
-    let age = Duration::from_millis(retention.age).max(LEAST_WORK_AGE);
+    let age = Duration::from_millis(retention.age).max(MIN_WORK_AGE);
     for error in host.workspaces.tidy(age) {
         tracing::error!(%error, "could not tidy a workspace");
     }

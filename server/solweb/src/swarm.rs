@@ -12,7 +12,7 @@ use serde_json::json;
 use solweb_swarm::Run;
 use solweb_workspace::Permit;
 
-use crate::client::{Client, LONG_PATIENCE};
+use crate::client::{Client, LONG_TIMEOUT};
 use crate::exit::Exit;
 use crate::home::Home;
 use crate::operations::swarm::{Plan, Scale, Start, Status, Stop, Transcript};
@@ -35,7 +35,7 @@ pub enum Verb {
     /// Show what a run would do. This opens no tab
     Plan {
         #[command(flatten)]
-        wish: Wish,
+        wish: RunArgs,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -85,7 +85,7 @@ pub enum Verb {
 #[derive(clap::Args)]
 pub struct Launch {
     #[command(flatten)]
-    wish: Wish,
+    wish: RunArgs,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
@@ -95,7 +95,7 @@ pub struct Launch {
 }
 
 #[derive(clap::Args)]
-pub struct Wish {
+pub struct RunArgs {
     /// With none, the tasks on the board are worked
     goal: Option<String>,
     /// The project's folder
@@ -134,7 +134,7 @@ pub struct Wish {
 }
 
 pub fn run(home: &Home, verb: Verb) -> Result<()> {
-    let client = || anyhow::Ok(Client { patience: LONG_PATIENCE, ..Client::running(home)? });
+    let client = || anyhow::Ok(Client { timeout: LONG_TIMEOUT, ..Client::running(home)? });
     match verb {
         Verb::Run(launch) => {
             let json = launch.json;
@@ -222,7 +222,7 @@ fn confirm() -> Result<()> {
     Ok(())
 }
 
-impl Wish {
+impl RunArgs {
     fn plan(self) -> Result<Plan> {
         Ok(Plan {
             workspace: std::path::absolute(&self.workspace).context("the workspace is wrong")?,

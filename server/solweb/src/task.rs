@@ -13,9 +13,9 @@ use solweb_board::tasks::transfer::{Export, Import};
 use solweb_board::tasks::{BlockKind, Status, editing, queue, reading};
 use solweb_board::{events, interrupts};
 
-use crate::client::{Client, LONG_PATIENCE};
+use crate::client::{Client, LONG_TIMEOUT};
 use crate::home::{self, Home};
-use crate::operations::LARGEST_INPUT;
+use crate::operations::MAX_INPUT_BYTES;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -157,7 +157,7 @@ struct NewTask {
 }
 
 pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
-    let client = Client { patience: LONG_PATIENCE, ..Client::running(home)? };
+    let client = Client { timeout: LONG_TIMEOUT, ..Client::running(home)? };
     match verb.unwrap_or(Verb::List { status: None, limit: None }) {
         Verb::Add(task) => client.print(&editing::Create::from(*task), json, show::line).map(drop),
         Verb::List { status, limit } => list(&client, status, limit, json),
@@ -280,7 +280,7 @@ fn read_tasks(path: &Path) -> Result<Import> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     // Indentation and UTF-16 make a file larger than what is sent.
-    let (mut bytes, most) = (Vec::new(), 4 * LARGEST_INPUT);
+    let (mut bytes, most) = (Vec::new(), 4 * MAX_INPUT_BYTES);
     source.take(most as u64 + 1).read_to_end(&mut bytes)?;
     anyhow::ensure!(bytes.len() <= most, "it has over {most} bytes; split it");
     let text = home::decode(&bytes)?;
@@ -291,7 +291,10 @@ fn read_tasks(path: &Path) -> Result<Import> {
     };
     reader.end()?;
     let size = serde_json::to_vec(&import)?.len();
-    anyhow::ensure!(size <= LARGEST_INPUT, "its tasks have over {LARGEST_INPUT} bytes; split it");
+    anyhow::ensure!(
+        size <= MAX_INPUT_BYTES,
+        "its tasks have over {MAX_INPUT_BYTES} bytes; split it"
+    );
     Ok(import)
 }
 

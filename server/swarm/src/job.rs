@@ -8,7 +8,7 @@ use serde_json::Value;
 use solweb_board::tasks::{BlockKind, Task};
 use solweb_wire::{ConversationId, File};
 
-use crate::kit::Ending;
+use crate::toolset::Ending;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobId {
@@ -19,13 +19,13 @@ pub enum JobId {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Job {
-    pub standing: Standing,
+    pub standing: JobSummary,
     /// Its task, while a lease or a lane of ours may have to be let go.
     pub holds: Option<String>,
     pub lane: Option<String>,
-    pub talk: Talk,
+    pub talk: Session,
     /// The author's, during a review.
-    pub shelved: Option<Talk>,
+    pub shelved: Option<Session>,
     /// Of the task as the worker was told it.
     pub digest: String,
     pub failed_checks: u32,
@@ -42,7 +42,7 @@ pub struct Job {
 
 /// The small part of a job, which scheduling needs.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Standing {
+pub struct JobSummary {
     pub workspace: PathBuf,
     /// A task that was pruned may have had the same id.
     pub born: Option<Timestamp>,
@@ -95,7 +95,7 @@ pub enum Exit {
 
 /// A job's conversation.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Talk {
+pub struct Session {
     /// None until its first message is made.
     pub conversation: Option<ConversationId>,
     /// Of its system text and its tools.
@@ -151,7 +151,7 @@ impl JobId {
     }
 }
 
-impl Standing {
+impl JobSummary {
     pub fn new(workspace: &std::path::Path, task: Option<&Task>) -> Self {
         Self { workspace: workspace.into(), born: task.map(|it| it.created_at), ..Self::default() }
     }
@@ -169,7 +169,7 @@ impl Job {
     }
 }
 
-impl Talk {
+impl Session {
     /// The next message opens a new conversation.
     pub fn roll_over(&mut self) {
         self.is_successor |= self.conversation.take().is_some() && self.step > 1;

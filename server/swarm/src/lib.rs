@@ -1,28 +1,28 @@
 //! Several tabs finish the board's tasks in one workspace. The host claims, leases, isolates and
 //! publishes for them, so every message is spent on the work.
 //!
-//! `scheduler` decides and does no I/O. `runner` carries its moves out, as one `stint` for each job.
+//! `scheduler` decides and does no I/O. `runner` carries its moves out, as one `job_runner` for each job.
 
-mod briefs;
 mod job;
-mod kit;
-mod records;
+mod job_runner;
+mod prompts;
 mod report;
+mod repository;
 mod roles;
 mod run;
 mod runner;
 mod scheduler;
-mod stint;
 mod swarm;
+mod toolset;
 
 use std::collections::BTreeMap;
 
 use solweb_wire::{Effort, Millis};
 
-pub use self::records::{Entry, EntryKind};
 pub use self::report::{JobLine, Obstacle, Plan, Status, Transcript, Worker};
+pub use self::repository::{Entry, EntryKind};
 pub use self::roles::{Role, RoleSettings, Roles};
-pub use self::run::{Run, RunState, Terms};
+pub use self::run::{Run, RunConfig, RunState};
 pub use self::scheduler::episodes::{Score, benchmark};
 pub use self::swarm::Swarm;
 

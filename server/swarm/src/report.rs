@@ -8,24 +8,24 @@ use solweb_board::tasks::{self, Task};
 use solweb_workspace::Sandbox;
 use solweb_workspace::text::{OUTPUT_BYTES, clip};
 
-use crate::briefs::SIDECAR_MESSAGES;
 use crate::job::Stage;
-use crate::records::Selection;
+use crate::job_runner::blocking;
+use crate::prompts::SIDECAR_MESSAGES;
+use crate::repository::Selection;
 use crate::roles::{ORCHESTRATOR, REVIEWER, SIDECARS};
-use crate::runner::Survey;
+use crate::runner::BoardSnapshot;
 use crate::scheduler::Scheduler;
-use crate::stint::blocking;
-use crate::{Entry, Error, Result, Role, Run, Swarm, Terms};
+use crate::{Entry, Error, Result, Role, Run, RunConfig, Swarm};
 
 const LISTED: usize = 30;
 const FIRST_TASKS: usize = 6;
 const ACTIVITY: u32 = 50;
-const LONGEST_ACTIVITY: usize = 400;
+const MAX_ACTIVITY_LENGTH: usize = 400;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "SwarmPlan")]
 pub struct Plan {
-    pub terms: Terms,
+    pub terms: RunConfig,
     /// The unfinished run of the same work, which it would go on with.
     pub resumes: Option<i64>,
     /// That run is under way, on the terms shown.
@@ -111,11 +111,11 @@ impl Obstacle {
 
 impl Swarm {
     /// Changes nothing.
-    pub async fn plan(&self, terms: Terms) -> Result<Plan> {
+    pub async fn plan(&self, terms: RunConfig) -> Result<Plan> {
         let run = self.run_for(terms)?;
-        let mut survey = Survey::take(self, &run).await?;
+        let mut snapshot = BoardSnapshot::take(self, &run).await?;
         let mut scheduler = Scheduler::new(self.settings.grace);
-        scheduler.decide(&survey.situation, 0);
+        scheduler.decide(&snapshot.scheduler_input, 0);
         let Run { id, terms, .. } = run;
         let mut names: Vec<_> = terms
             .goal
@@ -126,26 +126,26 @@ impl Swarm {
         names.extend((!names.contains(&REVIEWER)).then_some(REVIEWER));
         let sidecars =
             SIDECARS.iter().filter(|role| terms.sidecars && names.contains(role)).count();
-        survey.obstacles.truncate(LISTED);
-        let title = |id: &String| format!("{id}: {}", survey.tasks[id].spec.title);
+        snapshot.obstacles.truncate(LISTED);
+        let title = |id: &String| format!("{id}: {}", snapshot.tasks[id].spec.title);
         Ok(Plan {
-            first_tasks: survey
-                .situation
+            first_tasks: snapshot
+                .scheduler_input
                 .demands
                 .iter()
                 .take(FIRST_TASKS)
                 .map(|it| title(&it.task))
                 .collect(),
-            left_alone: survey.left_alone.iter().take(LISTED).cloned().collect(),
+            left_alone: snapshot.left_alone.iter().take(LISTED).cloned().collect(),
             resumes: (id != 0).then_some(id),
             is_running: self.is_running(),
             roles: names
                 .iter()
                 .map(|name| self.settings.roles.get(name).cloned())
                 .collect::<Result<_>>()?,
-            workers: scheduler.crew.counts(),
-            open_tasks: survey.open(),
-            obstacles: survey.obstacles,
+            workers: scheduler.pool.counts(),
+            open_tasks: snapshot.open(),
+            obstacles: snapshot.obstacles,
             parallel: self.settings.parallel,
             task_messages: self.settings.task_messages,
             sidecar_messages: sidecars as u32 * SIDECAR_MESSAGES,
@@ -156,17 +156,17 @@ impl Swarm {
 
     /// With the activity `after` that cursor, or else the latest.
     pub async fn status(&self, after: Option<i64>) -> Result<Status> {
-        let Some(run) = self.records.last_run()? else { return Ok(Status::default()) };
-        let Survey { counts, mut obstacles, .. } = Survey::take(self, &run).await?;
+        let Some(run) = self.repository.last_run()? else { return Ok(Status::default()) };
+        let BoardSnapshot { counts, mut obstacles, .. } = BoardSnapshot::take(self, &run).await?;
         obstacles.truncate(LISTED);
-        let mut activity = self.records.entries(Selection {
+        let mut activity = self.repository.entries(Selection {
             job: None,
             after,
             is_brief: true,
             limit: ACTIVITY,
         })?;
-        activity.iter_mut().for_each(|entry| entry.text = clip(&entry.text, LONGEST_ACTIVITY));
-        let jobs = self.records.latest_jobs(run.started_at, LISTED as u32)?.into_iter().map(
+        activity.iter_mut().for_each(|entry| entry.text = clip(&entry.text, MAX_ACTIVITY_LENGTH));
+        let jobs = self.repository.latest_jobs(run.started_at, LISTED as u32)?.into_iter().map(
             |(job, standing)| {
                 let stage = match standing.stage {
                     Stage::Work => "work",
@@ -201,9 +201,13 @@ impl Swarm {
                 "There is no job {job:?}. The swarm's status lists the latest."
             ))
         };
-        let kept = self.records.job(&job)?.ok_or_else(unknown)?;
-        let entries =
-            self.records.entries(Selection { job: Some(&job), after, is_brief: false, limit })?;
+        let kept = self.repository.job(&job)?.ok_or_else(unknown)?;
+        let entries = self.repository.entries(Selection {
+            job: Some(&job),
+            after,
+            is_brief: false,
+            limit,
+        })?;
         let workspaces = self.workspaces.clone();
         let diff = blocking(move || {
             let changes =

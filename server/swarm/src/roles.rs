@@ -126,7 +126,7 @@ impl Roles {
     }
 
     /// The `preferred` one if it is fit, or else the task's own, or else any other, `among` those named.
-    pub(crate) fn cast(
+    pub(crate) fn assign_role(
         &self,
         spec: &Spec,
         (preferred, must_write): (Option<&str>, bool),

@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 use solweb_board::tasks::Task;
 use solweb_workspace::Permit;
 
-use crate::job::Standing;
+use crate::job::JobSummary;
 use crate::roles::{DEBUGGER, ORCHESTRATOR, REVIEWER};
 use crate::{Error, Result, Role, Roles};
 
-const MOST_WORKERS: usize = 32;
-const LONGEST_GOAL: usize = 50_000;
+const MAX_WORKERS: usize = 32;
+const MAX_GOAL_LENGTH: usize = 50_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Terms {
+pub struct RunConfig {
     pub workspace: PathBuf,
     pub goal: Option<String>,
     /// Those that take tasks. A required review goes to a reviewer in any case.
@@ -35,7 +35,7 @@ pub struct Terms {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub id: i64,
-    pub terms: Terms,
+    pub terms: RunConfig,
     pub state: RunState,
     /// The orchestrator's last word, or why it ended.
     pub conclusion: Option<String>,
@@ -56,7 +56,7 @@ pub enum RunState {
     Stopped,
 }
 
-impl Terms {
+impl RunConfig {
     pub(crate) fn check(&self, roles: &Roles) -> Result<()> {
         let refuse = |why: String| Err(Error::Invalid(why));
         for name in self.roles.iter().chain(self.instances.keys()) {
@@ -72,9 +72,9 @@ impl Terms {
                 "`instances` names {name}, which is not among the run's roles."
             ));
         }
-        if !(1..=MOST_WORKERS).contains(&self.max_workers) || self.max_messages == 0 {
+        if !(1..=MAX_WORKERS).contains(&self.max_workers) || self.max_messages == 0 {
             return refuse(format!(
-                "A run needs between 1 and {MOST_WORKERS} workers, and at least one message."
+                "A run needs between 1 and {MAX_WORKERS} workers, and at least one message."
             ));
         }
         let total = self.instances.values().fold(0, |sum: usize, it| sum.saturating_add(*it));
@@ -85,8 +85,8 @@ impl Terms {
             ));
         }
         match self.goal.as_ref().map(String::len) {
-            Some(LONGEST_GOAL..) => refuse(format!(
-                "A goal must be under {LONGEST_GOAL} bytes. Put the rest in a file, and name that."
+            Some(MAX_GOAL_LENGTH..) => refuse(format!(
+                "A goal must be under {MAX_GOAL_LENGTH} bytes. Put the rest in a file, and name that."
             )),
             _ => Ok(()),
         }
@@ -97,11 +97,11 @@ impl Terms {
     }
 
     /// Who can take the task, or why nobody can.
-    pub(crate) fn cast<'a>(
+    pub(crate) fn assign_role<'a>(
         &self,
         roles: &'a Roles,
         task: &Task,
-        standing: &Standing,
+        standing: &JobSummary,
     ) -> std::result::Result<&'a Role, String> {
         if let Some(superstep) = &task.superstep_id {
             return Err(format!(
@@ -109,7 +109,7 @@ impl Terms {
             ));
         }
         self.check_verify(task.spec.verify.as_deref())?;
-        roles.cast(
+        roles.assign_role(
             &task.spec,
             (standing.has_debugger.then_some(DEBUGGER), standing.has_writer),
             &self.roles,

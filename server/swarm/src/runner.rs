@@ -1,7 +1,7 @@
 //! Carries the scheduler's moves out, from a run's start to its end.
 
 mod leases;
-mod survey;
+mod snapshot;
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -14,20 +14,20 @@ use solweb_chat::wall_clock;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
 pub use self::leases::WORKER_PREFIX;
-pub use self::survey::Survey;
+pub use self::snapshot::BoardSnapshot;
 use crate::job::JobId;
+use crate::job_runner::JobRunner;
 use crate::report::Worker;
-use crate::scheduler::{Move, Scheduler, Seat};
-use crate::stint::Stint;
+use crate::scheduler::{Assignment, Command, Scheduler};
 use crate::{Error, Result, Run, RunState, Swarm};
 
 /// Leases are renewed at each look.
-const LONGEST_SLEEP: u64 = 10 * 60_000;
+const MAX_SLEEP: u64 = 10 * 60_000;
 
 pub struct Runner {
     swarm: Swarm,
     scheduler: Scheduler,
-    stints: JoinSet<Result<()>>,
+    job_runners: JoinSet<Result<()>>,
     handles: BTreeMap<JobId, AbortHandle>,
 }
 
@@ -35,7 +35,7 @@ impl Runner {
     pub async fn run(swarm: Swarm) {
         let scheduler = Scheduler::new(swarm.settings.grace);
         let mut runner =
-            Self { swarm, scheduler, stints: JoinSet::new(), handles: BTreeMap::new() };
+            Self { swarm, scheduler, job_runners: JoinSet::new(), handles: BTreeMap::new() };
         let outcome = AssertUnwindSafe(runner.work()).catch_unwind().await;
         let verdict = match outcome {
             Ok(Ok(verdict)) => verdict,
@@ -52,54 +52,54 @@ impl Runner {
     async fn work(&mut self) -> Result<Option<(RunState, Option<String>)>> {
         let mut changes = self.swarm.board.changes();
         loop {
-            let run = self.swarm.records.run()?;
+            let run = self.swarm.repository.run()?;
             if run.state != RunState::Running {
                 return Ok(None);
             }
             changes.mark_unchanged();
-            let mut survey = Survey::take(&self.swarm, &run).await?;
-            if self.tend_leases(&run, &survey).await? {
+            let mut snapshot = BoardSnapshot::take(&self.swarm, &run).await?;
+            if self.tend_leases(&run, &snapshot).await? {
                 continue;
             }
             // One that is ready again has lost its lease, and its stint with it.
             let is_lost = |id: &str| {
                 self.scheduler.is_running(&JobId::Task(id.into()))
-                    && survey.tasks[id].lease().is_none()
+                    && snapshot.tasks[id].lease().is_none()
             };
-            survey.situation.demands.retain(|demand| !is_lost(&demand.task));
+            snapshot.scheduler_input.demands.retain(|demand| !is_lost(&demand.task));
 
             let now = wall_clock();
-            let moves = self.scheduler.decide(&survey.situation, now);
-            let is_settled = moves.iter().all(|it| matches!(it, Move::Retire(_)));
+            let moves = self.scheduler.decide(&snapshot.scheduler_input, now);
+            let is_settled = moves.iter().all(|it| matches!(it, Command::Retire(_)));
             for step in moves {
                 match step {
-                    Move::Start(id, seat) => {
-                        let task = id.task().map(|id| survey.tasks[id].clone());
-                        self.start(&run, id, seat, task).await?;
+                    Command::Start(id, assignment) => {
+                        let task = id.task().map(|id| snapshot.tasks[id].clone());
+                        self.start(&run, id, assignment, task).await?;
                     }
-                    Move::Recall(id) => {
+                    Command::Recall(id) => {
                         self.handles.get(&id).into_iter().for_each(AbortHandle::abort)
                     }
-                    Move::Retire(worker) => self.swarm.vacate(&worker),
+                    Command::Retire(worker) => self.swarm.vacate(&worker),
                 }
             }
             self.show(&run);
             if is_settled
                 && self.scheduler.is_idle()
                 && let Some(verdict) =
-                    survey.verdict(&self.swarm, &run, self.scheduler.will_wake())?
+                    snapshot.verdict(&self.swarm, &run, self.scheduler.will_wake())?
             {
                 return Ok(Some(verdict));
             }
-            let sleep = self.scheduler.next_deadline(now).map_or(LONGEST_SLEEP, |at| at - now);
+            let sleep = self.scheduler.next_deadline(now).map_or(MAX_SLEEP, |at| at - now);
             let swarm = self.swarm.clone();
             tokio::select! {
-                Some(ended) = self.stints.join_next_with_id() => self.end(&run, ended)?,
+                Some(ended) = self.job_runners.join_next_with_id() => self.end(&run, ended)?,
                 Ok(()) = changes.changed() => {}
                 () = swarm.nudge.notified() => {}
-                () = tokio::time::sleep(Duration::from_millis(sleep.min(LONGEST_SLEEP))) => {}
+                () = tokio::time::sleep(Duration::from_millis(sleep.min(MAX_SLEEP))) => {}
             }
-            while let Some(ended) = self.stints.try_join_next_with_id() {
+            while let Some(ended) = self.job_runners.try_join_next_with_id() {
                 self.end(&run, ended)?;
             }
         }
@@ -109,22 +109,22 @@ impl Runner {
         &mut self,
         run: &Run,
         id: JobId,
-        seat: Option<Seat>,
+        assignment: Option<Assignment>,
         mut task: Option<Task>,
     ) -> Result<()> {
-        let mut stint = Stint::open(&self.swarm, run, id.clone(), task.as_ref())?;
-        stint.seat = seat;
+        let mut job_runner = JobRunner::open(&self.swarm, run, id.clone(), task.as_ref())?;
+        job_runner.assignment = assignment;
         if let (JobId::Task(_), Some(ready)) =
             (&id, task.as_ref().filter(|it| it.lease().is_none()))
         {
-            task = leases::claim(&mut stint, ready).await?;
+            task = leases::claim(&mut job_runner, ready).await?;
             // Another has taken it, or what it needs. That was a change, so the board is looked at again.
             if task.is_none() {
                 self.scheduler.ended(&id, wall_clock());
                 return Ok(());
             }
         }
-        self.handles.insert(id, self.stints.spawn(stint.serve(task)));
+        self.handles.insert(id, self.job_runners.spawn(job_runner.serve(task)));
         Ok(())
     }
 
@@ -149,9 +149,9 @@ impl Runner {
     }
 
     fn show(&self, run: &Run) {
-        let workers = self.scheduler.crew.members.iter().map(|member| Worker {
-            name: member.seat.name.clone(),
-            role: member.seat.role.clone(),
+        let workers = self.scheduler.pool.members.iter().map(|member| Worker {
+            name: member.assignment.name.clone(),
+            role: member.assignment.role.clone(),
             job: member.job.as_ref().map(|id| id.key(run.id)),
         });
         let workers: Vec<_> = workers.collect();
@@ -159,15 +159,15 @@ impl Runner {
     }
 
     async fn wind_up(&mut self, verdict: Option<(RunState, Option<String>)>) -> Result<()> {
-        let (run, swarm) = (self.swarm.records.run()?, self.swarm.clone());
+        let (run, swarm) = (self.swarm.repository.run()?, self.swarm.clone());
         let _publishing = swarm.publishing.write().await;
-        self.stints.abort_all();
-        while let Some(ended) = self.stints.join_next_with_id().await {
+        self.job_runners.abort_all();
+        while let Some(ended) = self.job_runners.join_next_with_id().await {
             drop(self.end(&run, ended));
         }
-        self.scheduler.crew.members.iter().for_each(|member| swarm.vacate(&member.seat.name));
+        self.scheduler.pool.members.iter().for_each(|member| swarm.vacate(&member.assignment.name));
         let handed_back = self.hand_back(&run).await;
-        swarm.records.update_run(|run| {
+        swarm.repository.update_run(|run| {
             (run.state, run.conclusion) = verdict.unwrap_or((run.state, None));
             run.ended_at = Some(Timestamp::now());
         })?;

@@ -1,14 +1,14 @@
 //! Decides who works on what, and when. It does no I/O and takes time as an argument.
 
-mod crew;
 pub mod episodes;
+mod pool;
 mod wakes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use solweb_wire::Millis;
 
-pub use self::crew::{Crew, Seat};
+pub use self::pool::{Assignment, WorkerPool};
 pub use self::wakes::Signals;
 use self::wakes::Wakes;
 use crate::job::JobId;
@@ -29,7 +29,7 @@ pub struct Demand {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Situation {
+pub struct SchedulerInput {
     /// The most urgent first.
     pub demands: Vec<Demand>,
     /// None where the run has no goal.
@@ -40,8 +40,8 @@ pub struct Situation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Move {
-    Start(JobId, Option<Seat>),
+pub enum Command {
+    Start(JobId, Option<Assignment>),
     /// It is wanted no more. It counts as running until it is reported as ended.
     Recall(JobId),
     /// The worker of that name.
@@ -49,7 +49,7 @@ pub enum Move {
 }
 
 pub struct Scheduler {
-    pub crew: Crew,
+    pub pool: WorkerPool,
     /// Each with whether it has been recalled.
     running: BTreeMap<JobId, bool>,
     wakes: Wakes,
@@ -59,50 +59,53 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(grace: Millis) -> Self {
         Self {
-            crew: Crew::new(grace),
+            pool: WorkerPool::new(grace),
             running: BTreeMap::new(),
             wakes: Wakes::default(),
             next_wake: None,
         }
     }
 
-    pub fn decide(&mut self, situation: &Situation, now: Millis) -> Vec<Move> {
-        let wanted = self.wanted(situation, now);
+    pub fn decide(&mut self, scheduler_input: &SchedulerInput, now: Millis) -> Vec<Command> {
+        let wanted = self.wanted(scheduler_input, now);
         let ids: BTreeSet<_> = wanted.iter().map(|(job, _)| job).collect();
         let mut moves = Vec::new();
         for (job, is_recalled) in &mut self.running {
             if !ids.contains(job) && !std::mem::replace(is_recalled, true) {
-                moves.push(Move::Recall(job.clone()));
+                moves.push(Command::Recall(job.clone()));
             }
         }
-        self.crew.shed(situation, now, false, &mut moves);
+        self.pool.scale_down(scheduler_input, now, false, &mut moves);
         let roles: BTreeSet<_> = wanted
             .iter()
             .filter(|(job, _)| !self.running.contains_key(job))
             .filter_map(|(_, role)| role.as_deref())
             .collect();
         for (job, role) in &wanted {
-            let seat = match role {
+            let assignment = match role {
                 _ if self.running.contains_key(job) => continue,
-                Some(_) if situation.is_spent => continue,
-                Some(role) => match self.crew.seat(job, role, situation, &roles, now, &mut moves) {
-                    None => continue,
-                    seat => seat,
-                },
+                Some(_) if scheduler_input.is_spent => continue,
+                Some(role) => {
+                    match self.pool.assignment(job, role, scheduler_input, &roles, now, &mut moves)
+                    {
+                        None => continue,
+                        assignment => assignment,
+                    }
+                }
                 None => None,
             };
-            self.wakes.note_start(job, situation.orchestrator);
+            self.wakes.note_start(job, scheduler_input.orchestrator);
             self.running.insert(job.clone(), false);
-            moves.push(Move::Start(job.clone(), seat));
+            moves.push(Command::Start(job.clone(), assignment));
         }
-        self.crew.shed(situation, now, true, &mut moves);
-        self.crew.fill(situation, now);
+        self.pool.scale_down(scheduler_input, now, true, &mut moves);
+        self.pool.fill(scheduler_input, now);
         moves
     }
 
     pub fn ended(&mut self, job: &JobId, now: Millis) {
         self.running.remove(job);
-        self.crew.free(job, now);
+        self.pool.free(job, now);
     }
 
     pub fn is_running(&self, job: &JobId) -> bool {
@@ -119,12 +122,16 @@ impl Scheduler {
 
     /// When `decide` next has something to do, if nothing happens before.
     pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
-        self.crew.deadlines().chain(self.next_wake).filter(|deadline| *deadline > now).min()
+        self.pool.deadlines().chain(self.next_wake).filter(|deadline| *deadline > now).min()
     }
 
     /// What should be running, each with the role that it needs.
-    fn wanted(&mut self, situation: &Situation, now: Millis) -> Vec<(JobId, Option<String>)> {
-        let Situation { demands, orchestrator, .. } = situation;
+    fn wanted(
+        &mut self,
+        scheduler_input: &SchedulerInput,
+        now: Millis,
+    ) -> Vec<(JobId, Option<String>)> {
+        let SchedulerInput { demands, orchestrator, .. } = scheduler_input;
         let is_awake = self.is_running(&JobId::Orchestrator);
         let is_quiet = self.is_idle() && demands.is_empty();
         self.next_wake = orchestrator.and_then(|signals| self.wakes.due(signals, is_quiet, now));
@@ -139,7 +146,7 @@ impl Scheduler {
         wanted.extend(demands.iter().map(|it| (JobId::Task(it.task.clone()), it.role.clone())));
         if let [Demand { task, spent: LONG_TASK.., sidecars, role }] = &demands[..] {
             let is_at_work = role.is_some() && self.is_running(&JobId::Task(task.clone()));
-            let room = situation.max_workers.saturating_sub(wanted.len());
+            let room = scheduler_input.max_workers.saturating_sub(wanted.len());
             let helpers = sidecars.iter().take(room).map(|role| {
                 (JobId::Sidecar { task: task.clone(), role: role.clone() }, Some(role.clone()))
             });

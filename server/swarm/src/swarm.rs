@@ -13,12 +13,12 @@ use solweb_workspace::Workspaces;
 use tokio::sync::{Notify, RwLock, Semaphore, watch};
 use tokio::task::JoinHandle;
 
-use crate::records::Records;
+use crate::repository::Repository;
 use crate::runner::Runner;
-use crate::{Error, Result, Run, RunState, Settings, Terms, Worker};
+use crate::{Error, Result, Run, RunConfig, RunState, Settings, Worker};
 
 /// Verifying commands that run side by side.
-const VERIFYING: usize = 2;
+const MAX_CONCURRENT_CHECKS: usize = 2;
 /// For the worker's next conversation, which comes at once.
 const SPARE_TAB: Millis = 5_000;
 
@@ -29,7 +29,7 @@ pub struct Shared {
     pub(crate) chat: Chat,
     pub(crate) board: Board,
     pub(crate) workspaces: Arc<Workspaces>,
-    pub(crate) records: Records,
+    pub(crate) repository: Repository,
     pub(crate) settings: Settings,
     /// Ticks at every change of a run or a job too.
     pub(crate) live: watch::Sender<Vec<Worker>>,
@@ -64,27 +64,27 @@ impl Swarm {
             chat,
             board,
             workspaces,
-            records: Records(store),
+            repository: Repository(store),
             settings,
             live: watch::Sender::default(),
             nudge: Notify::new(),
             publishing: RwLock::default(),
-            verifying: Semaphore::new(VERIFYING),
+            verifying: Semaphore::new(MAX_CONCURRENT_CHECKS),
             runner: tokio::sync::Mutex::default(),
             tabs: Mutex::default(),
         }));
-        if swarm.records.last_run()?.is_some_and(|run| run.ended_at.is_none()) {
+        if swarm.repository.last_run()?.is_some_and(|run| run.ended_at.is_none()) {
             *swarm.runner.lock().await = Some(tokio::spawn(Runner::run(swarm.clone())));
         }
         Ok(swarm)
     }
 
     /// The same work again goes on where it was, with a new budget. Under way, it stays as it is.
-    pub async fn start(&self, terms: Terms) -> Result<Run> {
+    pub async fn start(&self, terms: RunConfig) -> Result<Run> {
         let mut runner = self.runner.lock().await;
         let run = self.run_for(terms)?;
         if runner.as_ref().is_some_and(|it| !it.is_finished())
-            && self.records.run()?.ended_at.is_none()
+            && self.repository.run()?.ended_at.is_none()
         {
             return Ok(run);
         }
@@ -92,7 +92,7 @@ impl Swarm {
             drop(ended.await);
         }
         *runner = None;
-        let run = self.records.put_run(run)?;
+        let run = self.repository.put_run(run)?;
         *runner = Some(tokio::spawn(Runner::run(self.clone())));
         self.live.send_modify(|_| {});
         Ok(run)
@@ -104,7 +104,7 @@ impl Swarm {
         instances: BTreeMap<String, Option<usize>>,
         max_workers: Option<usize>,
     ) -> Result<Run> {
-        let Run { mut terms, state: RunState::Running, .. } = self.records.run()? else {
+        let Run { mut terms, state: RunState::Running, .. } = self.repository.run()? else {
             return Err(Error::Conflict("No swarm is running.".into()));
         };
         terms.max_workers = max_workers.unwrap_or(terms.max_workers);
@@ -114,16 +114,16 @@ impl Swarm {
             terms.instances.extend(target.map(|target| (role, target)));
         }
         terms.check(&self.settings.roles)?;
-        self.records.update_run(|run| run.terms = terms)?;
+        self.repository.update_run(|run| run.terms = terms)?;
         self.nudge.notify_one();
-        self.records.run()
+        self.repository.run()
     }
 
     /// Returns when every task has been handed back. A reply that is being written is kept for later.
     pub async fn stop(&self) -> Result<()> {
         let mut runner = self.runner.lock().await;
-        if self.records.last_run()?.is_some_and(|run| run.state == RunState::Running) {
-            self.records.update_run(|run| run.state = RunState::Stopped)?;
+        if self.repository.last_run()?.is_some_and(|run| run.state == RunState::Running) {
+            self.repository.update_run(|run| run.state = RunState::Stopped)?;
             self.nudge.notify_one();
         }
         if let Some(stopping) = runner.as_mut() {
@@ -134,7 +134,7 @@ impl Swarm {
     }
 
     pub fn is_running(&self) -> bool {
-        self.records.last_run().is_ok_and(|run| run.is_some_and(|run| run.ended_at.is_none()))
+        self.repository.last_run().is_ok_and(|run| run.is_some_and(|run| run.ended_at.is_none()))
     }
 
     pub fn changes(&self) -> watch::Receiver<Vec<Worker>> {
@@ -143,18 +143,18 @@ impl Swarm {
 
     /// Removes the jobs and the transcripts that are older.
     pub fn prune(&self, age: std::time::Duration) -> Result<()> {
-        self.records.prune(age)
+        self.repository.prune(age)
     }
 
     /// The run that these terms would start, resume or join. A new one has the id 0.
-    pub(crate) fn run_for(&self, mut terms: Terms) -> Result<Run> {
+    pub(crate) fn run_for(&self, mut terms: RunConfig) -> Result<Run> {
         terms.goal = terms.goal.map(|goal| goal.trim().to_owned()).filter(|goal| !goal.is_empty());
         terms.check(&self.settings.roles)?;
         terms.permit.check_sandbox()?;
         let workspace = self.workspaces.get(&terms.workspace)?;
         workspace.check_open()?;
         terms.workspace = workspace.root.clone();
-        let (id, started_at) = match self.records.last_run()? {
+        let (id, started_at) = match self.repository.last_run()? {
             Some(last) if last.ended_at.is_none() => {
                 let why = format!(
                     "A swarm is at other work in {}. Wait for it, or stop it with `solweb swarm stop`.",
@@ -199,7 +199,8 @@ impl Swarm {
 
     /// A job that was dropped sends nothing more.
     pub(crate) fn withdraw(&self, key: &str) -> Result<()> {
-        if let Some(conversation) = self.records.job(key)?.and_then(|job| job.talk.conversation) {
+        if let Some(conversation) = self.repository.job(key)?.and_then(|job| job.talk.conversation)
+        {
             self.chat.withdraw(&conversation, false);
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Parser, TagEnd};
 use regex::Regex;
 
-const LONGEST_RESULT: usize = 60_000;
+const MAX_RESULT_LENGTH: usize = 60_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Block<'a> {
@@ -86,12 +86,12 @@ fn leaves_a_fence_open(content: &str) -> bool {
 
 fn elided(content: &str) -> Cow<'_, str> {
     let length = content.chars().count();
-    if length <= LONGEST_RESULT {
+    if length <= MAX_RESULT_LENGTH {
         return content.into();
     }
-    let head: String = content.chars().take(LONGEST_RESULT / 2).collect();
-    let tail: String = content.chars().skip(length - LONGEST_RESULT / 2).collect();
-    format!("{head}\n…{} chars elided…\n{tail}", length - LONGEST_RESULT).into()
+    let head: String = content.chars().take(MAX_RESULT_LENGTH / 2).collect();
+    let tail: String = content.chars().skip(length - MAX_RESULT_LENGTH / 2).collect();
+    format!("{head}\n…{} chars elided…\n{tail}", length - MAX_RESULT_LENGTH).into()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{Block, Call, Choice, FINAL, Message, Offer, Violation, arguments, excuses, format};
+use crate::{Block, Call, Choice, FINAL, Message, Offer, Violation, arguments, format, refusals};
 
 /// Only slips that can be read in one way. A missing comma or an unknown escape could be
 /// a quote or a backslash that was meant as text.
@@ -76,7 +76,7 @@ fn read(reply: &str, context: &Context) -> Result<Message, Violation> {
         Block::Result { content, .. } => Some(*content),
         _ => None,
     });
-    if excuses::is_echo(&entries, &results.collect::<Vec<_>>()) {
+    if refusals::is_echo(&entries, &results.collect::<Vec<_>>()) {
         return Err(Violation::Echo);
     }
 
@@ -124,10 +124,10 @@ fn answer(content: String, in_block: bool, context: &Context) -> Result<Message,
         Choice::Required => Err(Violation::CallRequired("a tool".into())),
         Choice::Named(name) => Err(Violation::CallRequired(name.clone())),
         Choice::Auto if context.used_sandbox => Err(Violation::Sandbox),
-        Choice::Auto if !insists && excuses::names_sandbox(&content, &said) => {
+        Choice::Auto if !insists && refusals::names_sandbox(&content, &said) => {
             Err(Violation::Sandbox)
         }
-        Choice::Auto if !insists && excuses::denies_tools(&content) => Err(Violation::Denial),
+        Choice::Auto if !insists && refusals::denies_tools(&content) => Err(Violation::Denial),
         Choice::Auto | Choice::None => Ok(Message { content, calls: Vec::new() }),
     }
 }

@@ -18,10 +18,10 @@ use crate::lanes::Lane;
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result, Workspace};
 
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// With no sandbox, something that the command left running may hold its output open.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
-const MOST_AT_ONCE: usize = 8;
+const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_CONCURRENT: usize = 8;
 const HEAD_BYTES: usize = OUTPUT_BYTES / 4;
 const TAIL_BYTES: usize = OUTPUT_BYTES / 2;
 
@@ -57,9 +57,9 @@ impl Workspace {
         let mut commands = lane.commands.lock();
         let under_way = commands.iter().filter(|it| it.state.lock().end.is_none()).count();
         require!(
-            under_way < MOST_AT_ONCE,
+            under_way < MAX_CONCURRENT,
             Conflict,
-            "{MOST_AT_ONCE} commands are running in this lane. Stop one."
+            "{MAX_CONCURRENT} commands are running in this lane. Stop one."
         );
         let running = Arc::new(Running {
             line: line.into(),
@@ -145,11 +145,11 @@ impl Running {
                 None if Instant::now() >= deadline => {
                     break (format!("It was stopped after {} s.", limit.as_secs()), false);
                 }
-                None => drop(self.changed.wait_for(&mut state, LOOK_EVERY)),
+                None => drop(self.changed.wait_for(&mut state, POLL_INTERVAL)),
             }
         };
         drop((child.start_kill(), child.wait()));
-        read_all.recv_timeout(LAST_OUTPUT).ok();
+        read_all.recv_timeout(OUTPUT_DRAIN_TIMEOUT).ok();
         Ok(end)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cap_std::fs::{Dir, File, OpenOptions};
 
 use crate::objects::Version;
-use crate::rules::{Bar, Rules};
+use crate::rules::{BlockReason, Rules};
 use crate::{About, Error, Result};
 
 /// Beside a file that is being replaced.
@@ -160,20 +160,24 @@ impl Folder {
 
     /// Files and links at or below `under`, in order, but for those that `.gitignore` files name
     /// and those with a bar above `worst`.
-    pub fn walk(&self, under: &str, worst: Option<Bar>) -> impl Iterator<Item = String> + use<> {
-        self.walk_with(under, move |bar| bar <= worst, true)
+    pub fn walk(
+        &self,
+        under: &str,
+        worst: Option<BlockReason>,
+    ) -> impl Iterator<Item = String> + use<> {
+        self.walk_with(under, move |block_reason| block_reason <= worst, true)
     }
 
     /// With those that `.gitignore` files name.
     pub fn walk_all(
         &self,
         under: &str,
-        worst: Option<Bar>,
+        worst: Option<BlockReason>,
     ) -> impl Iterator<Item = String> + use<> {
-        self.walk_with(under, move |bar| bar <= worst, false)
+        self.walk_with(under, move |block_reason| block_reason <= worst, false)
     }
 
-    pub fn walk_with<F: Fn(Option<Bar>) -> bool + Send + Sync + 'static>(
+    pub fn walk_with<F: Fn(Option<BlockReason>) -> bool + Send + Sync + 'static>(
         &self,
         under: &str,
         admits: F,
@@ -192,7 +196,7 @@ impl Folder {
             .filter_entry(move |entry| {
                 (entry.path().starts_with(&target) || target.starts_with(entry.path()))
                     && entry.file_name() != DRAFT
-                    && relative(entry.path()).is_some_and(|name| admits(rules.bar(&name)))
+                    && relative(entry.path()).is_some_and(|name| admits(rules.block_reason(&name)))
             })
             .build()
             .flatten()

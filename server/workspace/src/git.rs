@@ -22,7 +22,7 @@ impl Workspace {
     pub fn git_diff(&self, path: &str) -> Result<(String, Vec<String>)> {
         let under = format!("./{}", self.folder()?.readable(path.as_ref())?);
         let mut names = changed_files(&self.root, &under)?;
-        names.retain(|name| self.rules.bar(name).is_none());
+        names.retain(|name| self.rules.block_reason(name).is_none());
         let rest = names.split_off(names.len().min(MAX_DIFFED_FILES));
         Ok((diff_of(&self.root, &[], &names)?, rest))
     }

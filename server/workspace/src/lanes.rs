@@ -26,8 +26,8 @@ use crate::{About, Error, Result, Workspace};
 
 /// Scratch in every lane.
 pub const SCRATCH: &str = ".scratch";
-const MOST_CLAIMS: usize = 3000;
-const MOST_OPEN: usize = 200;
+const MAX_CLAIMS: usize = 3000;
+const MAX_OPEN_LANES: usize = 200;
 const RECORD: &str = "lane.json";
 const BASE: &str = "base.json";
 const PACKAGE_FILES: [&str; 3] = ["package.json", "pyproject.toml", "requirements.txt"];
@@ -206,7 +206,7 @@ impl Workspace {
     /// One that `holds` is refused where its claims clash with those of another that does.
     pub fn start_lane(&self, claims: Claims, holds: bool) -> Result<LaneInfo> {
         let count = claims.reads.len() + claims.writes.len() + claims.scratch.len();
-        require!(count <= MOST_CLAIMS, Invalid, "A lane may have {MOST_CLAIMS} claims at most.");
+        require!(count <= MAX_CLAIMS, Invalid, "A lane may have {MAX_CLAIMS} claims at most.");
         let claims = claims.relative_to(&self.root);
         let record =
             Record { info: LaneInfo { claims, holds, ..LaneInfo::default() }, ..Record::default() };
@@ -352,9 +352,9 @@ impl Workspace {
         let open: Vec<_> =
             self.lanes().into_iter().filter(|lane| lane.state == LaneState::Open).collect();
         require!(
-            open.len() < MOST_OPEN,
+            open.len() < MAX_OPEN_LANES,
             Conflict,
-            "{MOST_OPEN} lanes are open. Commit or discard some; swarm_lane_list names them."
+            "{MAX_OPEN_LANES} lanes are open. Commit or discard some; swarm_lane_list names them."
         );
         let rivals = open.iter().filter(|it| {
             record.info.holds && it.holds && Some(&it.id) != record.info.forked_from.as_ref()

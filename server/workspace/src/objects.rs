@@ -14,9 +14,9 @@ use crate::folder::{self, Folder};
 use crate::{About, Error, Result};
 
 /// Diffs and merges leave larger files alone.
-const LARGEST_TEXT: u64 = 2 << 20;
+const MAX_TEXT_BYTES: u64 = 2 << 20;
 /// A larger file is copied by the system, which may then share its blocks.
-const LARGEST_BUFFERED: u64 = 64 << 10;
+const MAX_BUFFERED_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Version {
@@ -122,7 +122,7 @@ impl Objects {
         version: &Version,
     ) -> io::Result<Option<Stamp>> {
         let mut kept = File::open(self.0.join(&version.hash))?;
-        let created = if version.size <= LARGEST_BUFFERED {
+        let created = if version.size <= MAX_BUFFERED_BYTES {
             let mut bytes = vec![0; version.size as usize];
             kept.read_exact(&mut bytes)?;
             folder.create(name, version.into(), &bytes[..])?
@@ -150,7 +150,7 @@ impl Objects {
 
     /// `None` for what is binary or large.
     pub fn text(&self, version: &Version) -> Option<String> {
-        let reader = self.reader(version).ok().filter(|_| version.size <= LARGEST_TEXT)?;
+        let reader = self.reader(version).ok().filter(|_| version.size <= MAX_TEXT_BYTES)?;
         io::read_to_string(reader).ok().filter(|text| !text.contains('\0'))
     }
 

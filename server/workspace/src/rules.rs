@@ -71,7 +71,7 @@ const GENERATED_AT_ROOT: [&str; 3] = ["dist", "build", "coverage"];
 pub const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-pub enum Bar {
+pub enum BlockReason {
     /// Commands see it, but no tool does, and no change to it is published.
     Generated,
     Dependency,
@@ -91,26 +91,27 @@ impl Rules {
     }
 
     /// Of a name relative to the root.
-    pub fn bar(&self, name: &str) -> Option<Bar> {
+    pub fn block_reason(&self, name: &str) -> Option<BlockReason> {
         let is_output = name
             .split_once('/')
             .is_some_and(|(top, _)| GENERATED_AT_ROOT.contains(&&*top.to_lowercase()));
-        let bar = name
+        let block_reason = name
             .split('/')
-            .filter_map(bar_of_part)
-            .chain(is_output.then_some(Bar::Generated))
+            .filter_map(block_reason_of_part)
+            .chain(is_output.then_some(BlockReason::Generated))
             .max()?;
-        (bar == Bar::Git || !self.0.iter().any(|globs| globs.is_match(name))).then_some(bar)
+        (block_reason == BlockReason::Git || !self.0.iter().any(|globs| globs.is_match(name)))
+            .then_some(block_reason)
     }
 
     pub fn admit(&self, name: &str) -> Result<()> {
-        let why = match self.bar(name) {
+        let why = match self.block_reason(name) {
             None => return Ok(()),
-            Some(Bar::Git) => {
+            Some(BlockReason::Git) => {
                 return Err(Error::Refused(format!("{name} is git's own, and is blocked.")));
             }
-            Some(Bar::Credential) => "may hold credentials",
-            Some(Bar::Generated | Bar::Dependency) => "is generated or installed",
+            Some(BlockReason::Credential) => "may hold credentials",
+            Some(BlockReason::Generated | BlockReason::Dependency) => "is generated or installed",
         };
         Err(Error::Refused(format!(
             "{name} is blocked, as it {why}. The owner can list it under `unblock`."
@@ -120,11 +121,12 @@ impl Rules {
 
 /// Whether any part of the path is git's own, or may hold credentials.
 pub fn is_sensitive(path: &std::path::Path) -> bool {
-    path.iter().any(|part| bar_of_part(&part.to_string_lossy()) >= Some(Bar::Credential))
+    path.iter()
+        .any(|part| block_reason_of_part(&part.to_string_lossy()) >= Some(BlockReason::Credential))
 }
 
 pub fn is_guarded_name(name: &str) -> bool {
-    bar_of_part(name) >= Some(Bar::Dependency)
+    block_reason_of_part(name) >= Some(BlockReason::Dependency)
 }
 
 /// Brackets also match themselves, because web frameworks name folders like `[id]`.
@@ -141,14 +143,14 @@ pub fn path_glob(
     GlobSet::new([literal].into_iter().chain(build(pattern)))
 }
 
-fn bar_of_part(part: &str) -> Option<Bar> {
+fn block_reason_of_part(part: &str) -> Option<BlockReason> {
     // Some file systems ignore case, and dots and spaces at the end.
     let part = &*part.trim_end_matches(['.', ' ']).to_lowercase();
     match part {
-        ".git" | "git~1" => Some(Bar::Git),
-        _ if is_secret_or_backup(part) => Some(Bar::Credential),
-        _ if DEPENDENCIES.contains(&part) => Some(Bar::Dependency),
-        _ => GENERATED.contains(&part).then_some(Bar::Generated),
+        ".git" | "git~1" => Some(BlockReason::Git),
+        _ if is_secret_or_backup(part) => Some(BlockReason::Credential),
+        _ if DEPENDENCIES.contains(&part) => Some(BlockReason::Dependency),
+        _ => GENERATED.contains(&part).then_some(BlockReason::Generated),
     }
 }
 
@@ -196,7 +198,7 @@ mod tests {
             let copies =
                 ["@", "@~", "#@#", ".@.swp", "@.bak", "@.orig", "@.~2~", "@.save.1", "@.backup"];
             for copy in copies.map(|form| format!("a/{}", form.replace('@', name))) {
-                assert!(rules.bar(&copy) == Some(Bar::Credential), "{copy}");
+                assert!(rules.block_reason(&copy) == Some(BlockReason::Credential), "{copy}");
             }
         }
     }
@@ -212,7 +214,7 @@ mod tests {
             "src/secrets.rs",
             "app/[id]/test.pem",
         ] {
-            assert!(rules.bar(name).is_none(), "{name}");
+            assert!(rules.block_reason(name).is_none(), "{name}");
         }
     }
 }

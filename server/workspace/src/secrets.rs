@@ -1,6 +1,6 @@
 //! Keys and tokens in text. Only a literal value is redacted, never an expression, a type or a label.
 
-mod likeness;
+mod heuristics;
 #[cfg(test)]
 mod tests;
 
@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use self::likeness::{is_placeholder, is_random, is_weak_password};
+use self::heuristics::{is_placeholder, is_random, is_weak_password};
 use crate::Result;
 
 pub const MARK: &str = "[REDACTED]";

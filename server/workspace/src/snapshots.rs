@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use crate::folder::Folder;
 use crate::git::{self, MAX_DIFFED_FILES};
 use crate::objects::{self, Objects, Stamp, Version};
-use crate::rules::Bar;
+use crate::rules::BlockReason;
 use crate::workspace::{MAX_FILES, is_older};
 use crate::{About, Result, Workspace, text};
 
@@ -49,7 +49,7 @@ impl Workspace {
                 continue;
             }
             let needs_copy = !committed.contains(&name)
-                && self.rules.bar(&name).is_none()
+                && self.rules.block_reason(&name).is_none()
                 && stamp.size <= room.min(MAX_FILE_BYTES as u64);
             let copy = needs_copy.then(|| copies.capture(&folder, &name).ok().flatten()).flatten();
             room = room.saturating_sub(copy.as_ref().map_or(0, |it| it.size));
@@ -78,10 +78,10 @@ impl Workspace {
         names.extend(tracked.iter().cloned());
         for name in names {
             let is_tracked = tracked.contains(&name);
-            match self.rules.bar(&name) {
+            match self.rules.block_reason(&name) {
                 // The owner's own uncommitted change is no reason to hold the review up.
-                Some(Bar::Credential) if !is_touched(&name) => {}
-                Some(Bar::Credential) => {
+                Some(BlockReason::Credential) if !is_touched(&name) => {}
+                Some(BlockReason::Credential) => {
                     work.unseen.push(format!("{name} (it may hold credentials)"))
                 }
                 Some(_) if !is_tracked => generated.push(name),
@@ -151,7 +151,8 @@ impl Work {
 }
 
 fn stamps(folder: &Folder) -> Result<BTreeMap<String, Stamp>> {
-    let admits = |bar| !matches!(bar, Some(Bar::Dependency | Bar::Git));
+    let admits =
+        |block_reason| !matches!(block_reason, Some(BlockReason::Dependency | BlockReason::Git));
     let stamp = |name: String| Some((Stamp::of(&folder.metadata(&name)?)?, name));
     let found = folder.walk_with("", admits, true).take(MAX_FILES + 1).filter_map(stamp);
     let stamps = BTreeMap::from_iter(found.map(|(stamp, name)| (name, stamp)));

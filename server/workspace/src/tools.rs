@@ -20,8 +20,8 @@ use crate::text::some_of;
 use crate::{Error, Permit, Result, Workspace, secrets};
 
 /// For a file that is read or edited as text.
-const LARGEST_TEXT: usize = 16 << 20;
-const LARGEST_WRITE: usize = 1 << 20;
+const MAX_TEXT_BYTES: usize = 16 << 20;
+const MAX_WRITE_BYTES: usize = 1 << 20;
 
 /// An array of what that generic function gives for each tool.
 #[macro_export]
@@ -55,7 +55,7 @@ pub trait Tool: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const ACCESS: Access;
 
-    fn run(self, place: &Place) -> Result<Output>;
+    fn run(self, place: &ToolContext) -> Result<Output>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,20 +89,20 @@ pub struct Image {
 }
 
 #[derive(Clone)]
-pub struct Place {
+pub struct ToolContext {
     pub workspace: Arc<Workspace>,
     /// Without one, tools act on the workspace itself.
     pub lane: Option<String>,
     pub permit: Permit,
     /// What an onlooker reads is nothing that the lane's commit rests on.
-    pub is_onlooker: bool,
+    pub is_untracked: bool,
     /// The hand-off note that is meant where none is named.
     pub note: String,
 }
 
 /// The workspace or the lane, open for one tool.
 struct Site<'a> {
-    place: &'a Place,
+    place: &'a ToolContext,
     folder: Folder,
     lane: Option<&'a Lane>,
 }
@@ -110,7 +110,7 @@ struct Site<'a> {
 /// A file's name with its new text, or `None` to remove it.
 type Edits = Vec<(String, Option<String>)>;
 
-impl Place {
+impl ToolContext {
     pub fn run<T: Tool>(&self, tool: T) -> Result<Output> {
         self.workspace.check_open()?;
         tool.run(self)
@@ -174,13 +174,13 @@ impl Site<'_> {
 
     fn note(&self, add: impl FnOnce(&mut Seen)) -> Result<()> {
         self.lane
-            .filter(|_| !self.place.is_onlooker)
+            .filter(|_| !self.place.is_untracked)
             .map_or(Ok(()), |lane| lane.update(|record| add(&mut record.seen)))
     }
 
     /// `None` if there is no such file.
     fn old_text(&self, name: &str) -> Result<Option<String>> {
-        self.folder.metadata(name).map(|_| self.folder.text(name, LARGEST_TEXT)).transpose()
+        self.folder.metadata(name).map(|_| self.folder.text(name, MAX_TEXT_BYTES)).transpose()
     }
 
     /// Makes all or none. `mode_of` names the file whose mode a new one takes.
@@ -193,7 +193,7 @@ impl Site<'_> {
         let kind_of =
             |name: &str| Kind::File(self.folder.metadata(name).map(|it| folder::mode(&it)));
         let old = |name: &str| {
-            self.folder.metadata(name).map(|_| self.folder.bytes(name, LARGEST_TEXT)).transpose()
+            self.folder.metadata(name).map(|_| self.folder.bytes(name, MAX_TEXT_BYTES)).transpose()
         };
         let mut steps = Vec::new();
         for (name, new) in &edits {
@@ -201,9 +201,9 @@ impl Site<'_> {
             if let Some(new) = new {
                 let old = self.old_text(&source)?.unwrap_or_default();
                 require!(
-                    new.len() <= old.len() + LARGEST_WRITE,
+                    new.len() <= old.len() + MAX_WRITE_BYTES,
                     Refused,
-                    "One call may add {LARGEST_WRITE} bytes to {name} at most."
+                    "One call may add {MAX_WRITE_BYTES} bytes to {name} at most."
                 );
                 secrets::refuse_new(name, &old, new)?;
             }

@@ -12,13 +12,13 @@ use rayon::prelude::*;
 use crate::folder::Folder;
 use crate::lanes::Lane;
 use crate::objects::{self, Objects, Stamp, Version};
-use crate::rules::{Bar, Rules};
+use crate::rules::{BlockReason, Rules};
 use crate::{About, Result, Settings, git, roots};
 
 pub const MAX_FILES: usize = 200_000;
 const MAX_BYTES: u64 = 4 << 30;
 /// A file this new might change again within one tick of the file system's clock.
-const SETTLING: Duration = Duration::from_secs(2);
+const MIN_SETTLED_AGE: Duration = Duration::from_secs(2);
 const KEEP_COPIES: Duration = Duration::from_secs(3600);
 const ROOT: &str = "root.json";
 
@@ -150,11 +150,13 @@ impl Workspace {
         self.room("objects")?;
         let (folder, now) = (self.folder()?, SystemTime::now());
         let (mut names, forced): (BTreeSet<_>, _) = rayon::join(
-            || folder.walk("", Some(Bar::Generated)).take(MAX_FILES + 1).collect(),
+            || folder.walk("", Some(BlockReason::Generated)).take(MAX_FILES + 1).collect(),
             || git::forced_files(&self.root),
         );
         names.extend(
-            forced?.into_iter().filter(|name| self.rules.bar(name) <= Some(Bar::Generated)),
+            forced?
+                .into_iter()
+                .filter(|name| self.rules.block_reason(name) <= Some(BlockReason::Generated)),
         );
         names.extend(extra.cloned());
         let found: Vec<_> = names
@@ -179,7 +181,7 @@ impl Workspace {
         let mut scanned: BTreeMap<_, _> = versions.collect::<Result<_>>()?;
         let all =
             scanned.iter().map(|(name, (_, version))| (name.clone(), version.clone())).collect();
-        scanned.retain(|_, (stamp, _)| stamp.changed < objects::nanoseconds(now - SETTLING));
+        scanned.retain(|_, (stamp, _)| stamp.changed < objects::nanoseconds(now - MIN_SETTLED_AGE));
         *index = Index { settled: scanned, used: Some(now) };
         Ok(all)
     }

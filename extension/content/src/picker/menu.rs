@@ -16,12 +16,14 @@ impl Picker<'_> {
         while !self.is_open() && dom::now_ms() < deadline {
             // These menus ignore a bare click.
             self.trigger().iter().for_each(ElementExt::press_pointer);
-            self.wake.until(PRESS_TIMEOUT_MS, || Ok(self.is_open().then_some(()))).await?;
+            self.change_watcher
+                .until(PRESS_TIMEOUT_MS, || Ok(self.is_open().then_some(())))
+                .await?;
         }
         let has_rows = || !self.in_menu(&self.page.profile.picker.effort_row).is_empty();
         let is_filled = || Ok((self.stop().is_some() || has_rows()).then_some(()));
         let timeout = if self.is_open() { RESPONSE_TIMEOUT_MS } else { 0.0 };
-        if self.wake.until(timeout, is_filled).await?.is_none() {
+        if self.change_watcher.until(timeout, is_filled).await?.is_none() {
             return Err(Cause::PageUnknown.because("The effort picker did not open."));
         }
         self.note_choice();

@@ -10,7 +10,7 @@ use crate::group;
 use crate::tab::{Role, Tab};
 
 /// A page that has not answered so many sweeps hangs.
-const MOST_UNANSWERED: u32 = 2;
+const MAX_UNANSWERED: u32 = 2;
 
 impl Tabs {
     pub fn release(&mut self, conversation: &ConversationId, spare_ms: Millis) {
@@ -18,7 +18,7 @@ impl Tabs {
         let Some(tab) = self.tabs.iter_mut().find(is_its) else { return };
         tab.role = Role::Leaving { keep_until: Date::now() + spare_ms as f64, unanswered: 0 };
         (tab.waiting, tab.ticket) = (None, None);
-        tab.tell(&ToPage::Vacate, &self.profile);
+        tab.send(&ToPage::Vacate, &self.profile);
     }
 
     /// Keeps one spare, so that a full pool or a failing request does not open tab after tab.
@@ -80,7 +80,7 @@ impl Tabs {
     pub async fn sweep(&mut self) {
         let is_due = |tab: &Tab| match tab.role {
             Role::Serving(_) => false,
-            Role::Leaving { unanswered, .. } => unanswered >= MOST_UNANSWERED,
+            Role::Leaving { unanswered, .. } => unanswered >= MAX_UNANSWERED,
             Role::Spare { keep_until } => Date::now() >= keep_until,
         };
         while let Some(tab) = self.take(is_due) {
@@ -89,7 +89,7 @@ impl Tabs {
         for tab in &mut self.tabs {
             if let Role::Leaving { unanswered, .. } = &mut tab.role {
                 *unanswered += 1;
-                tab.tell(&ToPage::Vacate, &self.profile);
+                tab.send(&ToPage::Vacate, &self.profile);
             }
         }
     }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::condition::Condition;
-use crate::{Desk, Result, limits};
+use crate::{Result, Transaction, limits};
 
-const MOST_NODES: usize = 1000;
-const MOST_EDGES: usize = 5000;
+const MAX_NODES: usize = 1000;
+const MAX_EDGES: usize = 5000;
 
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Design {
@@ -76,8 +76,8 @@ pub enum EdgeKind {
 impl Design {
     /// With the defaults filled in.
     pub(super) fn new(mut nodes: Vec<Node>, mut edges: Vec<Edge>) -> Result<Self> {
-        limits::count("nodes", nodes.len(), MOST_NODES)?;
-        limits::count("edges", edges.len(), MOST_EDGES)?;
+        limits::count("nodes", nodes.len(), MAX_NODES)?;
+        limits::count("edges", edges.len(), MAX_EDGES)?;
         for node in nodes.iter_mut().filter(|node| node.kind == NodeKind::Task) {
             node.task_id.get_or_insert_with(|| node.id.clone());
         }
@@ -114,7 +114,7 @@ impl Design {
         self.edges.iter().filter_map(ends).collect()
     }
 
-    pub(super) fn problems(&self, desk: &Desk) -> Result<Vec<String>> {
+    pub(super) fn problems(&self, transaction: &Transaction) -> Result<Vec<String>> {
         let mut problems = Vec::new();
         let (mut kinds, mut tasks, mut edge_ids) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
@@ -135,7 +135,7 @@ impl Design {
             check(*kind == NodeKind::Join || join.is_none(), "has `join`, but is no join");
             if let Some(task) = task_id {
                 check(
-                    desk.has_task(task)?,
+                    transaction.has_task(task)?,
                     &format!("is for task {task:?}, which is not on the board"),
                 );
                 check(
@@ -169,15 +169,15 @@ impl Design {
                 }
             }
         }
-        let cycle = desk.cycle(&self.task_ids().collect::<Vec<_>>(), &self.orderings())?;
+        let cycle = transaction.cycle(&self.task_ids().collect::<Vec<_>>(), &self.orderings())?;
         problems.extend(cycle.map(|members| {
             format!("There is a cycle, with the tasks' dependencies counted: {members}.")
         }));
         Ok(problems)
     }
 
-    pub(super) fn check(&self, desk: &Desk) -> Result<()> {
-        let problems = self.problems(desk)?;
+    pub(super) fn check(&self, transaction: &Transaction) -> Result<()> {
+        let problems = self.problems(transaction)?;
         require!(
             problems.is_empty(),
             Invalid,

@@ -5,7 +5,7 @@ use solweb_store::Json;
 
 use super::Graph;
 use super::design::{Design, Edge, Node};
-use crate::{Action, Desk, Effect, Error, Result, limits};
+use crate::{Action, Effect, Error, Result, Transaction, limits};
 
 /// Store a graph of tasks, routers, control nodes and joins. It gates tasks once it is active.
 #[apply(input)]
@@ -125,15 +125,16 @@ impl Action for Create {
     const EFFECT: Effect = Effect::Changes;
     type Output = Graph;
 
-    fn apply(self, desk: &Desk) -> Result<Graph> {
+    fn apply(self, transaction: &Transaction) -> Result<Graph> {
         let is_taken = |id: &str| {
-            desk.value::<i64>("SELECT 1 FROM board_graphs WHERE id = ?", [id])
+            transaction
+                .value::<i64>("SELECT 1 FROM board_graphs WHERE id = ?", [id])
                 .map(|it| it.is_some())
         };
         let id = match self.id {
             Some(id) => id,
             None => loop {
-                let id = format!("graph-{}", desk.count_up("graph")?);
+                let id = format!("graph-{}", transaction.count_up("graph")?);
                 if !is_taken(&id)? {
                     break id;
                 }
@@ -143,9 +144,9 @@ impl Action for Create {
         require!(!is_taken(&id)?, Conflict, "There is a graph {id:?} already.");
         let design = Design { nodes: self.nodes, edges: self.edges };
         let graph = Graph { id, active: false, revision: 0, description: self.description, design };
-        let graph = desk.store_graph(graph, "graph.created")?;
+        let graph = transaction.store_graph(graph, "graph.created")?;
         match self.activate {
-            true => Activate { graph_id: graph.id, expected_revision: None }.apply(desk),
+            true => Activate { graph_id: graph.id, expected_revision: None }.apply(transaction),
             false => Ok(graph),
         }
     }
@@ -156,13 +157,13 @@ impl Action for Activate {
     const EFFECT: Effect = Effect::Changes;
     type Output = Graph;
 
-    fn apply(self, desk: &Desk) -> Result<Graph> {
-        let graph = desk.graph_at(&self.graph_id, self.expected_revision)?;
+    fn apply(self, transaction: &Transaction) -> Result<Graph> {
+        let graph = transaction.graph_at(&self.graph_id, self.expected_revision)?;
         // Dependencies may have changed since it was stored.
-        graph.design.check(desk)?;
-        desk.run("UPDATE board_graphs SET active = 0 WHERE active", [])?;
-        desk.run("UPDATE board_graphs SET active = 1 WHERE id = ?", [&graph.id])?;
-        desk.note_graph("graph.activated", &graph.id)?;
+        graph.design.check(transaction)?;
+        transaction.run("UPDATE board_graphs SET active = 0 WHERE active", [])?;
+        transaction.run("UPDATE board_graphs SET active = 1 WHERE id = ?", [&graph.id])?;
+        transaction.note_graph("graph.activated", &graph.id)?;
         Ok(Graph { active: true, ..graph })
     }
 }
@@ -172,12 +173,12 @@ impl Action for Deactivate {
     const EFFECT: Effect = Effect::Changes;
     type Output = Deactivated;
 
-    fn apply(self, desk: &Desk) -> Result<Deactivated> {
-        self.graph_id.as_deref().map(|id| desk.graph(id)).transpose()?;
+    fn apply(self, transaction: &Transaction) -> Result<Deactivated> {
+        self.graph_id.as_deref().map(|id| transaction.graph(id)).transpose()?;
         let sql =
             "UPDATE board_graphs SET active = 0 WHERE active AND id = coalesce(?, id) RETURNING id";
-        let graph_id: Option<String> = desk.value(sql, [self.graph_id])?;
-        graph_id.iter().try_for_each(|id| desk.note_graph("graph.deactivated", id))?;
+        let graph_id: Option<String> = transaction.value(sql, [self.graph_id])?;
+        graph_id.iter().try_for_each(|id| transaction.note_graph("graph.deactivated", id))?;
         Ok(Deactivated { graph_id })
     }
 }
@@ -187,10 +188,10 @@ impl Action for Delete {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Graph;
 
-    fn apply(self, desk: &Desk) -> Result<Graph> {
-        let graph = desk.graph_at(&self.graph_id, Some(self.expected_revision))?;
-        desk.run("DELETE FROM board_graphs WHERE id = ?", [&graph.id])?;
-        desk.note_graph("graph.deleted", &graph.id)?;
+    fn apply(self, transaction: &Transaction) -> Result<Graph> {
+        let graph = transaction.graph_at(&self.graph_id, Some(self.expected_revision))?;
+        transaction.run("DELETE FROM board_graphs WHERE id = ?", [&graph.id])?;
+        transaction.note_graph("graph.deleted", &graph.id)?;
         Ok(graph)
     }
 }
@@ -202,10 +203,10 @@ macro_rules! edits {
             const EFFECT: Effect = Effect::$effect;
             type Output = Graph;
 
-            fn apply(self, desk: &Desk) -> Result<Graph> {
-                let mut graph = desk.graph_at(&self.graph_id, Some(self.expected_revision))?;
+            fn apply(self, transaction: &Transaction) -> Result<Graph> {
+                let mut graph = transaction.graph_at(&self.graph_id, Some(self.expected_revision))?;
                 $change(self, &mut graph)?;
-                desk.store_graph(graph, "graph.changed")
+                transaction.store_graph(graph, "graph.changed")
             }
         }
     )*};
@@ -280,7 +281,7 @@ fn edge_place(graph: &Graph, id: &str) -> Result<usize> {
     place.ok_or_else(|| Error::NotFound(format!("Graph {} has no edge {id:?}.", graph.id)))
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     fn graph_at(&self, id: &str, expected: Option<i64>) -> Result<Graph> {
         let graph = self.graph(id)?;
         require!(

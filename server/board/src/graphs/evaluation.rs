@@ -10,7 +10,7 @@ use solweb_store::Json;
 use super::condition::{Condition, Operator, Source};
 use super::design::{Design, Edge, EdgeKind, Join, Node, NodeKind};
 use crate::tasks::Status;
-use crate::{Desk, Result};
+use crate::{Result, Transaction};
 
 #[apply(output)]
 pub struct Evaluation {
@@ -61,7 +61,7 @@ pub(super) struct Assumed {
 
 /// Reads each value once, however many conditions look at it.
 struct Facts<'a> {
-    desk: &'a Desk<'a>,
+    transaction: &'a Transaction<'a>,
     assumed: &'a Assumed,
     read: BTreeMap<(Source, String), Option<Value>>,
 }
@@ -77,7 +77,11 @@ struct Origin<'a> {
 }
 
 /// The design must be valid.
-pub(super) fn evaluate(desk: &Desk, design: &Design, assumed: &Assumed) -> Result<Evaluation> {
+pub(super) fn evaluate(
+    transaction: &Transaction,
+    design: &Design,
+    assumed: &Assumed,
+) -> Result<Evaluation> {
     let Design { nodes, edges } = design;
     let place: BTreeMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (&node.id, at)).collect();
     let (mut incoming, mut outgoing) =
@@ -91,7 +95,7 @@ pub(super) fn evaluate(desk: &Desk, design: &Design, assumed: &Assumed) -> Resul
         graph.add_edge(from, to, ());
     }
 
-    let mut facts = Facts { desk, assumed, read: BTreeMap::new() };
+    let mut facts = Facts { transaction, assumed, read: BTreeMap::new() };
     let mut origins =
         vec![
             Origin { state: NodeState::Waiting, task: None, is_task: false, is_on_hold: false };
@@ -226,7 +230,7 @@ impl Facts<'_> {
                 }
                 _ => (&self.assumed.results, "SELECT result FROM board_tasks WHERE id = ?"),
             };
-            let stored = self.desk.value(sql, [name])?.map(|Json(value)| value);
+            let stored = self.transaction.value(sql, [name])?.map(|Json(value)| value);
             self.read.insert(fact.clone(), assumed.get(name).cloned().or(stored));
         }
         Ok(condition.holds(self.read[&fact].as_ref()))
@@ -236,7 +240,7 @@ impl Facts<'_> {
     fn status(&self, task: &str) -> Result<Status> {
         let done = self.assumed.results.contains_key(task).then_some(Status::Done);
         let sql = "SELECT iif(state = 'ready' AND unmet > 0, 'waiting', state) FROM board_tasks WHERE id = ?";
-        let stored = self.desk.value(sql, [task])?;
+        let stored = self.transaction.value(sql, [task])?;
         Ok(self.assumed.statuses.get(task).copied().or(done).or(stored).unwrap_or(Status::Waiting))
     }
 }

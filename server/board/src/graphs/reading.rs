@@ -8,7 +8,7 @@ use super::design::{Design, Edge, Node};
 use super::evaluation::{Assumed, Evaluation, evaluate};
 use super::{Graph, SELECT, read};
 use crate::tasks::Status;
-use crate::{Action, Desk, Effect, Error, Result};
+use crate::{Action, Effect, Error, Result, Transaction};
 
 /// Read a graph, with its revision.
 #[apply(input)]
@@ -81,9 +81,12 @@ impl Action for Get {
     const EFFECT: Effect = Effect::Reads;
     type Output = Graph;
 
-    fn apply(self, desk: &Desk) -> Result<Graph> {
+    fn apply(self, transaction: &Transaction) -> Result<Graph> {
         let none = || Error::NotFound("No graph is active. Give a graph_id.".into());
-        self.graph_id.map_or_else(|| desk.active_graph()?.ok_or_else(none), |id| desk.graph(&id))
+        self.graph_id.map_or_else(
+            || transaction.active_graph()?.ok_or_else(none),
+            |id| transaction.graph(&id),
+        )
     }
 }
 
@@ -92,10 +95,10 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Graphs;
 
-    fn apply(self, desk: &Desk) -> Result<Graphs> {
+    fn apply(self, transaction: &Transaction) -> Result<Graphs> {
         let sql = format!("{SELECT} WHERE id > ? ORDER BY id");
         let after = [self.after.as_deref().unwrap_or_default()];
-        let (graphs, next) = desk.page(self.page_size(), &sql, after, |row| {
+        let (graphs, next) = transaction.page(self.page_size(), &sql, after, |row| {
             let Graph { id, active, revision, description, design } = read(row)?;
             let (node_count, edge_count) = (design.nodes.len(), design.edges.len());
             Ok(Some(Summary { id, active, revision, description, node_count, edge_count }))
@@ -109,8 +112,9 @@ impl Action for Validate {
     const EFFECT: Effect = Effect::Reads;
     type Output = Validity;
 
-    fn apply(self, desk: &Desk) -> Result<Validity> {
-        let problems = chosen(desk, self.graph_id, self.nodes, self.edges)?.problems(desk)?;
+    fn apply(self, transaction: &Transaction) -> Result<Validity> {
+        let problems =
+            chosen(transaction, self.graph_id, self.nodes, self.edges)?.problems(transaction)?;
         Ok(Validity { valid: problems.is_empty(), problems })
     }
 }
@@ -120,9 +124,9 @@ impl Action for Preview {
     const EFFECT: Effect = Effect::Reads;
     type Output = Evaluation;
 
-    fn apply(self, desk: &Desk) -> Result<Evaluation> {
-        let design = chosen(desk, self.graph_id, self.nodes, self.edges)?;
-        design.check(desk)?;
+    fn apply(self, transaction: &Transaction) -> Result<Evaluation> {
+        let design = chosen(transaction, self.graph_id, self.nodes, self.edges)?;
+        design.check(transaction)?;
         for task in self.results.keys().chain(self.statuses.keys()) {
             require!(
                 design.task_ids().any(|id| id == task),
@@ -132,19 +136,19 @@ impl Action for Preview {
         }
         let assumed =
             Assumed { statuses: self.statuses, results: self.results, shared: self.shared_status };
-        evaluate(desk, &design, &assumed)
+        evaluate(transaction, &design, &assumed)
     }
 }
 
 fn chosen(
-    desk: &Desk,
+    transaction: &Transaction,
     graph_id: Option<String>,
     nodes: Option<Vec<Node>>,
     edges: Vec<Edge>,
 ) -> Result<Design> {
     match nodes {
         Some(nodes) if graph_id.is_none() => Design::new(nodes, edges),
-        None if edges.is_empty() => Ok(Get { graph_id }.apply(desk)?.design),
+        None if edges.is_empty() => Ok(Get { graph_id }.apply(transaction)?.design),
         _ => Err(Error::Invalid("Give either a graph_id, or nodes with their edges.".into())),
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use solweb_store::Json;
 
 use super::{Answer, Spec, Status, Task};
-use crate::{Action, Desk, Effect, Error, Result, limits};
+use crate::{Action, Effect, Error, Result, Transaction, limits};
 
 /// Put a task on the board.
 #[apply(task_input)]
@@ -92,12 +92,12 @@ impl Action for Create {
     const EFFECT: Effect = Effect::Changes;
     type Output = Task;
 
-    fn apply(mut self, desk: &Desk) -> Result<Task> {
+    fn apply(mut self, transaction: &Transaction) -> Result<Task> {
         let spec = self.take_spec();
-        let id = desk.add_task(self.id, &Default::default())?;
-        desk.describe(&id, spec)?;
-        desk.log("task.created", Some(&id), &json!({}))?;
-        desk.task(&id)
+        let id = transaction.add_task(self.id, &Default::default())?;
+        transaction.describe(&id, spec)?;
+        transaction.log("task.created", Some(&id), &json!({}))?;
+        transaction.task(&id)
     }
 }
 
@@ -106,8 +106,9 @@ impl Action for Update {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
-        let Task { id, mut spec, status, superstep_id, .. } = desk.stored_task(&self.task_id)?;
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
+        let Task { id, mut spec, status, superstep_id, .. } =
+            transaction.stored_task(&self.task_id)?;
         require!(
             !matches!(status, Status::Claimed | Status::Done),
             Conflict,
@@ -135,13 +136,13 @@ impl Action for Update {
             review: self.review.unwrap_or(spec.review),
             max_attempts: self.max_attempts.unwrap_or(spec.max_attempts),
         };
-        desk.describe(&id, spec)?;
+        transaction.describe(&id, spec)?;
         if is_reordered {
-            desk.refuse_cycles(&[&id])?;
-            desk.gates_are_stale.set(true);
+            transaction.refuse_cycles(&[&id])?;
+            transaction.gates_are_stale.set(true);
         }
-        desk.log("task.updated", Some(&id), &json!({}))?;
-        desk.task(&id)
+        transaction.log("task.updated", Some(&id), &json!({}))?;
+        transaction.task(&id)
     }
 }
 
@@ -168,27 +169,27 @@ impl Action for Cancel {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
         let Self { task_id: id, reason } = self;
         limits::note("The reason", &reason)?;
-        let task = desk.stored_task(&id)?;
+        let task = transaction.stored_task(&id)?;
         if task.status != Status::Cancelled {
             require!(task.status != Status::Done, Conflict, "Task {id} is done already.");
             require!(
-                !desk.is_publishing(&task)?,
+                !transaction.is_publishing(&task)?,
                 Conflict,
                 "Task {id} is being published, so it is too late to cancel it."
             );
             let data = json!({"reason": reason});
-            desk.advance(
+            transaction.advance(
                 Task { error: reason, ..task },
                 Status::Cancelled,
                 "task.cancelled",
                 data,
             )?;
-            desk.fail_superstep_of(&id, "was cancelled")?;
+            transaction.fail_superstep_of(&id, "was cancelled")?;
         }
-        desk.task(&id)
+        transaction.task(&id)
     }
 }
 
@@ -197,8 +198,8 @@ impl Action for Retry {
     const EFFECT: Effect = Effect::Changes;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
-        let task = desk.stored_task(&self.task_id)?;
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
+        let task = transaction.stored_task(&self.task_id)?;
         require!(
             matches!(task.status, Status::Failed | Status::Cancelled),
             Conflict,
@@ -206,8 +207,13 @@ impl Action for Retry {
             task.id,
             task.status
         );
-        desk.advance(Task { attempts: 0, ..task }, Status::Ready, "task.retried", json!({}))?;
-        desk.task(&self.task_id)
+        transaction.advance(
+            Task { attempts: 0, ..task },
+            Status::Ready,
+            "task.retried",
+            json!({}),
+        )?;
+        transaction.task(&self.task_id)
     }
 }
 
@@ -216,16 +222,16 @@ impl Action for Resolve {
     const EFFECT: Effect = Effect::Changes;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
-        let task = desk.stored_task(&self.task_id)?;
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
+        let task = transaction.stored_task(&self.task_id)?;
         require!(
             task.blocked.as_ref().is_none_or(|block| block.interrupt_id.is_none()),
             Conflict,
             "Task {} waits for an answer. Give it with swarm_interrupt_resume.",
             task.id
         );
-        desk.unblock(task, self.note.into(), "task.resolved")?;
-        desk.task(&self.task_id)
+        transaction.unblock(task, self.note.into(), "task.resolved")?;
+        transaction.task(&self.task_id)
     }
 }
 
@@ -234,7 +240,7 @@ impl Action for Prune {
     const EFFECT: Effect = Effect::Destroys;
     type Output = Pruned;
 
-    fn apply(self, desk: &Desk) -> Result<Pruned> {
+    fn apply(self, transaction: &Transaction) -> Result<Pruned> {
         // A fan-out stays whole, or its reduction would lack shards.
         let sql = "WITH RECURSIVE kept (name) AS (
                      SELECT id FROM board_tasks
@@ -245,18 +251,19 @@ impl Action for Prune {
                        WHERE fanout IS NOT NULL
                      UNION SELECT id FROM board_tasks JOIN kept ON fanout = name)
                    DELETE FROM board_tasks WHERE id NOT IN kept";
-        let ended_by = desk.now - i64::from(self.older_than_seconds) * 1000;
-        let removed = desk.run(sql, params![ended_by, Json(desk.tasks_in_graphs()?)])?;
-        desk.run(
+        let ended_by = transaction.now - i64::from(self.older_than_seconds) * 1000;
+        let removed =
+            transaction.run(sql, params![ended_by, Json(transaction.tasks_in_graphs()?)])?;
+        transaction.run(
             "DELETE FROM board_dependencies WHERE task NOT IN (SELECT id FROM board_tasks)",
             [],
         )?;
-        desk.log("task.pruned", None, &json!({"removed": removed}))?;
+        transaction.log("task.pruned", None, &json!({"removed": removed}))?;
         Ok(Pruned { removed })
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(crate) fn unblock(&self, mut task: Task, answer: Value, event: &str) -> Result<()> {
         let Some(block) = task.blocked.take() else {
             return Err(Error::Conflict(format!("Task {} is not blocked.", task.id)));

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Block, BlockKind, Reason, Status, Task, queue};
-use crate::desk::time;
-use crate::{Action, Desk, Effect, Error, Result, limits};
+use crate::transaction::time;
+use crate::{Action, Effect, Error, Result, Transaction, limits};
 
-const USUAL_SPAN: i64 = 300_000;
+const DEFAULT_LEASE_MS: i64 = 300_000;
 const LEASE_SECONDS: std::ops::RangeInclusive<f64> = 0.1..=86_400.0;
 
 /// Take the next ready task, or a given one, under a lease. Keep the lease alive with
@@ -97,30 +97,30 @@ impl Action for Claim {
     const EFFECT: Effect = Effect::Changes;
     type Output = Claimed;
 
-    fn apply(self, desk: &Desk) -> Result<Claimed> {
+    fn apply(self, transaction: &Transaction) -> Result<Claimed> {
         limits::name("The worker", &self.worker)?;
         limits::count("capabilities", self.capabilities.len(), 1000)?;
-        let span = span(self.lease_seconds)?.unwrap_or(USUAL_SPAN);
+        let span = span(self.lease_seconds)?.unwrap_or(DEFAULT_LEASE_MS);
         let nothing = |reason| Ok(Claimed { task: None, lease: None, reason });
         let id = match self.task_id {
-            Some(id) => match queue::obstacle(desk.task(&id)?, &self.capabilities) {
+            Some(id) => match queue::obstacle(transaction.task(&id)?, &self.capabilities) {
                 None => id,
                 reason => return nothing(reason),
             },
-            None => match desk.next_task(self.role.as_deref(), &self.capabilities)? {
+            None => match transaction.next_task(self.role.as_deref(), &self.capabilities)? {
                 Some(id) => id,
                 None => return nothing(None),
             },
         };
-        let mut task = desk.stored_task(&id)?;
+        let mut task = transaction.stored_task(&id)?;
         task.attempts += 1;
         let data = json!({"worker": self.worker, "attempt": task.attempts});
-        let lease = Some(format!("lease-{}", desk.log("task.claimed", Some(&id), &data)?));
+        let lease = Some(format!("lease-{}", transaction.log("task.claimed", Some(&id), &data)?));
         (task.status, task.worker) = (Status::Claimed, Some(self.worker));
         (task.inner.lease, task.inner.lease_span) = (lease.clone(), Some(span));
-        task.lease_expires_at = Some(time(desk.now + span));
-        desk.save(&task)?;
-        Ok(Claimed { task: Some(desk.task(&id)?), lease, reason: None })
+        task.lease_expires_at = Some(time(transaction.now + span));
+        transaction.save(&task)?;
+        Ok(Claimed { task: Some(transaction.task(&id)?), lease, reason: None })
     }
 
     fn wait_seconds(&self) -> f64 {
@@ -137,11 +137,13 @@ impl Action for Heartbeat {
     const EFFECT: Effect = Effect::Changes;
     type Output = Extended;
 
-    fn apply(self, desk: &Desk) -> Result<Extended> {
+    fn apply(self, transaction: &Transaction) -> Result<Extended> {
         let Self { task_id, lease, lease_seconds } = self;
-        let span = span(lease_seconds)?.or(desk.leased_task(&task_id, &lease)?.inner.lease_span);
-        let until = desk.now + span.unwrap_or(USUAL_SPAN);
-        desk.run("UPDATE board_tasks SET lease_expires_at = ? WHERE id = ?", (until, &task_id))?;
+        let span =
+            span(lease_seconds)?.or(transaction.leased_task(&task_id, &lease)?.inner.lease_span);
+        let until = transaction.now + span.unwrap_or(DEFAULT_LEASE_MS);
+        transaction
+            .run("UPDATE board_tasks SET lease_expires_at = ? WHERE id = ?", (until, &task_id))?;
         Ok(Extended { task_id, lease, lease_expires_at: time(until) })
     }
 }
@@ -151,13 +153,13 @@ impl Action for SetPublishing {
     const EFFECT: Effect = Effect::Changes;
     type Output = ();
 
-    fn apply(self, desk: &Desk) -> Result<()> {
-        desk.leased_task(&self.task_id, &self.lease)?;
+    fn apply(self, transaction: &Transaction) -> Result<()> {
+        transaction.leased_task(&self.task_id, &self.lease)?;
         let ended = "DELETE FROM board_counters WHERE name GLOB 'publishing *' AND (name = ? OR substr(name, 12)
                      NOT IN (SELECT lease FROM board_tasks WHERE status = 'claimed'))";
-        desk.run(ended, [publishing_mark(&self.lease)])?;
+        transaction.run(ended, [publishing_mark(&self.lease)])?;
         if self.is_publishing {
-            desk.count_up(&publishing_mark(&self.lease))?;
+            transaction.count_up(&publishing_mark(&self.lease))?;
         }
         Ok(())
     }
@@ -168,7 +170,7 @@ impl Action for Release {
     const EFFECT: Effect = Effect::Changes;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
         let Self { task_id, lease, status, result, reason, retryable, kind } = self;
         limits::value("The result", &result, limits::MIB)?;
         limits::note("The reason", &reason)?;
@@ -178,29 +180,29 @@ impl Action for Release {
             Invalid,
             "`kind` goes only with the status \"blocked\", and `retryable` with \"failed\"."
         );
-        let mut task = desk.releasable_task(&task_id, &lease)?;
+        let mut task = transaction.releasable_task(&task_id, &lease)?;
         if status == Outcome::Done || !result.is_null() {
             task.result = result;
         }
         match status {
-            Outcome::Done => desk.finish(task)?,
-            Outcome::Ready => desk.hand_back(task, reason.as_deref())?,
+            Outcome::Done => transaction.finish(task)?,
+            Outcome::Ready => transaction.hand_back(task, reason.as_deref())?,
             Outcome::Failed => {
                 let reason = reason.unwrap_or_else(|| "The worker gave no reason.".into());
-                desk.fail_attempt(task, reason, retryable.unwrap_or(true))?;
+                transaction.fail_attempt(task, reason, retryable.unwrap_or(true))?;
             }
             Outcome::Blocked => {
                 let kind = kind.unwrap_or(BlockKind::Recoverable);
                 let reason = reason.unwrap_or_default();
                 let block = Block { kind, reason, interrupt_id: None, options: Vec::new() };
-                desk.block(task, block, "task.blocked")?;
+                transaction.block(task, block, "task.blocked")?;
             }
         }
-        desk.task(&task_id)
+        transaction.task(&task_id)
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(crate) fn leased_task(&self, id: &str, lease: &str) -> Result<Task> {
         let task = self.stored_task(id)?;
         require!(

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use solweb_store::Json;
 
 use super::{Reason, ReasonCode, Status, Task};
-use crate::resources::{Holdings, Uses};
-use crate::{Action, Desk, Effect, Result, limits};
+use crate::resources::{ResourceLocks, Uses};
+use crate::{Action, Effect, Result, Transaction, limits};
 
 /// Show what could run now, side by side and in the order of claiming, and why the rest must wait.
 #[apply(paged_input)]
@@ -34,27 +34,32 @@ impl Action for Plan {
     const EFFECT: Effect = Effect::Reads;
     type Output = Planned;
 
-    fn apply(self, desk: &Desk) -> Result<Planned> {
-        let (runnable, more_runnable) = self.lines(desk, false)?;
-        let (waiting, more_waiting) = self.lines(desk, true)?;
+    fn apply(self, transaction: &Transaction) -> Result<Planned> {
+        let (runnable, more_runnable) = self.lines(transaction, false)?;
+        let (waiting, more_waiting) = self.lines(transaction, true)?;
         Ok(Planned { runnable, waiting, more: more_runnable.or(more_waiting).is_some() })
     }
 }
 
 impl Plan {
     /// Plays the claims through, so that of two ready tasks that overlap the later one waits.
-    fn lines(&self, desk: &Desk, of_waiting: bool) -> Result<(Vec<Line>, Option<String>)> {
-        let mut holdings = desk.holdings()?;
+    fn lines(
+        &self,
+        transaction: &Transaction,
+        of_waiting: bool,
+    ) -> Result<(Vec<Line>, Option<String>)> {
+        let mut resource_locks = transaction.resource_locks()?;
         let sql = "SELECT id, status, uses FROM board_tasks WHERE status IN ('ready', 'waiting')
                    ORDER BY priority DESC, seq";
-        desk.page(self.page_size(), sql, [], |row| {
+        transaction.page(self.page_size(), sql, [], |row| {
             let (id, status, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
-            let is_parked = uses.as_ref().is_some_and(|uses| holdings.obstacle(&uses.0).is_some());
+            let is_parked =
+                uses.as_ref().is_some_and(|uses| resource_locks.obstacle(&uses.0).is_some());
             let waits = status == Status::Waiting || is_parked;
-            let task =
-                (waits == of_waiting).then(|| desk.explain(desk.stored_task(&id)?, &holdings));
+            let task = (waits == of_waiting)
+                .then(|| transaction.explain(transaction.stored_task(&id)?, &resource_locks));
             if let Some(Json(uses)) = uses.filter(|_| !waits) {
-                holdings.add(&id, uses);
+                resource_locks.add(&id, uses);
             }
             Ok(task.transpose()?.map(|Task { id, spec, waiting, .. }| Line {
                 task_id: id,
@@ -67,14 +72,15 @@ impl Plan {
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     /// By priority, then by how well the role fits, then by age.
     pub(super) fn next_task(&self, role: Option<&str>, able: &[String]) -> Result<Option<String>> {
         let next_class = "SELECT class FROM board_tasks INDEXED BY board_queue
                           WHERE status = 'ready' AND class > ? ORDER BY class LIMIT 1";
         let members = "SELECT priority, seq, uses FROM board_tasks INDEXED BY board_queue
                        WHERE status = 'ready' AND class = ? ORDER BY priority DESC, seq";
-        let (mut class, mut heads, mut holdings) = (String::new(), Vec::new(), None::<Holdings>);
+        let (mut class, mut heads, mut resource_locks) =
+            (String::new(), Vec::new(), None::<ResourceLocks>);
         while let Some((text, Json((needed, preferred)))) =
             self.first(next_class, [&class], |row| {
                 Ok((row.get(0)?, row.get::<_, Json<Class>>(0)?))
@@ -91,11 +97,12 @@ impl Desk<'_> {
             };
             heads.extend(self.find(members, [&class], |row| {
                 let (priority, seq, uses): (i32, i64, Option<Json<Uses>>) = row.try_into()?;
-                if uses.is_some() && holdings.is_none() {
-                    holdings = Some(self.holdings()?);
+                if uses.is_some() && resource_locks.is_none() {
+                    resource_locks = Some(self.resource_locks()?);
                 }
-                let obstacle =
-                    uses.zip(holdings.as_ref()).and_then(|(uses, held)| held.obstacle(&uses.0));
+                let obstacle = uses
+                    .zip(resource_locks.as_ref())
+                    .and_then(|(uses, held)| held.obstacle(&uses.0));
                 Ok(obstacle.is_none().then_some((Reverse(priority), misfit, seq)))
             })?);
         }

@@ -6,7 +6,7 @@ use solweb_store::Json;
 
 use super::{SELECT, Status, Task};
 use crate::resources::Uses;
-use crate::{Action, Desk, Effect, Result};
+use crate::{Action, Effect, Result, Transaction};
 
 /// Read one task, with its result or the reason that it waits.
 #[apply(input)]
@@ -33,7 +33,7 @@ pub struct Tasks {
 
 /// The tasks of a status that matter most: the next to run, or the last to have ended.
 #[apply(paged_input)]
-pub struct Foremost {
+pub struct ListTop {
     pub status: Option<Status>,
     /// How many to pass over.
     pub offset: usize,
@@ -55,8 +55,8 @@ impl Action for Get {
     const EFFECT: Effect = Effect::Reads;
     type Output = Task;
 
-    fn apply(self, desk: &Desk) -> Result<Task> {
-        desk.task(&self.task_id)
+    fn apply(self, transaction: &Transaction) -> Result<Task> {
+        transaction.task(&self.task_id)
     }
 }
 
@@ -65,12 +65,12 @@ impl Action for List {
     const EFFECT: Effect = Effect::Reads;
     type Output = Tasks;
 
-    fn apply(self, desk: &Desk) -> Result<Tasks> {
-        let holdings = desk.holdings()?;
+    fn apply(self, transaction: &Transaction) -> Result<Tasks> {
+        let resource_locks = transaction.resource_locks()?;
         let filter = match self.status {
             None => "?1 IS NULL",
             // Whether a task is parked is not stored.
-            Some(Status::Waiting) if !holdings.is_empty() => {
+            Some(Status::Waiting) if !resource_locks.is_empty() => {
                 "(+status = ?1 OR +status = 'ready' AND uses IS NOT NULL)"
             }
             Some(_) => "status = ?1",
@@ -81,22 +81,22 @@ impl Action for List {
         };
         let sql = format!("{SELECT} WHERE {filter} AND {order}");
         let params = (self.status, self.after.unwrap_or(start));
-        let (tasks, next) = desk.page(self.page_size(), &sql, params, |row| {
-            let task = desk.explain(Task::read(row)?, &holdings)?;
+        let (tasks, next) = transaction.page(self.page_size(), &sql, params, |row| {
+            let task = transaction.explain(Task::read(row)?, &resource_locks)?;
             Ok(self.status.is_none_or(|status| status == task.status).then_some(task))
         })?;
         Ok(Tasks { tasks, next })
     }
 }
 
-impl Action for Foremost {
+impl Action for ListTop {
     const NAME: &str = "foremost";
     const EFFECT: Effect = Effect::Reads;
     type Output = Vec<Task>;
 
-    fn apply(self, desk: &Desk) -> Result<Vec<Task>> {
-        let holdings = desk.holdings()?;
-        let may_be_parked = self.status == Some(Status::Waiting) && !holdings.is_empty();
+    fn apply(self, transaction: &Transaction) -> Result<Vec<Task>> {
+        let resource_locks = transaction.resource_locks()?;
+        let may_be_parked = self.status == Some(Status::Waiting) && !resource_locks.is_empty();
         let order = if self.status.is_some_and(Status::has_ended) {
             "updated_at DESC, seq DESC"
         } else {
@@ -107,14 +107,14 @@ impl Action for Foremost {
         );
         let params = (self.status, may_be_parked.then_some(Status::Ready));
         let mut position = 0;
-        let page = desk.page::<_, String>(self.page_size(), &sql, params, |row| {
+        let page = transaction.page::<_, String>(self.page_size(), &sql, params, |row| {
             let (id, stored, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
             let is_parked = stored == Status::Ready
-                && uses.is_some_and(|it| holdings.obstacle(&it.0).is_some());
+                && uses.is_some_and(|it| resource_locks.obstacle(&it.0).is_some());
             let status = if is_parked { Status::Waiting } else { stored };
             position += usize::from(Some(status) == self.status);
             (Some(status) == self.status && position > self.offset)
-                .then(|| desk.explain(desk.stored_task(&id)?, &holdings))
+                .then(|| transaction.explain(transaction.stored_task(&id)?, &resource_locks))
                 .transpose()
         });
         Ok(page?.0)
@@ -126,16 +126,17 @@ impl Action for Count {
     const EFFECT: Effect = Effect::Reads;
     type Output = Counts;
 
-    fn apply(self, desk: &Desk) -> Result<Counts> {
+    fn apply(self, transaction: &Transaction) -> Result<Counts> {
         let stored: Vec<(Status, u32)> =
-            desk.rows("SELECT status, count(*) FROM board_tasks GROUP BY status", [])?;
+            transaction.rows("SELECT status, count(*) FROM board_tasks GROUP BY status", [])?;
         let mut counts = BTreeMap::from(Status::ALL.map(|status| (status, 0)));
         counts.extend(stored);
-        let holdings = desk.holdings()?;
-        if !holdings.is_empty() {
+        let resource_locks = transaction.resource_locks()?;
+        if !resource_locks.is_empty() {
             let sql = "SELECT uses FROM board_tasks WHERE status = 'ready' AND uses IS NOT NULL";
-            let uses: Vec<Json<Uses>> = desk.column(sql, [])?;
-            let parked = uses.iter().filter(|uses| holdings.obstacle(&uses.0).is_some()).count();
+            let uses: Vec<Json<Uses>> = transaction.column(sql, [])?;
+            let parked =
+                uses.iter().filter(|uses| resource_locks.obstacle(&uses.0).is_some()).count();
             *counts.entry(Status::Ready).or_default() -= parked as u32;
             *counts.entry(Status::Waiting).or_default() += parked as u32;
         }

@@ -5,11 +5,11 @@ use solweb_store::Json;
 
 use super::{Spec, Status};
 use crate::limits::{self, MIB};
-use crate::{Action, Desk, Effect, Result};
+use crate::{Action, Effect, Result, Transaction};
 
-const MOST_SHARDS: usize = 10_000;
+const MAX_SHARDS: usize = 10_000;
 /// Every shard gets a copy of the common fields.
-const MOST_BYTES: usize = 64 * MIB;
+const MAX_BYTES: usize = 64 * MIB;
 
 /// Make one task for each shard. The other fields are common to them all. To run a task after all
 /// the shards, name the `fanout_id` in its `depends_on`.
@@ -78,22 +78,22 @@ impl Action for Fanout {
     const EFFECT: Effect = Effect::Changes;
     type Output = FannedOut;
 
-    fn apply(mut self, desk: &Desk) -> Result<FannedOut> {
+    fn apply(mut self, transaction: &Transaction) -> Result<FannedOut> {
         let (mut common, count) = (self.take_spec(), self.shards.len());
         require!(count > 0, Invalid, "A fan-out needs at least one shard.");
         require!(!common.title.trim().is_empty(), Invalid, "A fan-out needs a title.");
-        limits::count("shards", count, MOST_SHARDS)?;
-        common.depends_on = desk.dependencies_named(&common.depends_on)?;
-        limits::count("bytes in all shards", limits::json_size(&common) * count, MOST_BYTES)?;
+        limits::count("shards", count, MAX_SHARDS)?;
+        common.depends_on = transaction.dependencies_named(&common.depends_on)?;
+        limits::count("bytes in all shards", limits::json_size(&common) * count, MAX_BYTES)?;
         limits::count(
             "dependencies in all shards",
             common.depends_on.len() * count,
             limits::DEPENDENCIES_AT_ONCE,
         )?;
-        let fanout_id = desk.new_fanout_id()?;
+        let fanout_id = transaction.new_fanout_id()?;
         let mut task_ids = Vec::new();
         for (index, shard) in (0..).zip(self.shards) {
-            let id = desk.add_task(None, &Default::default())?;
+            let id = transaction.add_task(None, &Default::default())?;
             let spec = Spec {
                 title: shard
                     .title
@@ -103,9 +103,9 @@ impl Action for Fanout {
                 writes: [common.writes.clone(), shard.writes].concat(),
                 ..common.clone()
             };
-            desk.describe(&id, spec)?;
-            desk.make_shard(&id, &fanout_id, index)?;
-            desk.log("task.created", Some(&id), &json!({"fanout_id": fanout_id}))?;
+            transaction.describe(&id, spec)?;
+            transaction.make_shard(&id, &fanout_id, index)?;
+            transaction.log("task.created", Some(&id), &json!({"fanout_id": fanout_id}))?;
             task_ids.push(id);
         }
         Ok(FannedOut { fanout_id, task_ids })
@@ -117,17 +117,17 @@ impl Action for Reduce {
     const EFFECT: Effect = Effect::Reads;
     type Output = Reduced;
 
-    fn apply(self, desk: &Desk) -> Result<Reduced> {
+    fn apply(self, transaction: &Transaction) -> Result<Reduced> {
         let id = &self.fanout_id;
         let statuses: Vec<Status> =
-            desk.column("SELECT status FROM board_tasks WHERE fanout = ?", [id])?;
+            transaction.column("SELECT status FROM board_tasks WHERE fanout = ?", [id])?;
         require!(!statuses.is_empty(), NotFound, "There is no fan-out {id:?}.");
         let ended = statuses.iter().filter(|status| status.has_ended()).count();
         let done = statuses.iter().filter(|status| **status == Status::Done).count();
         let sql = "SELECT shard, id, status, iif(status = 'done', result, 'null') FROM board_tasks
                    WHERE fanout = ? AND shard > ? ORDER BY shard";
         let (results, next) =
-            desk.page(self.page_size(), sql, (id, self.after.unwrap_or(-1)), |row| {
+            transaction.page(self.page_size(), sql, (id, self.after.unwrap_or(-1)), |row| {
                 let (shard, task_id, status, Json(result)) = row.try_into()?;
                 Ok(Some(ShardResult { shard, task_id, status, result }))
             })?;
@@ -144,7 +144,7 @@ impl Action for Reduce {
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     pub(super) fn make_shard(&self, id: &str, fanout: &str, shard: u32) -> Result<()> {
         let sql = "SELECT id FROM board_tasks WHERE fanout = ? AND shard = ?";
         let taken = self.value::<String>(sql, (fanout, shard))?;

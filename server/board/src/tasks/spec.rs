@@ -9,13 +9,13 @@ use solweb_store::Json;
 use super::Status;
 use crate::limits::{self, MIB};
 use crate::resources::{self, Uses};
-use crate::{Desk, Error, Result};
+use crate::{Error, Result, Transaction};
 
-const LONGEST_TITLE: usize = 500;
-const MOST_DEPENDENCIES: usize = 10_000;
-const MOST_CAPABILITIES: usize = 100;
-const MOST_ATTEMPTS: u32 = 1000;
-pub const USUAL_ATTEMPTS: u32 = 3;
+const MAX_TITLE_LENGTH: usize = 500;
+const MAX_DEPENDENCIES: usize = 10_000;
+const MAX_CAPABILITIES: usize = 100;
+const MAX_ATTEMPTS: u32 = 1000;
+pub const DEFAULT_ATTEMPTS: u32 = 3;
 
 /// An input with the fields of a [`Spec`]. Flattening one in would let misspelt fields through.
 macro_rules! task_input {
@@ -76,7 +76,7 @@ macro_rules! task_input {
                     acceptance_criteria: take(&mut self.acceptance_criteria),
                     verify: take(&mut self.verify).filter(|it| !it.trim().is_empty()),
                     review: self.review,
-                    max_attempts: self.max_attempts.unwrap_or($crate::tasks::spec::USUAL_ATTEMPTS),
+                    max_attempts: self.max_attempts.unwrap_or($crate::tasks::spec::DEFAULT_ATTEMPTS),
                 }
             }
         }
@@ -107,14 +107,14 @@ impl Spec {
 
     fn check(&self) -> Result<()> {
         require!(!self.title.trim().is_empty(), Invalid, "A task needs a title.");
-        limits::count("characters in the title", self.title.chars().count(), LONGEST_TITLE)?;
+        limits::count("characters in the title", self.title.chars().count(), MAX_TITLE_LENGTH)?;
         require!(
-            (1..=MOST_ATTEMPTS).contains(&self.max_attempts),
+            (1..=MAX_ATTEMPTS).contains(&self.max_attempts),
             Invalid,
-            "max_attempts must be between 1 and {MOST_ATTEMPTS}."
+            "max_attempts must be between 1 and {MAX_ATTEMPTS}."
         );
-        limits::count("dependencies", self.depends_on.len(), MOST_DEPENDENCIES)?;
-        limits::count("capabilities", self.capabilities.len(), MOST_CAPABILITIES)?;
+        limits::count("dependencies", self.depends_on.len(), MAX_DEPENDENCIES)?;
+        limits::count("capabilities", self.capabilities.len(), MAX_CAPABILITIES)?;
         self.role.iter().try_for_each(|role| limits::name("The role", role))?;
         self.capabilities.iter().try_for_each(|name| limits::name("A capability", name))?;
         limits::note("The verifying command", &self.verify)?;
@@ -125,7 +125,7 @@ impl Spec {
     }
 }
 
-impl Desk<'_> {
+impl Transaction<'_> {
     /// An empty task for [`Self::describe`] to fill, so that tasks made together can name each
     /// other. Gives its id, which is none of `taken` unless it was asked for.
     pub(super) fn add_task(&self, id: Option<String>, taken: &BTreeSet<String>) -> Result<String> {
@@ -177,7 +177,7 @@ impl Desk<'_> {
 
     /// Each task once. A fan-out stands for its shards.
     pub(super) fn dependencies_named(&self, names: &[String]) -> Result<Vec<String>> {
-        limits::count("dependencies", names.len(), MOST_DEPENDENCIES)?;
+        limits::count("dependencies", names.len(), MAX_DEPENDENCIES)?;
         let (mut seen, mut ids) = (BTreeSet::new(), Vec::new());
         for name in names.iter().filter(|name| seen.insert(*name)) {
             if self.has_task(name)? {

@@ -7,9 +7,9 @@ use solweb_store::Json;
 
 use super::{Answer, Block, SELECT, Spec, Status, Task};
 use crate::limits::{self, MIB};
-use crate::{Action, Desk, Effect, Error, Result};
+use crate::{Action, Effect, Error, Result, Transaction};
 
-const MOST_TASKS: usize = 100_000;
+const MAX_TASKS: usize = 100_000;
 
 /// A task as swarm_task_create takes it, with how far it has come.
 #[apply(task_input)]
@@ -63,21 +63,22 @@ impl Action for Import {
     const EFFECT: Effect = Effect::Changes;
     type Output = Imported;
 
-    fn apply(mut self, desk: &Desk) -> Result<Imported> {
-        limits::count("tasks", self.tasks.len(), MOST_TASKS)?;
+    fn apply(mut self, transaction: &Transaction) -> Result<Imported> {
+        limits::count("tasks", self.tasks.len(), MAX_TASKS)?;
         // Every id and every status must be there before a dependency on it is counted.
         let taken = self.tasks.iter().filter_map(|task| task.id.clone()).collect();
         let mut task_ids = Vec::new();
         for (index, task) in self.tasks.iter_mut().enumerate() {
-            task_ids.push(task.place(desk, &taken).map_err(|error| at(index, error))?);
+            task_ids.push(task.place(transaction, &taken).map_err(|error| at(index, error))?);
         }
         let mut orderings = 0;
         for (index, (id, mut task)) in task_ids.iter().zip(self.tasks).enumerate() {
-            orderings += desk.describe(id, task.take_spec()).map_err(|error| at(index, error))?;
+            orderings +=
+                transaction.describe(id, task.take_spec()).map_err(|error| at(index, error))?;
             limits::count("dependencies in one import", orderings, limits::DEPENDENCIES_AT_ONCE)?;
-            desk.log("task.created", Some(id), &json!({"imported": true}))?;
+            transaction.log("task.created", Some(id), &json!({"imported": true}))?;
         }
-        desk.refuse_cycles(&task_ids.iter().map(String::as_str).collect::<Vec<_>>())?;
+        transaction.refuse_cycles(&task_ids.iter().map(String::as_str).collect::<Vec<_>>())?;
         Ok(Imported { task_ids })
     }
 }
@@ -87,18 +88,19 @@ impl Action for Export {
     const EFFECT: Effect = Effect::Reads;
     type Output = Exported;
 
-    fn apply(self, desk: &Desk) -> Result<Exported> {
+    fn apply(self, transaction: &Transaction) -> Result<Exported> {
         let sql = format!("{SELECT} WHERE seq > ? ORDER BY seq");
         let read = |row: &rusqlite::Row| Ok(Some(Portable::from(Task::read(row)?)));
-        let (tasks, next) = desk.page(self.page_size(), &sql, [self.after.unwrap_or(0)], read)?;
+        let (tasks, next) =
+            transaction.page(self.page_size(), &sql, [self.after.unwrap_or(0)], read)?;
         Ok(Exported { tasks, next })
     }
 }
 
 impl Portable {
     /// Stores all but its spec, and gives its id.
-    fn place(&mut self, desk: &Desk, taken: &BTreeSet<String>) -> Result<String> {
-        let id = desk.add_task(self.id.take(), taken)?;
+    fn place(&mut self, transaction: &Transaction, taken: &BTreeSet<String>) -> Result<String> {
+        let id = transaction.add_task(self.id.take(), taken)?;
         let state = match self.status {
             None | Some(Status::Waiting | Status::Claimed) => Status::Ready,
             Some(status) => status,
@@ -115,13 +117,13 @@ impl Portable {
         self.answers.iter().try_for_each(|it| limits::value("An answer", &it.answer, MIB))?;
         // Another board's id might be taken here.
         if let Some(interrupt) = self.blocked.as_mut().and_then(|it| it.interrupt_id.as_mut()) {
-            *interrupt = desk.new_interrupt_id()?;
+            *interrupt = transaction.new_interrupt_id()?;
         }
         match (&self.fanout_id, self.shard) {
             (None, None) => {}
             (Some(fanout), Some(shard)) => {
                 limits::name("The fanout_id", fanout)?;
-                desk.make_shard(&id, fanout, shard)?;
+                transaction.make_shard(&id, fanout, shard)?;
             }
             _ => return Err(Error::Invalid("`fanout_id` and `shard` go together.".into())),
         }
@@ -129,7 +131,10 @@ impl Portable {
             "UPDATE board_tasks SET state = ?, result = ?, error = ?, blocked = ?, answers = ?
                    WHERE id = ?";
         let blocked = self.blocked.as_ref().map(Json);
-        desk.run(sql, (state, Json(&self.result), &self.error, blocked, Json(&self.answers), &id))?;
+        transaction.run(
+            sql,
+            (state, Json(&self.result), &self.error, blocked, Json(&self.answers), &id),
+        )?;
         Ok(id)
     }
 }

@@ -209,7 +209,7 @@ fn a_heartbeat_that_came_in_time_counts_however_long_it_waited() {
     board.add(&["a"]);
     let heartbeat = Heartbeat { task_id: "a".into(), lease: board.claim("a"), lease_seconds: None };
     let late = |db: &rusqlite::Transaction| {
-        solweb_board::Desk::open(db, board.now + 400_000, board.now + 1)?.perform(heartbeat)
+        solweb_board::Transaction::open(db, board.now + 400_000, board.now + 1)?.perform(heartbeat)
     };
     board.store.try_durably(late).unwrap();
 }

@@ -9,7 +9,7 @@ mod tasks;
 
 use serde_json::{Value, json};
 use solweb_board::tasks::{editing, leases, reading};
-use solweb_board::{Action, Desk, Error, SCHEMA};
+use solweb_board::{Action, Error, SCHEMA, Transaction};
 use solweb_store::Store;
 
 struct Bench {
@@ -26,7 +26,7 @@ impl Bench {
         let action: A = serde_json::from_value(input).unwrap();
         let output = self
             .store
-            .transact(|db| Ok(Desk::open(db, self.now, self.now).unwrap().perform(action)));
+            .transact(|db| Ok(Transaction::open(db, self.now, self.now).unwrap().perform(action)));
         output.unwrap().map(|output| json!(output))
     }
 

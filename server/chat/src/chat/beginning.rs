@@ -9,9 +9,9 @@ use super::state::{Progress, ended, storage};
 use crate::engine::{Saved, Turn};
 use crate::journal::Known;
 use crate::parts::{self, Cursor};
-use crate::{Ask, Failure, Reach, wall_clock};
+use crate::{Ask, Delivery, Failure, wall_clock};
 
-const LOOK_AGAIN_AFTER: Millis = 60_000;
+const RECONCILE_DELAY: Millis = 60_000;
 
 impl Chat {
     /// The turn for the part of `whole` at `from`, and where the next part begins.
@@ -33,7 +33,9 @@ impl Chat {
             }
             Ok(None) => {}
             // It is not known that there is no such turn.
-            Err(error) => return Ok((ended(Err(Reach::Unknown.because(storage(&error)))), None)),
+            Err(error) => {
+                return Ok((ended(Err(Delivery::Unknown.because(storage(&error)))), None));
+            }
         }
         // Refused here, a storm of retries leaves nothing in the store.
         let start = self.update(|state, now| {
@@ -66,9 +68,10 @@ impl Chat {
 
     /// Reading costs no message, so whoever asks for an unknown turn again gets a new look.
     fn look_if_unknown(&self, known: &Known) -> Option<watch::Receiver<Progress>> {
-        let is_unknown = matches!(known.outcome, Some(Err(Failure { reach: Reach::Unknown, .. })));
+        let is_unknown =
+            matches!(known.outcome, Some(Err(Failure { reach: Delivery::Unknown, .. })));
         let is_due =
-            is_unknown && wall_clock().abs_diff(known.ended_at? as Millis) >= LOOK_AGAIN_AFTER;
+            is_unknown && wall_clock().abs_diff(known.ended_at? as Millis) >= RECONCILE_DELAY;
         let (turn, place) = is_due.then(|| self.0.journal.load(known.id, self.now()))?.ok()?;
         let can_look = place.url.is_some() && !self.is_busy(&turn.ask.conversation);
         can_look.then(|| self.look_again(turn, place))?.ok()

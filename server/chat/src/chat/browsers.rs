@@ -52,7 +52,7 @@ impl Chat {
                 return Err(Refusal::Conflict("Turns are under way. Wait for them, or cancel them.".into()));
             }
             state.engine.set_profile(id);
-            state.tell(ToBrowser::Refused(Cause::OtherBrowser.because("The owner has chosen another browser.")));
+            state.send(ToBrowser::Refused(Cause::OtherBrowser.because("The owner has chosen another browser.")));
             Ok(waiting)
         });
         self.flush();

@@ -7,7 +7,7 @@ use solweb_store::Error;
 use solweb_wire::{Cause, ConversationId, Effort, Fault, Millis, SITE, TurnId};
 
 use super::{Chat, WaitingBrowser, state};
-use crate::{Pause, Reach, Retention, TurnRecord};
+use crate::{Delivery, Pause, Retention, TurnRecord};
 
 pub struct Status {
     /// The extension's build, or why no browser is connected.
@@ -147,7 +147,11 @@ impl Chat {
         self.in_order(|| {
             self.require_unknown(id)?;
             let fault = Cause::Abandoned.because(format!("The owner abandoned turn {id}."));
-            self.0.journal.record_end(id, &Err(Reach::Sent.because(fault)), crate::wall_clock())?;
+            self.0.journal.record_end(
+                id,
+                &Err(Delivery::Sent.because(fault)),
+                crate::wall_clock(),
+            )?;
             self.0.changed.send_replace(());
             Ok(())
         })

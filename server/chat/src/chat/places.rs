@@ -27,6 +27,6 @@ impl Chat {
         self.0
             .state
             .lock()
-            .tell(ToBrowser::Notify { title: title.into(), message: message.into() });
+            .send(ToBrowser::Notify { title: title.into(), message: message.into() });
     }
 }

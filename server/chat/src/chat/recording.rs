@@ -6,7 +6,7 @@ use solweb_wire::{Body, Cause, Fault, Reply, ToBrowser, TurnId};
 use super::Chat;
 use super::state::{Outgoing, storage};
 use crate::engine::Effect;
-use crate::{Answer, Failure, Outcome, Reach, Reader, markdown, pictures, wall_clock};
+use crate::{Answer, Delivery, Failure, Outcome, Reader, markdown, pictures, wall_clock};
 
 impl Chat {
     /// Returns when the store has all that was decided.
@@ -52,13 +52,13 @@ impl Chat {
     fn carry_out(&self, effect: Effect, link: Option<Outgoing>) -> Result<(), Error> {
         let journal = &self.0.journal;
         // With the link gone, the engine asks again when it is back.
-        let tell = |message: ToBrowser| _ = link.map(|link| link.send(message));
+        let send = |message: ToBrowser| _ = link.map(|link| link.send(message));
         match effect {
-            Effect::Tell(message) => tell(message),
+            Effect::Send(message) => send(message),
             Effect::Commit(turn, saved, order) => {
                 let room = if saved.ending.is_some() { Ok(()) } else { self.require_room() };
                 match room.and_then(|()| journal.commit(turn, &saved).map_err(|it| storage(&it))) {
-                    Ok(()) => tell(order),
+                    Ok(()) => send(order),
                     Err(fault) => self.update(|state, now| {
                         if state.engine.attempt_of(turn) == Some(saved.attempt) {
                             state.engine.withdraw(turn, fault, now);
@@ -100,13 +100,13 @@ impl Chat {
     ) -> Outcome {
         let Reply { body, model, demoted, used_sandbox, .. } = reply;
         let reader = if matches!(body, Body::Html(_)) { Reader::Page } else { Reader::Stream };
-        let text = markdown::from_body(body, url).map_err(|fault| Reach::Sent.because(fault))?;
+        let text = markdown::from_body(body, url).map_err(|fault| Delivery::Sent.because(fault))?;
         if text.trim().is_empty() && reply.pictures.is_empty() {
-            return Err(Reach::Sent.because(Cause::Unreadable.because("The reply has no text.")));
+            return Err(Delivery::Sent.because(Cause::Unreadable.because("The reply has no text.")));
         }
         let pictures = pictures::save(&self.0.folder, turn, &reply.pictures).map_err(|error| {
             let detail = format!("A generated image could not be saved: {error}.");
-            Reach::Unknown.because(Cause::Storage.because(detail))
+            Delivery::Unknown.because(Cause::Storage.because(detail))
         })?;
         let note =
             |difference| format!("\n\n[solweb: ChatGPT got an altered prompt. {difference}]");

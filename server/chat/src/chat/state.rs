@@ -11,7 +11,7 @@ use crate::clock::Clock;
 use crate::engine::{Effect, Engine, Turn};
 use crate::journal::Journal;
 use crate::markdown::Live;
-use crate::{Outcome, Reach, Settings};
+use crate::{Delivery, Outcome, Settings};
 
 const TIMED_TURNS: usize = 100;
 
@@ -25,8 +25,8 @@ pub struct State {
     pub waiting_browsers: Vec<WaitingBrowser>,
     /// Decided and not yet carried out, each with the link for which it was decided.
     pub effects: VecDeque<(Effect, Option<Outgoing>)>,
-    pub errands: BTreeMap<TurnId, mpsc::UnboundedSender<Event>>,
-    pub last_errand: TurnId,
+    pub page_queries: BTreeMap<TurnId, mpsc::UnboundedSender<Event>>,
+    pub last_page_query: TurnId,
     /// Of the latest answered turns.
     pub durations: VecDeque<Millis>,
     /// The efforts that a lesser model answers now, and that model.
@@ -63,7 +63,7 @@ pub async fn follow(
         }
         if progress.changed().await.is_err() {
             let fault = Cause::HostStopped.because("The host stopped before the reply came.");
-            return Err(Reach::Unknown.because(fault));
+            return Err(Delivery::Unknown.because(fault));
         }
     }
 }
@@ -85,8 +85,8 @@ impl State {
             browser: None,
             waiting_browsers: Vec::new(),
             effects: VecDeque::new(),
-            errands: BTreeMap::new(),
-            last_errand: 0,
+            page_queries: BTreeMap::new(),
+            last_page_query: 0,
             durations: VecDeque::new(),
             demotions: BTreeMap::new(),
             waiting: BTreeMap::new(),
@@ -99,7 +99,7 @@ impl State {
             } else {
                 // Whoever asked may have given up, so it is sent only if asked again.
                 let fault = Cause::HostStopped.because("The host stopped before the send.");
-                journal.record_end(id, &Err(Reach::Unsent.because(fault)), now)?;
+                journal.record_end(id, &Err(Delivery::Unsent.because(fault)), now)?;
             }
         }
         Ok(state)
@@ -147,7 +147,7 @@ impl State {
         }
     }
 
-    pub fn tell(&self, message: ToBrowser) {
+    pub fn send(&self, message: ToBrowser) {
         // With the link gone, the engine asks again when it is back.
         if let Some(browser) = &self.browser {
             drop(browser.outgoing.send(message));
@@ -188,7 +188,7 @@ impl State {
         if self.demotions.insert(effort, instead.clone()).is_none() {
             let message = format!("The effort {effort} is being answered by {instead}, {why}.");
             tracing::warn!(turn, "{message}");
-            self.tell(ToBrowser::Notify { title: "ChatGPT changed the model".into(), message });
+            self.send(ToBrowser::Notify { title: "ChatGPT changed the model".into(), message });
         }
     }
 

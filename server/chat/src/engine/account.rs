@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use solweb_wire::profile::Insertion;
 use solweb_wire::{
-    Action, Choice, ConversationId, Event, Fingerprint, Load, Millis, Order, SITE, Ticket,
+    Action, AttemptId, Choice, ConversationId, Event, Fingerprint, Load, Millis, Order, SITE,
     ToBrowser, TurnId,
 };
 
@@ -121,9 +121,9 @@ impl Engine {
         }
         self.restoring.started_at = Some(now);
         self.restoring.orders += 1;
-        let ticket = Ticket { turn: RESTORE_TURN, attempt: self.restoring.orders };
+        let ticket = AttemptId { turn: RESTORE_TURN, attempt: self.restoring.orders };
         let action = Action::Restore { theirs, ours: self.account.own_choices.clone() };
-        self.effects.push(Effect::Tell(ToBrowser::Order {
+        self.effects.push(Effect::Send(ToBrowser::Order {
             conversation: conversation(),
             url: Some(SITE.into()),
             load: Load::Reload,
@@ -131,7 +131,7 @@ impl Engine {
         }));
     }
 
-    pub(super) fn hear_restore(&mut self, ticket: Ticket, event: &Event, now: Millis) {
+    pub(super) fn handle_restore_event(&mut self, ticket: AttemptId, event: &Event, now: Millis) {
         if self.restoring.started_at.is_none() || ticket.attempt != self.restoring.orders {
             return;
         }
@@ -147,7 +147,7 @@ impl Engine {
         self.note_work(now);
         if self.restoring.started_at.take().is_some() {
             let release = ToBrowser::Release { conversation: conversation(), spare_ms: 0 };
-            self.effects.push(Effect::Tell(release));
+            self.effects.push(Effect::Send(release));
         }
     }
 }

@@ -5,13 +5,13 @@ use solweb_wire::{
 };
 
 use super::turn::{CLICK_WINDOW, Phase, Turn, Watch};
-use super::{Browser, Effect, Engine, REMEMBERED_DRAFTS};
+use super::{Browser, Effect, Engine, MAX_DRAFTS};
 
 /// How long a browser may be away before turns that have not been sent stop waiting for it.
 pub const BROWSER_GRACE: Millis = 5_000;
 
 /// Enough to read a reply that was finished while nobody could look.
-const MOST_LATE_LOOKS: u32 = 4;
+const MAX_LATE_LOOKS: u32 = 4;
 
 impl Engine {
     /// Does all that is due, and gives what must be carried out.
@@ -60,7 +60,7 @@ impl Engine {
                 (Phase::Sent(watch), _) => {
                     [Some(self.silence_due(watch)), Some(watch.alive + settings.stall)]
                 }
-                (Phase::Adrift { .. }, _) => [self.capture_due(turn), None],
+                (Phase::Detached { .. }, _) => [self.capture_due(turn), None],
             }
         };
         let idle =
@@ -136,7 +136,7 @@ impl Engine {
         }
         let order = Order { ticket: turn.ticket(), action: Action::Probe };
         let conversation = turn.ask.conversation.clone();
-        self.effects.push(Effect::Tell(ToBrowser::Order {
+        self.effects.push(Effect::Send(ToBrowser::Order {
             conversation,
             url: None,
             load: Load::Keep,
@@ -192,7 +192,7 @@ impl Engine {
         turn.phase = Phase::Preparing(Watch::from(now));
         turn.saved.attempt += 1;
         self.own_drafts.push_front(Fingerprint::of(&turn.ask.prompt));
-        self.own_drafts.truncate(REMEMBERED_DRAFTS);
+        self.own_drafts.truncate(MAX_DRAFTS);
         let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
         let previous = turn.previous.clone().filter(|(head, _)| place.head.as_ref() == Some(head));
         let draft = Draft {
@@ -207,7 +207,7 @@ impl Engine {
             findings: self.findings.clone(),
         };
         let order = self.order(id, Some(url), load, Action::Prepare(draft), now);
-        self.effects.push(Effect::Tell(order));
+        self.effects.push(Effect::Send(order));
     }
 
     fn send(&mut self, id: TurnId, now: Millis) {
@@ -226,7 +226,7 @@ impl Engine {
 
     /// None unless the turn is adrift and nothing but time stands in the way.
     fn capture_due(&self, turn: &Turn) -> Option<Millis> {
-        let Phase::Adrift { not_before, load } = turn.phase else { return None };
+        let Phase::Detached { not_before, load } = turn.phase else { return None };
         if load == Load::Keep && self.pool.has(&turn.ask.conversation) {
             return Some(not_before);
         }
@@ -235,7 +235,7 @@ impl Engine {
 
     fn capture(&mut self, id: TurnId, now: Millis) {
         let Some(turn) = self.turns.get_mut(&id) else { return };
-        let Phase::Adrift { load, .. } = turn.phase else { return };
+        let Phase::Detached { load, .. } = turn.phase else { return };
         let place = self.places[&turn.ask.conversation].clone();
         let has_tab = self.pool.has(&turn.ask.conversation);
         let fresh = load != Load::Keep || !has_tab;
@@ -248,7 +248,7 @@ impl Engine {
             return self.end(id, Err(Cause::SendUnknown.because(detail)), now);
         }
         turn.late_looks += u32::from(fresh && now >= turn.since + self.settings.turn_budget);
-        if turn.late_looks > MOST_LATE_LOOKS {
+        if turn.late_looks > MAX_LATE_LOOKS {
             let detail = "The chat could not be read in the time allowed.";
             return self.end(id, Err(Cause::SendUnknown.because(detail)), now);
         }
@@ -266,7 +266,7 @@ impl Engine {
         self.effects.push(if stop {
             Effect::Commit(id, saved, order)
         } else {
-            Effect::Tell(order)
+            Effect::Send(order)
         });
     }
 

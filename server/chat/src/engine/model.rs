@@ -11,15 +11,15 @@ use solweb_wire::{Effort, Pick};
 use self::browser::{Browser, reply_to};
 use super::tests::settings;
 use super::*;
-use crate::{Ask, Reach};
+use crate::{Ask, Delivery};
 
 const CLIENTS: usize = 2;
 const PROMPTS_EACH: usize = 2;
 const SEEDS: u64 = 20;
-const MOST_STEPS: usize = 5_000;
+const MAX_STEPS: usize = 5_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Mishap {
+enum InjectedFault {
     HostDies,
     /// The host and the browser die, and what was not saved durably is lost.
     PowerFails,
@@ -34,8 +34,8 @@ enum Mishap {
     OwnerCancels,
 }
 
-const MISHAPS: [Mishap; 10] = {
-    use Mishap::*;
+const FAULTS: [InjectedFault; 10] = {
+    use InjectedFault::*;
     [
         HostDies,
         PowerFails,
@@ -111,8 +111,8 @@ impl World {
     }
 
     /// Gives the number of steps that it took to finish every prompt.
-    fn run(&mut self, mishaps: &[(usize, Mishap)]) -> usize {
-        for step in 0..MOST_STEPS {
+    fn run(&mut self, mishaps: &[(usize, InjectedFault)]) -> usize {
+        for step in 0..MAX_STEPS {
             if self.store.clients.iter().all(|client| client.finished == PROMPTS_EACH) {
                 return step;
             }
@@ -177,7 +177,9 @@ impl World {
             Step::Down => {
                 self.browser.obey(self.link.as_mut().unwrap().pop_front().unwrap(), self.now)
             }
-            Step::Up => self.engine.hear(self.browser.said.pop_front().unwrap(), self.now),
+            Step::Up => {
+                self.engine.handle_message(self.browser.said.pop_front().unwrap(), self.now)
+            }
             Step::Page(index) => {
                 self.browser.run(index, self.now);
                 if let Some(ticket) = self.browser.clicked.take() {
@@ -203,13 +205,13 @@ impl World {
     /// As chat/state.rs and journal.rs do.
     fn carry_out(&mut self) {
         match self.effects.pop_front().unwrap() {
-            Effect::Tell(message) => {
+            Effect::Send(message) => {
                 self.link.iter_mut().for_each(|link| link.push_back(message.clone()))
             }
             Effect::Commit(turn, saved, order) => {
                 self.store.turns[turn as usize].saved = saved;
                 self.durable = self.store.clone();
-                self.effects.push_front(Effect::Tell(order));
+                self.effects.push_front(Effect::Send(order));
             }
             Effect::Save(turn, saved) => self.store.turns[turn as usize].saved = saved,
             Effect::Locate(conversation, url) => {
@@ -254,13 +256,13 @@ impl World {
             (Err(Failure { fault, .. }), _) if fault.cause == Cause::Cancelled => {
                 (client.finished, client.chats) = (client.finished + 1, client.chats + 1);
             }
-            (Err(Failure { reach: Reach::Unknown, .. }), Some(stored)) => {
+            (Err(Failure { reach: Delivery::Unknown, .. }), Some(stored)) => {
                 client.turn = Some(turn);
                 self.store.turns[turn].outcome = None;
                 self.take_on(turn, Some(stored.url.clone()));
             }
             (Err(failure), Some(_)) => panic!("the answer to {prompt} was lost: {failure:?}"),
-            (Err(failure), None) => client.chats += usize::from(failure.reach != Reach::Unsent),
+            (Err(failure), None) => client.chats += usize::from(failure.reach != Delivery::Unsent),
         }
     }
 
@@ -271,17 +273,17 @@ impl World {
         self.engine.add(Turn::new(id as TurnId, ask, saved, self.now), place);
     }
 
-    fn suffer(&mut self, mishap: Mishap) {
+    fn suffer(&mut self, mishap: InjectedFault) {
         let a_while = self.now + [0, 3_000, 12_000, 70_000, 200_000][self.random.usize(..5)];
         let tab = self.random.choice(0..self.browser.tabs.len());
-        if matches!(mishap, Mishap::BrowserDies | Mishap::PowerFails) {
+        if matches!(mishap, InjectedFault::BrowserDies | InjectedFault::PowerFails) {
             while !self.browser.tabs.is_empty() {
                 self.browser.kill_page(0, true, self.random.bool(), self.now);
             }
         }
         match (mishap, tab) {
-            (Mishap::HostDies | Mishap::PowerFails, _) => {
-                if mishap == Mishap::PowerFails {
+            (InjectedFault::HostDies | InjectedFault::PowerFails, _) => {
+                if mishap == InjectedFault::PowerFails {
                     self.store = self.durable.clone();
                 } else {
                     // What the host had written to its socket still arrives.
@@ -294,26 +296,26 @@ impl World {
                 (self.link, self.link_works_from) = (None, a_while);
                 self.restart();
             }
-            (Mishap::WorkerDies | Mishap::BrowserDies, _) => {
+            (InjectedFault::WorkerDies | InjectedFault::BrowserDies, _) => {
                 (self.link, self.link_works_from) = (None, a_while);
                 self.engine.disconnect(self.now);
             }
-            (Mishap::WorkerForgets, _) => {
-                self.suffer(Mishap::PageHangs);
+            (InjectedFault::WorkerForgets, _) => {
+                self.suffer(InjectedFault::PageHangs);
                 self.browser.tabs.iter_mut().for_each(|tab| tab.conversation = None);
-                self.suffer(Mishap::WorkerDies);
+                self.suffer(InjectedFault::WorkerDies);
             }
-            (Mishap::PageDies | Mishap::TabCloses, Some(tab)) => {
+            (InjectedFault::PageDies | InjectedFault::TabCloses, Some(tab)) => {
                 self.browser.kill_page(
                     tab,
-                    mishap == Mishap::TabCloses,
+                    mishap == InjectedFault::TabCloses,
                     self.random.bool(),
                     self.now,
                 );
             }
-            (Mishap::PageHangs, Some(tab)) => self.browser.tabs[tab].hangs_until = a_while,
-            (Mishap::LinkStalls, _) => self.link_works_from = a_while,
-            (Mishap::OwnerCancels, _) => {
+            (InjectedFault::PageHangs, Some(tab)) => self.browser.tabs[tab].hangs_until = a_while,
+            (InjectedFault::LinkStalls, _) => self.link_works_from = a_while,
+            (InjectedFault::OwnerCancels, _) => {
                 let turn = self.store.clients[self.random.usize(..CLIENTS)].turn;
                 turn.map(|turn| {
                     self.engine.stop(turn as TurnId, Cause::Cancelled.because(""), self.now)
@@ -331,7 +333,8 @@ impl World {
                 Row { outcome: Some(_), .. } => {}
                 Row { saved: Saved { sent_at: Some(_), .. }, .. } => self.take_on(id, None),
                 row => {
-                    row.outcome = Some(Err(Reach::Unsent.because(Cause::HostStopped.because(""))))
+                    row.outcome =
+                        Some(Err(Delivery::Unsent.because(Cause::HostStopped.because(""))))
                 }
             }
         }
@@ -344,9 +347,9 @@ fn no_schedule_sends_twice_or_loses_an_answer() {
     for seed in 0..SEEDS {
         let mut random = Rng::with_seed(seed);
         for step in 0..World::new(seed).run(&[]) {
-            for mishap in MISHAPS {
+            for mishap in FAULTS {
                 // Up to three more strike while it recovers.
-                let more = |_| (step + random.usize(..25), MISHAPS[random.usize(..MISHAPS.len())]);
+                let more = |_| (step + random.usize(..25), FAULTS[random.usize(..FAULTS.len())]);
                 let mishaps: Vec<_> =
                     [(step, mishap)].into_iter().chain((0..seed % 4).map(more)).collect();
                 let run = std::panic::catch_unwind(|| World::new(seed).run(&mishaps));

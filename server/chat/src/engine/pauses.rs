@@ -6,10 +6,10 @@ use solweb_wire::{Cause, Effort, Fault, Limit, Millis};
 /// For a cap whose end the site has not told. Looking again costs a page load, not a message.
 const UNDATED_CAP: Millis = 15 * 60_000;
 /// A limit that is said to be over already must not be met again at once.
-const SHORTEST: Millis = 1_000;
+const MIN_PAUSE: Millis = 1_000;
 /// The owner may sign in with no page load for us to see, so a request may look now and then.
 const FIRST_OWNER_WAIT: Millis = 10_000;
-const LONGEST_OWNER_WAIT: Millis = 5 * 60_000;
+const MAX_OWNER_WAIT: Millis = 5 * 60_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
@@ -59,7 +59,7 @@ impl Pauses {
     /// True when the owner must be told.
     pub fn begin(&mut self, mut fault: Fault, rate_limit_pause: Millis, now: Millis) -> bool {
         let told = fault.limit.as_ref().and_then(|limit| limit.until);
-        let told = told.map(|until| (until + self.skew).max(now + SHORTEST));
+        let told = told.map(|until| (until + self.skew).max(now + MIN_PAUSE));
         let until = match fault.cause {
             Cause::UsageCap => told.unwrap_or(now + UNDATED_CAP),
             Cause::RateLimited => {
@@ -70,7 +70,7 @@ impl Pauses {
             _ if self.for_owner().is_some() => return false,
             _ => {
                 self.owner_waits += 1;
-                now + LONGEST_OWNER_WAIT.min(FIRST_OWNER_WAIT << (self.owner_waits - 1).min(8))
+                now + MAX_OWNER_WAIT.min(FIRST_OWNER_WAIT << (self.owner_waits - 1).min(8))
             }
         };
         let is_first_for_owner = fault.cause.needs_owner() && self.owner_waits == 1;

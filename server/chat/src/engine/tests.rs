@@ -1,6 +1,6 @@
 use solweb_wire::profile::Insertion;
 use solweb_wire::{
-    Action, Body, Choice, Event, Hint, Load, Pick, Report, SITE, Start, Ticket, ToHost,
+    Action, AttemptId, Body, Choice, Event, Hint, Load, Pick, Report, SITE, Start, ToHost,
 };
 
 use super::advancing::BROWSER_GRACE;
@@ -92,11 +92,14 @@ impl Bench {
     }
 
     fn report(&mut self, id: TurnId, event: Event) -> String {
-        self.hear(ToHost::Report(Report { ticket: self.engine.turns[&id].ticket(), event }))
+        self.handle_message(ToHost::Report(Report {
+            ticket: self.engine.turns[&id].ticket(),
+            event,
+        }))
     }
 
-    fn hear(&mut self, message: ToHost) -> String {
-        self.engine.hear(message, self.now);
+    fn handle_message(&mut self, message: ToHost) -> String {
+        self.engine.handle_message(message, self.now);
         self.after(0)
     }
 
@@ -121,7 +124,7 @@ impl Bench {
     fn after(&mut self, wait: Millis) -> String {
         self.now += wait;
         let words = self.engine.advance(self.now).into_iter().filter_map(|effect| match effect {
-            Effect::Tell(ToBrowser::Order { order, load, .. }) => {
+            Effect::Send(ToBrowser::Order { order, load, .. }) => {
                 let verb = match order.action {
                     Action::Prepare(_) => "prepare",
                     Action::Capture { stop: false, .. } => "capture",
@@ -138,10 +141,10 @@ impl Bench {
                 };
                 Some(format!("{load}{verb} {}", order.ticket.turn))
             }
-            Effect::Tell(ToBrowser::Release { conversation, .. }) => {
+            Effect::Send(ToBrowser::Release { conversation, .. }) => {
                 Some(format!("release {}", conversation.0))
             }
-            Effect::Tell(ToBrowser::Notify { .. }) => Some("notify".into()),
+            Effect::Send(ToBrowser::Notify { .. }) => Some("notify".into()),
             Effect::Commit(turn, Saved { ending: Some(_), .. }, _) => Some(format!("stop {turn}")),
             Effect::Commit(turn, ..) => Some(format!("send {turn}")),
             Effect::Text { text, .. } => Some(text),
@@ -189,9 +192,9 @@ fn the_longest_idle_tab_makes_room_and_a_busy_one_never_does() {
 fn a_pause_holds_sends_back() {
     let mut bench = Bench::new(settings());
     bench.ask(1, "a");
-    bench.hear(ToHost::Paused(true));
+    bench.handle_message(ToHost::Paused(true));
     assert_eq!(bench.report(1, PREPARED) + &bench.ask(2, "b"), "");
-    assert_eq!(bench.hear(ToHost::Paused(false)), "prepare 2, send 1");
+    assert_eq!(bench.handle_message(ToHost::Paused(false)), "prepare 2, send 1");
 }
 
 #[test]
@@ -215,7 +218,7 @@ fn the_queue_has_a_limit() {
 #[test]
 fn what_may_have_been_sent_is_only_read_however_long_the_browser_is_away() {
     let mut bench = Bench::with_sent_turn();
-    assert_eq!(bench.hear(ToHost::PageLost(a())), "reload and capture 1");
+    assert_eq!(bench.handle_message(ToHost::PageLost(a())), "reload and capture 1");
     bench.engine.disconnect(bench.now);
     assert_eq!(bench.after(600 * MINUTE), "");
     bench.engine.connect(BrowserState { tabs: vec![a()], ..BrowserState::default() }, bench.now);
@@ -251,7 +254,7 @@ fn a_new_chat_lost_before_it_has_an_address_is_unknown_once_no_click_can_come() 
     let mut bench = Bench::new(settings());
     bench.ask(1, "a");
     bench.report(1, PREPARED);
-    assert_eq!(bench.hear(ToHost::TabGone(a())), "");
+    assert_eq!(bench.handle_message(ToHost::TabGone(a())), "");
     assert_eq!(bench.at_next_deadline(), (CLICK_WINDOW + 1, "fail 1 Unknown send_unknown".into()));
 }
 
@@ -305,7 +308,7 @@ fn the_owner_is_told_once_and_a_sent_turn_waits_for_them() {
         assert_eq!(bench.report(1, signed_out()), "release a");
     }
     assert_eq!(bench.refusal(Effort::High), Some(Cause::SignedOut));
-    assert_eq!(bench.hear(ToHost::SiteOpened), "reload and capture 1");
+    assert_eq!(bench.handle_message(ToHost::SiteOpened), "reload and capture 1");
 }
 
 #[test]
@@ -315,7 +318,7 @@ fn what_was_provably_not_sent_is_tried_three_times() {
     let not_sent = || Event::NotSent(Cause::PromptAltered.because("Changed."));
     bench.report(1, not_sent());
     assert_eq!(bench.at_next_deadline(), (250, "reload and prepare 1".into()));
-    assert_eq!(bench.hear(ToHost::Report(Report { ticket: first, event: PREPARED })), "");
+    assert_eq!(bench.handle_message(ToHost::Report(Report { ticket: first, event: PREPARED })), "");
     bench.report(1, not_sent());
     assert_eq!(bench.at_next_deadline(), (500, "reload and prepare 1".into()));
     assert_eq!(bench.report(1, not_sent()), "fail 1 Unsent prompt_altered, release a");
@@ -375,7 +378,7 @@ fn picked(found: Option<usize>, left: usize) -> Event {
 }
 
 fn restored(attempt: u32, event: Event) -> ToHost {
-    ToHost::Report(Report { ticket: Ticket { turn: 0, attempt }, event })
+    ToHost::Report(Report { ticket: AttemptId { turn: 0, attempt }, event })
 }
 
 #[test]
@@ -390,7 +393,7 @@ fn the_owners_effort_comes_back_once_no_turn_has_run_for_the_delay() {
     bench.report(2, picked(Some(1), 2));
     bench.answer(2);
     assert_eq!(bench.at_next_deadline(), (MINUTE, "restore 4".into()));
-    assert_eq!(bench.hear(restored(1, Event::Here)), "release restore");
+    assert_eq!(bench.handle_message(restored(1, Event::Here)), "release restore");
     assert!(!bench.after(10 * MINUTE).contains("restore"));
 
     // A tab that stores its own old choice again does not know the owner's.
@@ -412,7 +415,7 @@ fn nothing_is_restored_where_nothing_changed_and_a_failing_page_is_tried_three_t
     bench.answer(2);
     for attempt in 1..=3 {
         assert_eq!(bench.at_next_deadline(), (MINUTE, "restore 2".into()));
-        bench.hear(restored(attempt, Event::Failed(Cause::PageUnknown.because(""))));
+        bench.handle_message(restored(attempt, Event::Failed(Cause::PageUnknown.because(""))));
     }
     assert_eq!(bench.at_next_deadline().1, "release a");
 }

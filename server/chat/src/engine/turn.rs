@@ -1,21 +1,21 @@
 //! One turn's state, and how each thing that happens moves it.
 
 use serde::{Deserialize, Serialize};
-use solweb_wire::{Cause, Effort, Fault, Hint, Load, Millis, Ticket, TurnId};
+use solweb_wire::{AttemptId, Cause, Effort, Fault, Hint, Load, Millis, TurnId};
 
-use crate::{Ask, Failure, Reach};
+use crate::{Ask, Delivery, Failure};
 
 /// An order to send is void after this long, wherever it is held up. Until then a prompt that is
 /// not on the page may still come, so nothing is concluded from its absence.
 pub const CLICK_WINDOW: Millis = 10_000;
 const FIRST_BACK_OFF: Millis = 250;
 /// The site limits how often chats are loaded.
-const LONGEST_BACK_OFF: Millis = 60_000;
+const MAX_BACK_OFF: Millis = 60_000;
 /// Setbacks in a row before the send: for a page that misbehaves, and for one that goes away.
-const MOST_BAD_PAGES: u32 = 3;
-const MOST_LOST_PAGES: u32 = 8;
+const MAX_BAD_PAGES: u32 = 3;
+const MAX_LOST_PAGES: u32 = 8;
 /// After the send. With the back-off they last a quarter of an hour.
-const MOST_RELOADS: u32 = 22;
+const MAX_RELOADS: u32 = 22;
 /// The site may be slow to store what it has taken.
 const SECOND_LOOK_AFTER: Millis = 5_000;
 
@@ -81,7 +81,7 @@ pub enum Phase {
     /// It may have been sent, and a page is reading the reply.
     Sent(Watch),
     /// It may have been sent, and no page is known to be reading the reply.
-    Adrift {
+    Detached {
         not_before: Millis,
         load: Load,
     },
@@ -107,7 +107,7 @@ impl Turn {
     pub fn new(id: TurnId, ask: Ask, saved: Saved, now: Millis) -> Self {
         let (not_before, load) = (0, Load::Keep);
         let phase = match saved.sent_at {
-            Some(_) => Phase::Adrift { not_before, load },
+            Some(_) => Phase::Detached { not_before, load },
             None => Phase::Queued { not_before, load },
         };
         let since = saved.sent_at.unwrap_or(now);
@@ -128,8 +128,8 @@ impl Turn {
         }
     }
 
-    pub fn ticket(&self) -> Ticket {
-        Ticket { turn: self.id, attempt: self.saved.attempt }
+    pub fn ticket(&self) -> AttemptId {
+        AttemptId { turn: self.id, attempt: self.saved.attempt }
     }
 
     pub fn may_have_been_sent(&self) -> bool {
@@ -148,19 +148,19 @@ impl Turn {
 
     pub fn failure(&self, fault: Fault) -> Failure {
         match &self.saved.ending {
-            _ if !self.may_have_been_sent() => Reach::Unsent.because(fault),
-            Some(ending) => Reach::Sent.because(ending.clone()),
-            None if fault.cause == Cause::SendUnknown => Reach::Unknown.because(fault),
-            None => Reach::Sent.because(fault),
+            _ if !self.may_have_been_sent() => Delivery::Unsent.because(fault),
+            Some(ending) => Delivery::Sent.because(ending.clone()),
+            None if fault.cause == Cause::SendUnknown => Delivery::Unknown.because(fault),
+            None => Delivery::Sent.because(fault),
         }
     }
 
-    pub fn hear(&mut self, is_alive: bool, now: Millis) {
+    pub fn handle_message(&mut self, is_alive: bool, now: Millis) {
         if let Phase::Preparing(watch) | Phase::Sent(watch) = &mut self.phase {
             let alive = if is_alive { now } else { watch.alive };
             *watch = Watch { alive, heard: now, probed: None, ..*watch };
             self.was_silent = false;
-            if is_alive && now >= watch.began + LONGEST_BACK_OFF {
+            if is_alive && now >= watch.began + MAX_BACK_OFF {
                 self.setbacks = 0;
             }
         }
@@ -172,9 +172,9 @@ impl Turn {
         self.setbacks += 1;
         self.phase = Phase::Queued { not_before: now + self.back_off(), load: self.next_load() };
         let most = match fault.cause {
-            Cause::TabLost => MOST_LOST_PAGES,
+            Cause::TabLost => MAX_LOST_PAGES,
             _ if fault.hint == Some(Hint::Picker) => 0,
-            Cause::PageUnknown | Cause::PromptAltered | Cause::WrongSurface => MOST_BAD_PAGES,
+            Cause::PageUnknown | Cause::PromptAltered | Cause::WrongSurface => MAX_BAD_PAGES,
             _ => 0,
         };
         if self.setbacks < most { Ok(()) } else { Err(fault) }
@@ -183,15 +183,15 @@ impl Turn {
     /// The page cannot finish this turn, so a fresh one takes over where the turn stands.
     pub fn change_page(&mut self, detail: &str, now: Millis) -> Result<(), Fault> {
         match self.phase {
-            Phase::Queued { .. } | Phase::Adrift { .. } => Ok(()),
+            Phase::Queued { .. } | Phase::Detached { .. } => Ok(()),
             Phase::Preparing(_) | Phase::Prepared { .. } => {
                 self.try_again(Cause::TabLost.because(detail), now)
             }
             Phase::Sent(_) => {
                 let not_before = now + self.back_off();
-                self.phase = Phase::Adrift { not_before, load: self.next_load() };
+                self.phase = Phase::Detached { not_before, load: self.next_load() };
                 self.setbacks += 1;
-                if self.setbacks <= MOST_RELOADS {
+                if self.setbacks <= MAX_RELOADS {
                     Ok(())
                 } else {
                     Err(Cause::SendUnknown.because(detail))
@@ -211,7 +211,7 @@ impl Turn {
         if std::mem::replace(&mut self.was_doubted, true) {
             return Err(fault);
         }
-        self.phase = Phase::Adrift { not_before: now + SECOND_LOOK_AFTER, load: Load::Reload };
+        self.phase = Phase::Detached { not_before: now + SECOND_LOOK_AFTER, load: Load::Reload };
         Ok(())
     }
 
@@ -222,13 +222,13 @@ impl Turn {
             Phase::Preparing(_) | Phase::Prepared { .. } => {
                 self.phase = Phase::Queued { not_before, load }
             }
-            Phase::Sent(_) => self.phase = Phase::Adrift { not_before, load },
-            Phase::Queued { .. } | Phase::Adrift { .. } => {}
+            Phase::Sent(_) => self.phase = Phase::Detached { not_before, load },
+            Phase::Queued { .. } | Phase::Detached { .. } => {}
         }
     }
 
     fn back_off(&self) -> Millis {
-        let doubled = |times: u32| LONGEST_BACK_OFF.min(FIRST_BACK_OFF << times.min(16));
+        let doubled = |times: u32| MAX_BACK_OFF.min(FIRST_BACK_OFF << times.min(16));
         self.setbacks.checked_sub(1).map_or(0, doubled)
     }
 

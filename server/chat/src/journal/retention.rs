@@ -63,13 +63,18 @@ mod tests {
     use solweb_wire::{Cause, Effort, Pick, Start};
 
     use super::*;
-    use crate::{Ask, Reach};
+    use crate::{Ask, Delivery};
 
     #[test]
     fn the_oldest_go_first_and_an_unresolved_one_never() {
         let journal = Journal(Store::in_memory(&[crate::SCHEMA]).unwrap());
-        let reaches =
-            [None, Some(Reach::Unknown), Some(Reach::Sent), Some(Reach::Sent), Some(Reach::Sent)];
+        let reaches = [
+            None,
+            Some(Delivery::Unknown),
+            Some(Delivery::Sent),
+            Some(Delivery::Sent),
+            Some(Delivery::Sent),
+        ];
         for (day, reach) in (0..).zip(reaches) {
             let conversation = ConversationId(day.to_string());
             let ask = Ask {

@@ -12,7 +12,7 @@ use crate::ledger::ExchangeId;
 use crate::request::{Call, Client, Completion, Request};
 
 /// Claude Code gives up when it is told to wait longer.
-const LONGEST_RETRY_AFTER: u64 = 60;
+const MAX_RETRY_AFTER: u64 = 60;
 
 pub struct Messages {
     model: String,
@@ -81,7 +81,7 @@ impl Dialect for Messages {
     fn refusal(error: &Error, client: Client) -> Response {
         let may_wait = client == Client::ClaudeCode && !error.is_cap();
         let retry_after =
-            error.retry_after().map(|it| if may_wait { it.min(LONGEST_RETRY_AFTER) } else { it });
+            error.retry_after().map(|it| if may_wait { it.min(MAX_RETRY_AFTER) } else { it });
         error_response(error.code.status(), error, retry_after, error_body(error))
     }
 }

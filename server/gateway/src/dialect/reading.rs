@@ -17,8 +17,8 @@ pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 /// For a request whose only tool is the API's own web search.
 pub const SEARCH_YOURSELF: &str =
     "Use your own web search for this, and give each source's address.";
-const MOST_STOPS: usize = 16;
-const MOST_VALUES: usize = 1_000_000;
+const MAX_STOPS: usize = 16;
+const MAX_VALUES: usize = 1_000_000;
 
 pub fn invalid(message: impl Into<String>) -> Error {
     Code::InvalidRequest.because(message)
@@ -29,7 +29,7 @@ pub fn unsupported(what: impl std::fmt::Display) -> Error {
 }
 
 pub fn body<T: DeserializeOwned>(bytes: &[u8], dialect: &str) -> Result<T, Error> {
-    crate::limit_values(bytes, MOST_VALUES)?;
+    crate::limit_values(bytes, MAX_VALUES)?;
     let parse = |bytes: &[u8]| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
     };
@@ -144,8 +144,8 @@ pub fn stops(field: &str, given: &Value) -> Result<Vec<String>, Error> {
     let list = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
     let stops: Option<Vec<String>> =
         list.iter().filter(|it| !it.is_null()).map(|it| it.as_str().map(Into::into)).collect();
-    stops.filter(|stops| stops.len() <= MOST_STOPS && !stops.contains(&String::new())).ok_or_else(
-        || invalid(format!("`{field}` must be up to {MOST_STOPS} strings, none of them empty.")),
+    stops.filter(|stops| stops.len() <= MAX_STOPS && !stops.contains(&String::new())).ok_or_else(
+        || invalid(format!("`{field}` must be up to {MAX_STOPS} strings, none of them empty.")),
     )
 }
 

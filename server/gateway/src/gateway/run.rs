@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use solweb_chat::{Answer, Ask, Failure, Reach};
+use solweb_chat::{Answer, Ask, Delivery, Failure};
 use solweb_toolcall::{Context, Violation};
 use solweb_wire::{Cause, File, Pick};
 use tokio::sync::watch;
@@ -92,9 +92,9 @@ impl Run {
                     {
                         Remains::Spoilt
                     }
-                    Reach::Unsent => if_unsent,
-                    Reach::Begun | Reach::Unknown => Remains::HalfDone,
-                    Reach::Sent => Remains::Spoilt,
+                    Delivery::Unsent => if_unsent,
+                    Delivery::Begun | Delivery::Unknown => Remains::HalfDone,
+                    Delivery::Sent => Remains::Spoilt,
                 };
                 (fault.into(), remains)
             }

@@ -11,7 +11,7 @@ use crate::request::{Completion, Item, Request};
 use crate::{Code, Error};
 
 /// Clients repeat a failed request many times, and each try costs the owner a message.
-const MOST_FAILURES: usize = 3;
+const MAX_FAILURES: usize = 3;
 const FAILURES_COUNT_FOR_S: i64 = 24 * 60 * 60;
 /// From the last of them. The site may have mended by then.
 const BARRED_FOR_S: i64 = 60 * 60;
@@ -71,14 +71,14 @@ pub fn barred(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>>
         return Ok(just_now);
     }
     let count = failures(db, key, FAILURES_COUNT_FOR_S)?.len();
-    let last = failures(db, key, BARRED_FOR_S)?.pop().filter(|_| count >= MOST_FAILURES);
+    let last = failures(db, key, BARRED_FOR_S)?.pop().filter(|_| count >= MAX_FAILURES);
     Ok(last.map(|Error { code, message, .. }| {
         code.because(message + " This request has failed three times, so it was not sent again.")
     }))
 }
 
 pub fn is_last_try(db: &Transaction, key: &Digest) -> rusqlite::Result<bool> {
-    Ok(failures(db, key, FAILURES_COUNT_FOR_S)?.len() + 1 >= MOST_FAILURES)
+    Ok(failures(db, key, FAILURES_COUNT_FOR_S)?.len() + 1 >= MAX_FAILURES)
 }
 
 fn failures(db: &Transaction, key: &Digest, within_s: i64) -> rusqlite::Result<Vec<Error>> {

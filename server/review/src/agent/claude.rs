@@ -29,7 +29,7 @@ pub fn arguments(agent: &Agent, shell: Option<&Value>) -> Vec<String> {
     arguments
 }
 
-pub fn hear(message: &Value) -> Option<Event> {
+pub fn handle_message(message: &Value) -> Option<Event> {
     match message["type"].as_str()? {
         "system" if message["subtype"] == "init" => {
             Some(Event::Session(message["session_id"].as_str()?.into()))

@@ -35,7 +35,7 @@ impl Client {
     }
 
     /// With what is to be said back.
-    pub fn hear(&mut self, message: &Value) -> (Option<Event>, Vec<Value>) {
+    pub fn handle_message(&mut self, message: &Value) -> (Option<Event>, Vec<Value>) {
         let (result, params) = (&message["result"], &message["params"]);
         match (message["method"].as_str(), message.get("id")) {
             (Some(_), Some(id)) => (
@@ -51,10 +51,7 @@ impl Client {
             (None, id) => match id.and_then(Value::as_str) {
                 Some("initialize") => (
                     None,
-                    vec![
-                        json!({"method": "initialized"}),
-                        request("config/read", json!({"cwd": self.thread["cwd"]})),
-                    ],
+                    vec![json!({"method": "initialized"}), request("config/read", json!({}))],
                 ),
                 Some("config/read") => (None, vec![self.open_thread(&result["config"])]),
                 Some("thread/start" | "thread/resume") => {

@@ -1,11 +1,11 @@
 //! Knowing where a chat stands, when others may have written in it.
 
-use solweb_wire::{Cause, Sight};
+use solweb_wire::{Cause, PageState};
 
 use super::{Driver, Step};
 use crate::Status;
 
-const MOST_MISSES: u32 = 4;
+const MAX_MISSES: u32 = 4;
 
 impl Driver {
     /// Makes the next turn begin where the binding stands, on a fresh page, which shows what others have added.
@@ -25,7 +25,7 @@ impl Driver {
     pub(super) async fn adopt(&mut self) -> Step<Status> {
         self.review.catch_up(&mut self.binding)?;
         let (text, model) = self.anchor_on_finished_reply().await?;
-        self.binding.tokens += (self.review.surroundings.count_tokens)(&text);
+        self.binding.tokens += (self.review.environment.count_tokens)(&text);
         (self.record.text, self.record.view.model) = (Some(text), model);
         Ok(Status::Completed)
     }
@@ -35,7 +35,7 @@ impl Driver {
         self.enter("Reading the chat's last reply.")?;
         let url = self.binding.place.url.clone().unwrap_or_default();
         let (mut sight, mut misses) = (self.look().await?, 0);
-        while misses < MOST_MISSES {
+        while misses < MAX_MISSES {
             let empty = || {
                 sight
                     .closure
@@ -44,7 +44,7 @@ impl Driver {
             };
             let head = sight.prompts.last().cloned().ok_or_else(empty)?;
             let reply = match self.review.chat.read_reply(&url, &head).await {
-                Err(fault) if self.sit_out(&fault).await? => None,
+                Err(fault) if self.wait_until_resumed(&fault).await? => None,
                 reply => reply?,
             };
             sight = self.look().await?;
@@ -60,7 +60,7 @@ impl Driver {
     }
 
     /// Whether the last reply is whole does not matter, so long as it has ended.
-    async fn still_sight(&mut self) -> Step<Sight> {
+    async fn still_sight(&mut self) -> Step<PageState> {
         let sight = self.look().await?;
         if !sight.is_generating {
             return Ok(sight);
@@ -69,10 +69,10 @@ impl Driver {
         self.look().await
     }
 
-    async fn look(&mut self) -> Step<Sight> {
+    async fn look(&mut self) -> Step<PageState> {
         loop {
             match self.review.chat.look(self.binding.place.clone(), false).await {
-                Err(fault) if self.sit_out(&fault).await? => {}
+                Err(fault) if self.wait_until_resumed(&fault).await? => {}
                 sight => return Ok(sight?),
             }
         }

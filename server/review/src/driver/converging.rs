@@ -9,9 +9,9 @@ use crate::judge::{self, Judgments};
 use crate::workflow::{Halt, Work};
 use crate::{Rollover, Status, verdict};
 
-const MOST_GENERATIONS: u32 = 32;
+const MAX_GENERATIONS: u32 = 32;
 /// If others keep writing in the chat, it is not ours to use.
-const MOST_REANCHORS: u32 = 3;
+const MAX_REANCHORS: u32 = 3;
 
 impl Driver {
     pub(super) async fn converge(&mut self) -> Step<Status> {
@@ -135,7 +135,7 @@ impl Driver {
                     self.progress.is_sending = false
                 }
                 Err(halt)
-                    if halt.1.code == Cause::HeadChanged.code() && reanchors < MOST_REANCHORS =>
+                    if halt.1.code == Cause::HeadChanged.code() && reanchors < MAX_REANCHORS =>
                 {
                     reanchors += 1;
                     self.progress.is_sending = false;
@@ -154,19 +154,19 @@ impl Driver {
 
     fn roll_over(&mut self) -> Step<()> {
         let review = self.review.clone();
-        let (_door, rollover) = (review.lock_door(), self.cycles().rollover);
+        let (_drivers, rollover) = (review.lock_drivers(), self.cycles().rollover);
         let mut successor = match &self.binding.successor {
-            Some(name) => review.records.binding(name)?,
+            Some(name) => review.repository.binding(name)?,
             None if rollover == Rollover::Manual => {
                 return Err(Halt::new(Status::Paused, "successor_required", "The chat is full."));
             }
             None => self.binding.next_generation(),
         };
-        if successor.generation > MOST_GENERATIONS {
+        if successor.generation > MAX_GENERATIONS {
             return Err(Halt::new(
                 Status::Stopped,
                 "generation_limit_reached",
-                format!("It has filled {MOST_GENERATIONS} chats."),
+                format!("It has filled {MAX_GENERATIONS} chats."),
             ));
         }
         review.require_free(&successor.name)?;

@@ -7,14 +7,14 @@ use solweb_workspace::{Work, Workspace};
 use super::{Driver, Step};
 use crate::agent::{Agent, Event, Run};
 use crate::cycles::{Candidate, Evidence};
-use crate::files::MOST_UPLOADS;
-use crate::packet::Exhibits;
+use crate::files::MAX_UPLOADS;
+use crate::packet::ReviewMaterial;
 use crate::workflow::Halt;
 use crate::{Error, Result, Status};
 
-const MOST_DEATHS: u32 = 3;
-const MOST_FAULTS: u32 = 3;
-const MOST_PLEAS: u32 = 3;
+const MAX_CRASHES: u32 = 3;
+const MAX_FAULTS: u32 = 3;
+const MAX_STRATEGY_REQUESTS: u32 = 3;
 
 #[derive(Deserialize)]
 struct Offered {
@@ -35,26 +35,26 @@ impl Driver {
         let agent = self.agent();
         (agent.deaths, agent.was_interrupted, agent.fault) = (0, false, None);
         let message = match examined {
-            Ok((candidate, exhibits)) => {
+            Ok((candidate, material)) => {
                 (agent.faults, agent.pleas, agent.has_looked) = (0, 0, false);
-                let (message, redactions) = self.cycles().packet(&candidate, exhibits);
+                let (message, redactions) = self.cycles().packet(&candidate, material);
                 self.record.view.redactions += redactions;
                 self.cycles().candidate = Some(candidate.summary);
                 Some(message)
             }
             Err(error) => {
                 (agent.faults, agent.fault) =
-                    ((agent.faults + 1) % MOST_FAULTS, Some(error.to_string()));
-                if agent.faults == 0 && agent.pleas == MOST_PLEAS {
+                    ((agent.faults + 1) % MAX_FAULTS, Some(error.to_string()));
+                if agent.faults == 0 && agent.pleas == MAX_STRATEGY_REQUESTS {
                     agent.pleas = 0;
                     let why = format!(
-                        "After {MOST_PLEAS} changes of strategy the implementer still gives no candidate. {error}"
+                        "After {MAX_STRATEGY_REQUESTS} changes of strategy the implementer still gives no candidate. {error}"
                     );
                     return Err(Halt::new(Status::Stopped, "convergence_stagnant", why));
                 }
                 agent.pleas += u32::from(agent.faults == 0);
                 (agent.faults == 0)
-                    .then(|| self.cycles().plea_for_strategy(&error.to_string(), &words))
+                    .then(|| self.cycles().strategy_request(&error.to_string(), &words))
             }
         };
         self.cycles().message = message;
@@ -80,7 +80,7 @@ impl Driver {
         }
         let agent = self.agent();
         let mut run = Run::launch(agent, &review).map_err(failed)?;
-        agent.process = run.id().and_then(|id| Some((id, (review.surroundings.birth_of)(id)?)));
+        agent.process = run.id().and_then(|id| Some((id, (review.environment.start_time)(id)?)));
         let agent = agent.clone();
         let outcome = self.follow(&mut run, &agent).await;
         review.end_process(self.agent()).await;
@@ -110,14 +110,14 @@ impl Driver {
         let implementer = self.agent().implementer;
         self.alert(format!("{implementer} failed. {}", clip(why, 1000)));
         let agent = self.agent();
-        (agent.deaths, agent.was_interrupted) = ((agent.deaths + 1) % MOST_DEATHS, true);
+        (agent.deaths, agent.was_interrupted) = ((agent.deaths + 1) % MAX_CRASHES, true);
         // The session itself may be what is broken.
         if agent.deaths != 1 {
             agent.session = None;
         }
         if agent.deaths == 0 {
             let why = format!(
-                "{} has failed {MOST_DEATHS} times in a row. {}",
+                "{} has failed {MAX_CRASHES} times in a row. {}",
                 agent.implementer,
                 clip(why, 1000)
             );
@@ -126,7 +126,7 @@ impl Driver {
         Ok(self.save()?)
     }
 
-    async fn examine(&mut self, words: &str) -> Result<(Candidate, Exhibits)> {
+    async fn examine(&mut self, words: &str) -> Result<(Candidate, ReviewMaterial)> {
         let read = |(start, _)| {
             serde_json::Deserializer::from_str(&words[start..]).into_iter::<Offered>().next()?.ok()
         };
@@ -141,11 +141,11 @@ impl Driver {
             false => Work::default(),
         };
         let Work { diff, mut media, mut unseen } = work;
-        let extra = media.split_off(media.len().min(MOST_UPLOADS));
+        let extra = media.split_off(media.len().min(MAX_UPLOADS));
         unseen.extend(extra.iter().map(|name| format!("{name} (a message takes no more uploads)")));
         let attachments =
             self.review.attach([files, media].concat(), Some(agent.workspace)).await?;
-        Ok((candidate, Exhibits { diff, attachments, unseen }))
+        Ok((candidate, ReviewMaterial { diff, attachments, unseen }))
     }
 
     pub(super) async fn remove_snapshot(&mut self) {

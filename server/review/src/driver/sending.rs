@@ -1,6 +1,6 @@
 //! One message: at most once, to the best model on offer.
 
-use solweb_chat::{Answer, Ask, Failure, Reach};
+use solweb_chat::{Answer, Ask, Delivery, Failure};
 use solweb_wire::{Cause, Effort, Fault, File, Hint, Pick};
 
 use super::{Driver, Step};
@@ -9,7 +9,7 @@ use crate::workflow::Halt;
 use crate::{Kind, OnDrop, Status};
 
 /// A picker that keeps changing its offer is not followed for ever.
-const MOST_AIMS: usize = 6;
+const MAX_AIMS: usize = 6;
 const NO_MEMORY: &str = "Save nothing from this chat to memory.";
 
 impl Driver {
@@ -29,7 +29,7 @@ impl Driver {
         let aim = match self.progress.aim.require_pro {
             true => (Pick::Any, Effort::Pro),
             false => {
-                (Pick::Strongest, self.review.records.standard()?.effort.unwrap_or(Effort::Pro))
+                (Pick::Strongest, self.review.repository.standard()?.effort.unwrap_or(Effort::Pro))
             }
         };
         let prompt = match self.binding.place.url {
@@ -55,14 +55,14 @@ impl Driver {
                 }
                 Err(failure) => failure,
             };
-            if matches!(reach, Reach::Unsent | Reach::Begun) {
-                if self.sit_out(&fault).await? {
+            if matches!(reach, Delivery::Unsent | Delivery::Begun) {
+                if self.wait_until_resumed(&fault).await? {
                     continue;
                 }
                 aims += 1;
-                if let Some(next) = self.aim_again(&ask, &fault).filter(|_| aims < MOST_AIMS) {
+                if let Some(next) = self.aim_again(&ask, &fault).filter(|_| aims < MAX_AIMS) {
                     (ask.pick, ask.effort) = next;
-                    self.progress.is_sending = reach == Reach::Begun;
+                    self.progress.is_sending = reach == Delivery::Begun;
                     self.heed_effort(ask.effort, &fault)?;
                     self.progress.is_sending = true;
                     continue;
@@ -92,7 +92,7 @@ impl Driver {
     }
 
     fn heed_effort(&mut self, effort: Effort, why: &Fault) -> Step<()> {
-        let best = self.review.records.standard()?.effort;
+        let best = self.review.repository.standard()?.effort;
         if best.map_or(why.hint.is_some(), |best| effort >= best) {
             return Ok(());
         }
@@ -122,7 +122,7 @@ impl Driver {
     fn take_answer(&mut self, prompt: &str, answer: Answer) -> Step<Answer> {
         let review = self.review.clone();
         let effort = review.chat.turn(answer.turn)?.0.effort;
-        let mut standard = review.records.standard()?;
+        let mut standard = review.repository.standard()?;
         if answer.demoted {
             if review.note_drop(&lesser(&answer))? {
                 self.alert(lesser(&answer));
@@ -132,7 +132,7 @@ impl Driver {
             .map_or(standard.episode.is_none() || effort == Effort::Pro, |best| effort >= best)
         {
             (standard.effort, standard.episode) = (Some(effort), None);
-            review.records.put_standard(&standard)?;
+            review.repository.put_standard(&standard)?;
         }
         if !review.settings.allowances.is_empty() {
             self.record.view.alerts.retain(|it| !it.starts_with("At least "));
@@ -142,7 +142,7 @@ impl Driver {
             review.chat.place(&self.binding.conversation)?.unwrap_or(self.binding.place.clone());
         (self.binding.turn, self.binding.messages) = (answer.turn, self.binding.messages + 1);
         self.binding.tokens +=
-            [prompt, &answer.text].map(review.surroundings.count_tokens).iter().sum::<usize>();
+            [prompt, &answer.text].map(review.environment.count_tokens).iter().sum::<usize>();
         review.chat.leave(&self.binding.conversation, 0);
         self.progress.is_sending = false;
         self.record.text = Some(answer.text.clone());
@@ -150,13 +150,13 @@ impl Driver {
         Ok(answer)
     }
 
-    async fn halt_for(&mut self, fault: Fault, reach: Reach) -> Halt {
-        self.progress.is_sending = matches!(reach, Reach::Begun | Reach::Unknown);
+    async fn halt_for(&mut self, fault: Fault, reach: Delivery) -> Halt {
+        self.progress.is_sending = matches!(reach, Delivery::Begun | Delivery::Unknown);
         self.binding.is_full |= fault.hint == Some(Hint::Full);
         let status = match reach {
-            Reach::Unknown => Status::Unknown,
+            Delivery::Unknown => Status::Unknown,
             // Only a convergence may spend another message on the same thing, and only when it is resumed.
-            Reach::Sent if self.record.view.kind != Kind::Convergence => Status::Failed,
+            Delivery::Sent if self.record.view.kind != Kind::Convergence => Status::Failed,
             _ => Status::Paused,
         };
         let mut halt = Halt::of(status, &fault);

@@ -6,7 +6,7 @@ use solweb_store::Store;
 use solweb_workspace::Workspaces;
 
 use crate::requests::convergence::ConvergeUntilSettled;
-use crate::{Request, Review, Settings, Status, Surroundings};
+use crate::{Environment, Request, Review, Settings, Status};
 
 #[tokio::test]
 async fn a_panic_pauses_the_workflow_and_frees_its_binding() {
@@ -17,18 +17,18 @@ async fn a_panic_pauses_the_workflow_and_frees_its_binding() {
     let chat = Chat::start(store.clone(), data.path().into(), Default::default()).unwrap();
     let folders = solweb_workspace::Settings { data: data.path().into(), ..Default::default() };
     let workspaces = Arc::new(Workspaces::new(folders).unwrap());
-    let surroundings = Surroundings {
+    let environment = Environment {
         start: Default::default(),
         data: data.path().into(),
         window: 90_000,
         count_tokens: str::len,
         shell: None,
-        birth_of: |_| panic!("a fault in the driver"),
-        end_tree: |_| {},
+        start_time: |_| panic!("a fault in the driver"),
+        kill_tree: |_| {},
     };
     let settings = Settings { claude: "true".into(), ..Settings::default() };
     let (_stop, stopping) = tokio::sync::watch::channel(false);
-    let review = Review::open((chat, workspaces, store), settings, surroundings, stopping).unwrap();
+    let review = Review::open((chat, workspaces, store), settings, environment, stopping).unwrap();
     let request: ConvergeUntilSettled = serde_json::from_value(json!({
         "binding": "b", "operation_id": "1", "target": "t", "criteria": ["c"],
         "implementer": "claude", "workspace": project.path(), "wait_seconds": 30,

@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::agent::Agent;
 use crate::binding::Binding;
 use crate::cycles::{Contract, Cycles};
-use crate::packet::Exhibits;
-use crate::review::patience;
+use crate::packet::ReviewMaterial;
+use crate::review::timeout;
 use crate::workflow::{Progress, Record, Work};
 use crate::{Candidate, Error, Implementer, Kind, Request, Result, Review, Status, Workflow};
 
@@ -88,7 +88,7 @@ impl Request for ReviewCandidateAndWait {
     type Output = Workflow;
 
     async fn run(self, review: &Review) -> Result<Workflow> {
-        let (opening, limit) = (self.opening(), patience(self.wait_seconds)?);
+        let (opening, limit) = (self.opening(), timeout(self.wait_seconds)?);
         if let Some(id) = review.rejoin(Kind::Candidate, &opening)? {
             return review.wait(&id, limit).await;
         }
@@ -101,8 +101,9 @@ impl Request for ReviewCandidateAndWait {
                 ..so_far(review, binding, contract, self.cycle)?
             };
             view.files = Some(attachments.preview.clone()).filter(|it| !it.files.is_empty());
-            let exhibits = Exhibits { diff: self.diff.clone(), attachments, unseen: Vec::new() };
-            let (message, redactions) = cycles.packet(&self.candidate, exhibits);
+            let material =
+                ReviewMaterial { diff: self.diff.clone(), attachments, unseen: Vec::new() };
+            let (message, redactions) = cycles.packet(&self.candidate, material);
             (cycles.message, view.redactions) = (Some(message), redactions);
             binding.last_review = Some(view.workflow_id.clone());
             Ok(Work::Cycles(cycles.into()))
@@ -127,7 +128,7 @@ impl Request for ConvergeUntilSettled {
     type Output = Workflow;
 
     async fn run(self, review: &Review) -> Result<Workflow> {
-        let limit = patience(self.wait_seconds)?;
+        let limit = timeout(self.wait_seconds)?;
         review.wait(&self.start(review)?, limit).await
     }
 }
@@ -138,8 +139,8 @@ impl Request for ResumeConvergence {
     type Output = Workflow;
 
     async fn run(self, review: &Review) -> Result<Workflow> {
-        let (id, limit) = (&self.workflow_id, patience(self.wait_seconds)?);
-        if review.records.workflow(id)?.view.status != Status::Settled {
+        let (id, limit) = (&self.workflow_id, timeout(self.wait_seconds)?);
+        if review.repository.workflow(id)?.view.status != Status::Settled {
             review.resume(id, |record, binding| self.adjust(review, record, binding))?;
         }
         review.wait(id, limit).await
@@ -179,7 +180,7 @@ impl ResumeConvergence {
                 "{} has a successor already.",
                 binding.name
             );
-            let successor = match review.records.find_binding(name)? {
+            let successor = match review.repository.find_binding(name)? {
                 Some(known) => known,
                 None => Binding::new(name, binding.place.start.clone())?,
             };
@@ -190,7 +191,7 @@ impl ResumeConvergence {
             );
             review.require_free(name)?;
             let generation = successor.generation.max(binding.generation + 1);
-            review.records.save(None, &[&Binding { generation, ..successor }])?;
+            review.repository.save(None, &[&Binding { generation, ..successor }])?;
             binding.successor = Some(name.clone());
         }
         Ok(())
@@ -208,7 +209,7 @@ fn so_far(
         .last_review
         .as_ref()
         .filter(|_| cycle != Some(1))
-        .map(|id| review.records.workflow(id))
+        .map(|id| review.repository.workflow(id))
         .transpose()?;
     let open = last
         .filter(|last| last.view.status != Status::Settled)

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use solweb_chat::Failure;
-use solweb_wire::{Cause, Sight, Start};
+use solweb_wire::{Cause, PageState, Start};
 
 use crate::binding::{Binding, chat_url};
-use crate::review::{Opening, patience};
+use crate::review::{Opening, timeout};
 use crate::workflow::Work;
 use crate::{Conversation, Error, Kind, Request, Result, Review, Status, Workflow};
 
-const RECONCILE_PATIENCE: Duration = Duration::from_secs(20);
+const RECONCILE_TIMEOUT: Duration = Duration::from_secs(20);
 const ROTATE_AT: f64 = 0.8;
 
 input! { []
@@ -105,11 +105,11 @@ impl Request for BindConversation {
             Invalid,
             "Give `url` or `project`, not both."
         );
-        let _door = review.lock_door();
+        let _drivers = review.lock_drivers();
         let mut binding = review.binding_or_new(&self.binding, self.project.as_deref())?;
         self.url.iter().try_for_each(|url| review.tie(&mut binding, url))?;
-        if review.records.find_binding(&binding.name)?.is_none() {
-            review.records.save(None, &[&binding])?;
+        if review.repository.find_binding(&binding.name)?.is_none() {
+            review.repository.save(None, &[&binding])?;
             review.changed.send_replace(());
         }
         review.describe(binding)
@@ -122,7 +122,7 @@ impl Request for GetConversation {
     type Output = Conversation;
 
     async fn run(self, review: &Review) -> Result<Conversation> {
-        review.describe(review.records.binding(&self.binding)?)
+        review.describe(review.repository.binding(&self.binding)?)
     }
 }
 
@@ -132,7 +132,8 @@ impl Request for ListConversations {
     type Output = Conversations;
 
     async fn run(self, review: &Review) -> Result<Conversations> {
-        let conversations = review.records.bindings(100)?.into_iter().map(|it| review.describe(it));
+        let conversations =
+            review.repository.bindings(100)?.into_iter().map(|it| review.describe(it));
         Ok(Conversations { conversations: conversations.collect::<Result<_>>()? })
     }
 }
@@ -173,11 +174,11 @@ impl Request for ReanchorConversation {
             Conflict,
             "The chat does not end with that message. verify_conversation shows it."
         );
-        let _door = review.lock_door();
+        let _drivers = review.lock_drivers();
         let mut binding = review.free_binding(&self.binding)?;
         require!(binding.turn == before.turn, Busy, "The binding was used meanwhile. Try again.");
         binding.anchor(&sight);
-        review.records.save(None, &[&binding])?;
+        review.repository.save(None, &[&binding])?;
         review.describe(binding)
     }
 }
@@ -189,9 +190,9 @@ impl Request for ReconcileConversation {
     async fn run(self, review: &Review) -> Result<Workflow> {
         let none =
             || Error::Conflict(format!("No workflow of the binding {} is in doubt.", self.binding));
-        let binding = review.records.binding(&self.binding)?;
-        let id = review.records.holder(&binding.name)?.ok_or_else(none)?;
-        if review.records.workflow(&id)?.view.status == Status::Unknown {
+        let binding = review.repository.binding(&self.binding)?;
+        let id = review.repository.holder(&binding.name)?.ok_or_else(none)?;
+        if review.repository.workflow(&id)?.view.status == Status::Unknown {
             // The owner may have settled the turn itself already.
             if let Some(turn) =
                 review.chat.last_turn(&binding.conversation)?.filter(|turn| turn.state == "unknown")
@@ -203,7 +204,7 @@ impl Request for ReconcileConversation {
             }
             review.resume(&id, |_, _| Ok(()))?;
         }
-        review.wait(&id, RECONCILE_PATIENCE).await
+        review.wait(&id, RECONCILE_TIMEOUT).await
     }
 }
 
@@ -212,8 +213,7 @@ impl Request for AdoptConversationAndWait {
     type Output = Workflow;
 
     async fn run(self, review: &Review) -> Result<Workflow> {
-        let (Self { binding, operation_id, url, .. }, limit) =
-            (&self, patience(self.wait_seconds)?);
+        let (Self { binding, operation_id, url, .. }, limit) = (&self, timeout(self.wait_seconds)?);
         let opening = Opening {
             binding,
             operation_id,
@@ -237,9 +237,9 @@ impl Review {
         binding.place.url = binding.place.url.or(url);
         let is_long = f64::from(binding.messages)
             >= f64::from(self.settings.rollover_messages.get()) * ROTATE_AT
-            || binding.tokens as f64 >= self.surroundings.window as f64 * ROTATE_AT;
+            || binding.tokens as f64 >= self.environment.window as f64 * ROTATE_AT;
         Ok(Conversation {
-            held_by: self.records.holder(&binding.name)?,
+            held_by: self.repository.holder(&binding.name)?,
             binding: binding.name,
             url: binding.place.url,
             head: binding.place.head,
@@ -253,7 +253,7 @@ impl Review {
 
     pub(crate) async fn verify(&self, binding: &Binding) -> Result<Verification> {
         let place = binding.place.clone();
-        let Sight { mut prompts, last_prompt, is_generating, closure, .. } =
+        let PageState { mut prompts, last_prompt, is_generating, closure, .. } =
             self.chat.look(place.clone(), false).await?;
         let observed_head = prompts.pop();
         Ok(Verification {
@@ -286,7 +286,7 @@ impl Review {
     }
 
     fn free_binding(&self, name: &str) -> Result<Binding> {
-        let mut binding = self.records.binding(name)?;
+        let mut binding = self.repository.binding(name)?;
         self.require_free(name)?;
         self.catch_up(&mut binding).map(|()| binding)
     }
@@ -298,12 +298,13 @@ impl Review {
             return Ok(());
         }
         require!(
-            self.records.find_binding(&binding.name)?.is_none(),
+            self.repository.find_binding(&binding.name)?.is_none(),
             Conflict,
             "The binding {} names another chat, for good. Use a new name.",
             binding.name
         );
-        if let Some(other) = self.records.bindings(u32::MAX)?.iter().find(|other| other.is_at(&url))
+        if let Some(other) =
+            self.repository.bindings(u32::MAX)?.iter().find(|other| other.is_at(&url))
         {
             return Err(Error::Conflict(format!(
                 "That chat has the binding {} already.",

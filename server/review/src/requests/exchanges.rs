@@ -6,11 +6,11 @@ use std::time::Duration;
 use solweb_workspace::secrets;
 
 use crate::packet::PACKET_BYTES;
-use crate::review::{Opening, patience};
+use crate::review::{Opening, timeout};
 use crate::workflow::Work;
 use crate::{Kind, Preview, Request, Result, Review, Workflow};
 
-const LONGEST_PROMPT: usize = 1 << 20;
+const MAX_PROMPT_LENGTH: usize = 1 << 20;
 
 input! { [starts attaches sends waits]
     /// Ask ChatGPT, and wait for its whole reply, even if that takes an hour. This spends one of the
@@ -38,7 +38,7 @@ impl Request for ExchangeAndWait {
     type Output = Workflow;
 
     async fn run(self, review: &Review) -> Result<Workflow> {
-        let limit = patience(self.wait_seconds)?;
+        let limit = timeout(self.wait_seconds)?;
         review
             .wait(
                 &start(review, self.opening(), &self.prompt, &self.files, &self.workspace).await?,
@@ -84,9 +84,9 @@ async fn start(
         return Ok(id);
     }
     require!(
-        !prompt.trim().is_empty() && prompt.len() <= LONGEST_PROMPT,
+        !prompt.trim().is_empty() && prompt.len() <= MAX_PROMPT_LENGTH,
         Invalid,
-        "The prompt must have words, and {LONGEST_PROMPT} bytes at most."
+        "The prompt must have words, and {MAX_PROMPT_LENGTH} bytes at most."
     );
     let attachments = review.attach(files.into(), workspace.clone()).await?;
     let (prompt, redactions) = secrets::redact(&prompt.replace('\0', "␀"));

@@ -33,9 +33,9 @@ impl Request for EnsureModelPolicy {
     type Output = ModelPolicy;
 
     async fn run(self, review: &Review) -> Result<ModelPolicy> {
-        let place = Place { start: review.surroundings.start.clone(), ..Place::default() };
+        let place = Place { start: review.environment.start.clone(), ..Place::default() };
         let sight = review.chat.look(place, true).await?;
-        let mut standard = review.records.standard()?;
+        let mut standard = review.repository.standard()?;
         standard.models = sight.models;
         match sight.highest {
             Some(highest) if Some(highest) < standard.effort && !self.accept_drop => {
@@ -43,7 +43,7 @@ impl Request for EnsureModelPolicy {
             }
             highest => (standard.effort, standard.episode) = (highest, None),
         }
-        review.records.put_standard(&standard)?;
+        review.repository.put_standard(&standard)?;
         review.model_policy()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::review::{INLINE_BYTES, patience};
+use crate::review::{INLINE_BYTES, timeout};
 use crate::{Error, Request, Result, Review, Status, Workflow, digest};
 
 /// Escaped as JSON, it still fits a tool's result.
-const LONGEST_RANGE: usize = 24 << 10;
-const MOST_LISTED: u32 = 200;
+const MAX_RANGE_LENGTH: usize = 24 << 10;
+const MAX_LISTED: u32 = 200;
 
 input! { [waits]
     /// Wait for a workflow. A wait that expires is no error.
@@ -81,7 +81,7 @@ impl Request for AwaitWorkflow {
     type Output = Workflow;
 
     async fn run(self, review: &Review) -> Result<Workflow> {
-        review.wait(&self.workflow_id, patience(self.wait_seconds)?).await
+        review.wait(&self.workflow_id, timeout(self.wait_seconds)?).await
     }
 }
 
@@ -92,8 +92,8 @@ impl Request for WorkflowStatus {
 
     async fn run(self, review: &Review) -> Result<Workflow> {
         review.show(match (self.workflow_id.filter(|id| !id.is_empty()), self.operation_id) {
-            (Some(id), _) => review.records.workflow(&id)?,
-            (_, Some(id)) => review.records.by_operation(&id)?.ok_or_else(|| {
+            (Some(id), _) => review.repository.workflow(&id)?,
+            (_, Some(id)) => review.repository.by_operation(&id)?.ok_or_else(|| {
                 Error::NotFound(format!("No workflow has the operation id {id:?}."))
             })?,
             _ => return Err(Error::Invalid("Give a workflow_id or an operation_id.".into())),
@@ -107,7 +107,7 @@ impl Request for ListWorkflows {
     type Output = Workflows;
 
     async fn run(self, review: &Review) -> Result<Workflows> {
-        let mut workflows = review.records.views(self.limit.unwrap_or(20).min(MOST_LISTED))?;
+        let mut workflows = review.repository.views(self.limit.unwrap_or(20).min(MAX_LISTED))?;
         workflows.iter_mut().for_each(|view| view.files = None);
         Ok(Workflows { workflows })
     }
@@ -121,7 +121,7 @@ impl Request for CancelWorkflow {
     async fn run(self, review: &Review) -> Result<Workflow> {
         let id = self.workflow_id;
         require!(
-            review.records.workflow(&id)?.view.status != Status::Unknown,
+            review.repository.workflow(&id)?.view.status != Status::Unknown,
             Conflict,
             "It is not known whether the prompt of {id} was sent. Use reconcile_conversation or abandon_workflow."
         );
@@ -137,7 +137,7 @@ impl Request for AbandonWorkflow {
 
     async fn run(self, review: &Review) -> Result<Workflow> {
         let (id, status) =
-            (&self.workflow_id, review.records.workflow(&self.workflow_id)?.view.status);
+            (&self.workflow_id, review.repository.workflow(&self.workflow_id)?.view.status);
         require!(
             matches!(status, Status::Unknown | Status::Paused | Status::Abandoned),
             Conflict,
@@ -165,7 +165,7 @@ impl Request for ReadResult {
                 self.workflow_id
             ))
         };
-        let text = review.records.workflow(&self.workflow_id)?.text.ok_or_else(none)?;
+        let text = review.repository.workflow(&self.workflow_id)?.text.ok_or_else(none)?;
         require!(
             digest(&text) == self.digest,
             Conflict,
@@ -178,7 +178,7 @@ impl Request for ReadResult {
             text.len()
         );
         let end = text.ceil_char_boundary(
-            self.offset + self.length.unwrap_or(INLINE_BYTES).clamp(1, LONGEST_RANGE),
+            self.offset + self.length.unwrap_or(INLINE_BYTES).clamp(1, MAX_RANGE_LENGTH),
         );
         Ok(Range {
             text: text[self.offset..end].into(),

@@ -17,7 +17,7 @@ use crate::home::{Home, random_hex};
 use crate::processes;
 
 pub const FOLDER: &str = ".claude-code-router";
-const START_LIMIT: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// It has a home of its own, so it shares no configuration or process with the user's ccr.
 /// Dropping it ends it.
@@ -63,7 +63,7 @@ impl PrivateCcr {
             process,
             _home: private,
         };
-        let deadline = Instant::now() + START_LIMIT;
+        let deadline = Instant::now() + START_TIMEOUT;
         while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
             ensure!(
                 ccr.process.try_wait()?.is_none() && Instant::now() < deadline,
@@ -78,7 +78,7 @@ impl PrivateCcr {
 impl Drop for PrivateCcr {
     fn drop(&mut self) {
         if matches!(self.process.try_wait(), Ok(None)) {
-            processes::end_tree(self.process.id(), None);
+            processes::kill_tree(self.process.id(), None);
         }
     }
 }

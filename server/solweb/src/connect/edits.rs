@@ -6,7 +6,7 @@ use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
-use crate::agents::{self, Endpoint, PROVIDER, USUAL_EFFORT, ccr};
+use crate::agents::{self, DEFAULT_EFFORT, Endpoint, PROVIDER, ccr};
 use crate::config::Config;
 
 const CCR_ROUTES: [&str; 5] = ["background", "think", "longContext", "webSearch", "image"];
@@ -56,7 +56,7 @@ impl Edit<'_> {
                 .into_iter()
                 .filter(|route| routes[route].as_str().is_some_and(|it| !it.is_empty()));
             for route in in_use.chain(["default"]) {
-                set_default(&router, route, ccr::route(USUAL_EFFORT));
+                set_default(&router, route, ccr::route(DEFAULT_EFFORT));
             }
         }
         Ok(file.to_string())
@@ -71,7 +71,7 @@ impl Edit<'_> {
             &serde_json::json!({PROVIDER: agents::opencode_provider(self.host, self.config)}),
         );
         if self.as_default {
-            set_default(&root, "model", agents::opencode_model(USUAL_EFFORT));
+            set_default(&root, "model", agents::opencode_model(DEFAULT_EFFORT));
         }
         Ok(file.to_string())
     }
@@ -80,7 +80,7 @@ impl Edit<'_> {
         let mut file: DocumentMut = text.parse()?;
         let is_ours = file.get("model_provider").and_then(Item::as_str) == Some(PROVIDER);
         if self.as_default && !is_ours {
-            for (key, value) in agents::codex_defaults(self.config, USUAL_EFFORT) {
+            for (key, value) in agents::codex_defaults(self.config, DEFAULT_EFFORT) {
                 set_toml(file.as_table_mut(), key, value);
             }
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
 use super::edits::{input, is_our_model, like, parse, set_toml};
-use crate::agents::{self, PROVIDER, USUAL_EFFORT};
+use crate::agents::{self, DEFAULT_EFFORT, PROVIDER};
 use crate::config::Config;
 
 pub fn codex(text: &str, backups: &[String]) -> Result<String> {
@@ -18,7 +18,7 @@ pub fn codex(text: &str, backups: &[String]) -> Result<String> {
     if is_ours(&file) {
         let mut earlier = backups.iter().filter_map(|text| text.parse().ok());
         let earlier = earlier.find(|file| !is_ours(file)).unwrap_or_default();
-        for (key, _) in agents::codex_defaults(&Config::default(), USUAL_EFFORT) {
+        for (key, _) in agents::codex_defaults(&Config::default(), DEFAULT_EFFORT) {
             match earlier.get(key).and_then(Item::as_value) {
                 Some(value) => set_toml(file.as_table_mut(), key, value.clone()),
                 None => _ = file.remove(key),

@@ -25,7 +25,7 @@ use super::view;
 use crate::guard;
 use crate::home::random_hex;
 
-pub const LINK_LIFE: Duration = Duration::from_secs(5 * 60);
+pub const LINK_LIFETIME: Duration = Duration::from_secs(5 * 60);
 const SESSION_SECONDS: i64 = 30 * 86_400;
 const COOKIE: &str = "solweb=";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
@@ -62,7 +62,7 @@ impl Access {
     }
 
     fn redeem(&self, code: &str) -> Option<Response> {
-        self.links.lock().remove(code).filter(|made| made.elapsed() < LINK_LIFE)?;
+        self.links.lock().remove(code).filter(|made| made.elapsed() < LINK_LIFETIME)?;
         let ends = Timestamp::now().as_second() + SESSION_SECONDS;
         let session = format!("{ends}-{}", &random_hex().ok()?[..24]);
         let path = format!("/dashboard/{session}/");
@@ -77,7 +77,7 @@ impl Access {
 pub async fn new_link(State(access): State<Arc<Access>>) -> Result<Json<Value>, StatusCode> {
     let code = random_hex().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     let mut links = access.links.lock();
-    links.retain(|_, made| made.elapsed() < LINK_LIFE);
+    links.retain(|_, made| made.elapsed() < LINK_LIFETIME);
     links.insert(code.clone(), Instant::now());
     Ok(Json(json!({"path": format!("/dashboard/enter/{code}")})))
 }

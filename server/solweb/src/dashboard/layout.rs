@@ -10,10 +10,10 @@ use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
 use layout::topo::layout::VisualGraph;
 use tokio::sync::Mutex;
 
-pub const MOST_NODES: usize = 100;
-pub const MOST_EDGES: usize = 200;
+pub const MAX_NODES: usize = 100;
+pub const MAX_EDGES: usize = 200;
 /// An arrow bends in each column that it passes, and the time to place bends grows with their square.
-const MOST_BENDS: usize = 200;
+const MAX_BENDS: usize = 200;
 
 #[derive(Clone, PartialEq)]
 pub struct Shape {
@@ -41,7 +41,7 @@ type Placed = (Shape, Arc<Layout>);
 impl Layouts {
     /// `None` for a shape that would take too long.
     pub async fn of(&self, shape: Shape) -> Option<Arc<Layout>> {
-        (shape.bends() <= MOST_BENDS).then_some(())?;
+        (shape.bends() <= MAX_BENDS).then_some(())?;
         // The lock goes with the work, which goes on when its page is closed.
         let mut last = self.0.clone().lock_owned().await;
         let placing = tokio::task::spawn_blocking(move || {

@@ -7,7 +7,7 @@ use solweb_board::graphs::design::{EdgeKind, NodeKind};
 use solweb_board::graphs::evaluation::{EdgeState, NodeState};
 use solweb_board::tasks::{Status, Task};
 
-use super::layout::{Layouts, MOST_EDGES, MOST_NODES, Shape};
+use super::layout::{Layouts, MAX_EDGES, MAX_NODES, Shape};
 use super::snapshot::{ActiveGraph, Snapshot};
 use super::view::task_link;
 use crate::words::short;
@@ -39,13 +39,12 @@ pub async fn draw(snapshot: &Snapshot, layouts: &Layouts) -> Markup {
         ),
         None => ("Dependencies", "of the tasks above".into(), Some(of_dependencies(snapshot))),
     };
-    let svg = match drawing
-        .filter(|it| it.figures.len() <= MOST_NODES && it.arrows.len() <= MOST_EDGES)
-    {
-        Some(drawing) if drawing.figures.is_empty() => return html! {},
-        Some(drawing) => drawing.to_svg(layouts).await,
-        None => None,
-    };
+    let svg =
+        match drawing.filter(|it| it.figures.len() <= MAX_NODES && it.arrows.len() <= MAX_EDGES) {
+            Some(drawing) if drawing.figures.is_empty() => return html! {},
+            Some(drawing) => drawing.to_svg(layouts).await,
+            None => None,
+        };
     html! {
         section #picture aria-labelledby="picture-heading" {
             header { h2 #picture-heading { (heading) } span.muted { (note) } }
@@ -60,7 +59,7 @@ pub async fn draw(snapshot: &Snapshot, layouts: &Layouts) -> Markup {
 
 fn of_graph(ActiveGraph { graph, evaluation, tasks }: &ActiveGraph) -> Option<Drawing<'_>> {
     let (nodes, edges) = (&graph.design.nodes, &graph.design.edges);
-    if nodes.len() > MOST_NODES {
+    if nodes.len() > MAX_NODES {
         return None;
     }
     let mut drawing = Drawing::default();

@@ -15,7 +15,7 @@ use solweb_review::requests::models::GetModelPolicy;
 use solweb_review::requests::workflows::{ListWorkflows, WorkflowStatus};
 use solweb_review::{Conversation, ModelPolicy, Workflow};
 
-use super::layout::MOST_NODES;
+use super::layout::MAX_NODES;
 use super::{Focus, Page};
 use crate::operations::checks::{self, HostStatus, MessageCounts};
 use crate::operations::review::Reviewing;
@@ -60,12 +60,9 @@ pub struct ActiveGraph {
 impl Snapshot {
     pub async fn take(host: &Host, focus: &Focus) -> Result<Self, Error> {
         let cards = try_join_all(Status::ALL.map(async |status| {
-            let foremost = reading::Foremost {
-                status: Some(status),
-                limit: Some(CARDS),
-                ..Default::default()
-            };
-            Ok::<_, Error>((status, foremost.run(host).await?))
+            let list_top =
+                reading::ListTop { status: Some(status), limit: Some(CARDS), ..Default::default() };
+            Ok::<_, Error>((status, list_top.run(host).await?))
         }));
         // Asked together, they are mostly answered from one transaction.
         let (cards, counts, inbox) = tokio::try_join!(
@@ -128,7 +125,7 @@ async fn active_graph(host: &Host) -> Result<ActiveGraph, Error> {
     let (nodes, edges) = (Some(graph.design.nodes.clone()), graph.design.edges.clone());
     let evaluation =
         graphs::reading::Preview { nodes, edges, ..Default::default() }.run(host).await?;
-    let drawn = graph.design.task_ids().filter(|_| graph.design.nodes.len() <= MOST_NODES);
+    let drawn = graph.design.task_ids().filter(|_| graph.design.nodes.len() <= MAX_NODES);
     let tasks: Vec<_> = drawn.map(|id| reading::Get { task_id: id.into() }.run(host)).collect();
     Ok(ActiveGraph { tasks: try_join_all(tasks).await?, graph, evaluation })
 }

@@ -6,7 +6,7 @@ const PAGE_BYTES: u64 = 24_000;
 /// Room for the two lists of a plan, so that no page is cut.
 const RESULT_BYTES: usize = 50_000;
 /// A field gets this much or nothing, so that a huge map keeps some entries that can be read.
-const LEAST_SHARE: usize = 256;
+const MIN_SHARE: usize = 256;
 const NOTICE: &str =
     "Long values were cut to fit. `solweb call` and the HTTP API give results whole.";
 
@@ -19,7 +19,7 @@ pub fn fit(output: Value) -> Value {
     if size(&output) <= RESULT_BYTES {
         return output;
     }
-    let mut output = cut(output, RESULT_BYTES - LEAST_SHARE);
+    let mut output = cut(output, RESULT_BYTES - MIN_SHARE);
     output["clipped"] = NOTICE.into();
     output
 }
@@ -49,7 +49,7 @@ fn cut(value: Value, mut room: usize) -> Value {
             for (done, (key, value)) in fields.into_iter().enumerate() {
                 let frame = size(&key.as_str().into()) + 2;
                 let value =
-                    cut(value, (room / (count - done)).max(LEAST_SHARE).saturating_sub(frame));
+                    cut(value, (room / (count - done)).max(MIN_SHARE).saturating_sub(frame));
                 if !take(&mut room, frame + size(&value)) {
                     break;
                 }

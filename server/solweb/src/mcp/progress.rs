@@ -16,7 +16,7 @@ use crate::operations::table;
 /// The field that marks a tool which waits for a workflow.
 pub const MODE: &str = "wait_mode";
 const FIRST: Duration = Duration::from_secs(2);
-const EVERY: Duration = Duration::from_secs(20);
+const INTERVAL: Duration = Duration::from_secs(20);
 
 pub async fn report(
     server: &Server,
@@ -47,6 +47,6 @@ pub async fn report(
                 )
                 .await,
         );
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(INTERVAL).await;
     }
 }

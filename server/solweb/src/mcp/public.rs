@@ -19,7 +19,7 @@ use super::Server;
 use crate::home::Home;
 use crate::processes;
 
-const MOST_FAILURES: u32 = 20;
+const MAX_FAILURES: u32 = 20;
 const FAILURE_WINDOW: Duration = Duration::from_secs(60);
 
 struct Gate {
@@ -62,6 +62,6 @@ async fn admit(State(gate): State<Arc<Gate>>, request: Request) -> Response {
     }
     failures.1 = failures.1.saturating_add(1);
     // A 401 would send a connector looking for OAuth.
-    if failures.1 > MOST_FAILURES { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::NOT_FOUND }
+    if failures.1 > MAX_FAILURES { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::NOT_FOUND }
         .into_response()
 }

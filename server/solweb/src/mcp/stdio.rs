@@ -13,11 +13,11 @@ use serde_json::Value;
 use super::Server;
 use crate::client::Client;
 use crate::home::Home;
-use crate::operations::Trouble;
+use crate::operations::ErrorInfo;
 use crate::version;
 
-const MOST_REPEATS: u32 = 10;
-const BEFORE_A_REPEAT: Duration = Duration::from_secs(1);
+const MAX_RETRIES: u32 = 10;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 pub async fn serve(server: Server) -> Result<()> {
     server.serve(rmcp::transport::stdio()).await?.waiting().await?;
@@ -30,25 +30,25 @@ pub async fn forward(
     name: &str,
     input: String,
     is_repeatable: bool,
-) -> Result<Value, Trouble> {
-    let mut repeats = if is_repeatable { MOST_REPEATS } else { 0 };
+) -> Result<Value, ErrorInfo> {
+    let mut repeats = if is_repeatable { MAX_RETRIES } else { 0 };
     loop {
         match post(home.clone(), name, input.clone()).await {
             Ok(outcome) => return outcome,
             Err(_) if repeats > 0 => repeats -= 1,
             Err(error) => {
-                return Err(Trouble {
+                return Err(ErrorInfo {
                     code: "host_unreachable".into(),
                     message: format!("{error:#}"),
                 });
             }
         }
-        tokio::time::sleep(BEFORE_A_REPEAT).await;
+        tokio::time::sleep(RETRY_DELAY).await;
     }
 }
 
 /// Unlike the command line's client, this hangs up when it is dropped.
-async fn post(home: Arc<Home>, name: &str, input: String) -> Result<Result<Value, Trouble>> {
+async fn post(home: Arc<Home>, name: &str, input: String) -> Result<Result<Value, ErrorInfo>> {
     let Client { url, token, .. } =
         tokio::task::spawn_blocking(move || Client::running(&home)).await??;
     let request = Request::post(format!("{url}/api/{name}"))

@@ -11,7 +11,7 @@ use crate::home::Home;
 const FILE: &str = "incidents.json";
 const KEPT: usize = 200;
 const FIRST_REPEAT: SignedDuration = SignedDuration::from_mins(5);
-const LONGEST_REPEAT: SignedDuration = SignedDuration::from_hours(4);
+const MAX_REPEAT: SignedDuration = SignedDuration::from_hours(4);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Incidents(pub Vec<Incident>);
@@ -68,7 +68,7 @@ impl Incidents {
         let mut due: Vec<_> =
             self.0.iter_mut().filter(|it| it.ended_at.is_none() && it.due_at <= now).collect();
         for it in &mut due {
-            it.due_at = now + (FIRST_REPEAT * (1 << it.times.min(10))).min(LONGEST_REPEAT);
+            it.due_at = now + (FIRST_REPEAT * (1 << it.times.min(10))).min(MAX_REPEAT);
             it.times += 1;
         }
         due

@@ -10,7 +10,7 @@ use service_manager::{
     ServiceStopCtx, ServiceUninstallCtx,
 };
 
-use super::Orders;
+use super::WatchOptions;
 use crate::config::Config;
 use crate::home::{self, Home};
 use crate::{instance, processes};
@@ -19,15 +19,15 @@ const LOCK: &str = "monitor.lock";
 const RECORD: &str = "monitor.json";
 /// It is there while a service is installed.
 const SERVICE_MARK: &str = "monitor.service";
-const START_LIMIT: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub struct Running {
-    pub orders: Orders,
+    pub orders: WatchOptions,
     process: u32,
 }
 
-pub fn start(home: &Home, orders: Orders, as_service: bool) -> Result<()> {
+pub fn start(home: &Home, orders: WatchOptions, as_service: bool) -> Result<()> {
     Config::load(home)?;
     stop(home)?;
     let mut arguments = vec!["monitor", "watch", "--mode", orders.mode.name()];
@@ -42,7 +42,7 @@ pub fn start(home: &Home, orders: Orders, as_service: bool) -> Result<()> {
     if !matches!(installed, Some(Ok(()))) {
         instance::detached(home)?.args(arguments).spawn().context("could not start the monitor")?;
     }
-    let deadline = Instant::now() + START_LIMIT;
+    let deadline = Instant::now() + START_TIMEOUT;
     while running(home).is_none() {
         ensure!(Instant::now() < deadline, "the monitor did not start; try `solweb monitor watch`");
         std::thread::sleep(Duration::from_millis(25));
@@ -56,7 +56,7 @@ pub fn stop(home: &Home) -> Result<bool> {
     let was_running = running(home).is_some();
     uninstall(home);
     if let Some(Running { process, .. }) = running(home) {
-        processes::end_one(process);
+        processes::kill_one(process);
         home.file(LOCK)?.lock_shared()?;
     }
     drop(std::fs::remove_file(home.path(RECORD)));
@@ -69,7 +69,7 @@ pub fn running(home: &Home) -> Option<Running> {
     serde_json::from_str(&home.read(RECORD).ok()??).ok().filter(|_| is_held)
 }
 
-pub fn claim(home: &Home, orders: Orders) -> Result<File> {
+pub fn claim(home: &Home, orders: WatchOptions) -> Result<File> {
     ensure!(running(home).is_none(), "a monitor is running already");
     let lock = home.file(LOCK)?;
     lock.lock()?;

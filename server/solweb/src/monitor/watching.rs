@@ -11,7 +11,7 @@ use solweb_review::{Kind, Status};
 use solweb_swarm::RunState;
 
 use super::incidents::{Incident, Incidents};
-use super::{Mode, Orders, Settings, service};
+use super::{Mode, Settings, WatchOptions, service};
 use crate::client::Client;
 use crate::config::Config;
 use crate::home::Home;
@@ -30,7 +30,7 @@ struct Look {
     is_working: bool,
 }
 
-pub fn watch(home: &Home, orders: Orders) -> Result<()> {
+pub fn watch(home: &Home, orders: WatchOptions) -> Result<()> {
     let _lock = service::claim(home, orders)?;
     let (settings, mut incidents, mut awake) =
         (Config::load(home)?.monitor, Incidents::load(home), None);

@@ -9,7 +9,7 @@ use solweb_chat::{Ask, Reader};
 use solweb_errors::{Error, iso_time};
 use solweb_wire::{Effort, Finding, Pick, Survey, TurnId};
 
-use super::{Host, Operation, Trouble};
+use super::{ErrorInfo, Host, Operation};
 
 const SAMPLE: &str = "This is a test of a browser extension. Reply with exactly the following \
     Markdown, and nothing else. Do not save it to memory.\n\n\
@@ -27,7 +27,7 @@ pub struct HostStatus {
     /// The build that the browser has loaded.
     pub extension: Option<String>,
     /// Why no browser is connected.
-    pub no_browser: Option<Trouble>,
+    pub no_browser: Option<ErrorInfo>,
     pub no_browser_for_s: f64,
     /// Other browser profiles that have asked to connect.
     #[serde(default)]
@@ -51,7 +51,7 @@ pub struct WaitingBrowser {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
     #[serde(flatten)]
-    pub trouble: Trouble,
+    pub trouble: ErrorInfo,
     pub efforts: Vec<Effort>,
     pub resume_at: Option<String>,
 }
@@ -64,7 +64,7 @@ pub struct CheckPage {}
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct PageCheck {
     pub generation: String,
-    pub obstacle: Option<Trouble>,
+    pub obstacle: Option<ErrorInfo>,
     /// Each `found`, `missing` or `unseen`.
     #[schemars(with = "BTreeMap<String, String>")]
     pub selectors: BTreeMap<String, Finding>,
@@ -85,7 +85,7 @@ pub struct RoundTrip {
     pub is_prompt_exact: bool,
     pub from_stream: Option<String>,
     pub from_page: Option<String>,
-    pub page_error: Option<Trouble>,
+    pub page_error: Option<ErrorInfo>,
 }
 
 impl Operation for Status {
@@ -105,7 +105,7 @@ impl Operation for Status {
         Ok(HostStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             extension: status.browser.clone().ok(),
-            no_browser: status.browser.err().map(Trouble::from),
+            no_browser: status.browser.err().map(ErrorInfo::from),
             no_browser_for_s: status.absent_for as f64 / 1000.0,
             waiting_browsers: waiting
                 .map(|it| WaitingBrowser { id: it.id, name: it.name })
@@ -178,7 +178,7 @@ impl Operation for CheckPage {
     async fn run(self, Host { chat, .. }: &Host) -> Result<PageCheck, Error> {
         let Survey { generation, obstacle, selectors, outline } = chat.survey().await?;
         let selectors = selectors.into_iter().collect();
-        Ok(PageCheck { generation, obstacle: obstacle.map(Trouble::from), selectors, outline })
+        Ok(PageCheck { generation, obstacle: obstacle.map(ErrorInfo::from), selectors, outline })
     }
 }
 
@@ -214,7 +214,7 @@ impl Operation for CheckRoundTrip {
             model: answer.model,
             is_prompt_exact: answer.reader == Reader::Stream,
             from_stream,
-            page_error: from_page.clone().err().map(Trouble::from),
+            page_error: from_page.clone().err().map(ErrorInfo::from),
             from_page: from_page.ok(),
         })
     }

@@ -8,14 +8,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use solweb_board::Effect;
 use solweb_errors::{Code, Error};
-use solweb_swarm::{self as swarm, Run, Terms};
+use solweb_swarm::{self as swarm, Run, RunConfig};
 use solweb_workspace::Permit;
 
 use super::{Coded, Host, Operation};
 
-const LONGEST_WAIT_SECONDS: f64 = 600.0;
-const USUAL_ENTRIES: u32 = 50;
-const MOST_ENTRIES: u32 = 500;
+const MAX_WAIT_SECONDS: f64 = 600.0;
+const DEFAULT_ENTRIES: u32 = 50;
+const MAX_ENTRIES: u32 = 500;
 
 /// The two inputs that describe a run. What they leave out is as `config.toml` has it.
 macro_rules! wish {
@@ -45,9 +45,9 @@ macro_rules! wish {
         }
 
         impl $name {
-            fn terms(self, host: &Host) -> Result<Terms, Error> {
+            fn terms(self, host: &Host) -> Result<RunConfig, Error> {
                 let config = &host.config;
-                Ok(Terms {
+                Ok(RunConfig {
                     workspace: self.workspace,
                     goal: self.goal,
                     roles: if self.roles.is_empty() { config.roles().map_err(Coded::coded)?.names() } else { self.roles },
@@ -149,8 +149,8 @@ impl Operation for Status {
     type Output = swarm::Status;
 
     async fn run(self, host: &Host) -> Result<swarm::Status, Error> {
-        if !(0.0..=LONGEST_WAIT_SECONDS).contains(&self.wait_seconds) {
-            let why = format!("wait_seconds must be between 0 and {LONGEST_WAIT_SECONDS}.");
+        if !(0.0..=MAX_WAIT_SECONDS).contains(&self.wait_seconds) {
+            let why = format!("wait_seconds must be between 0 and {MAX_WAIT_SECONDS}.");
             return Err(Code::InvalidRequest.because(why));
         }
         let (mut of_swarm, mut of_board) = (host.swarm.changes(), host.board.changes());
@@ -185,7 +185,7 @@ impl Operation for Transcript {
     type Output = swarm::Transcript;
 
     async fn run(self, host: &Host) -> Result<swarm::Transcript, Error> {
-        let limit = self.limit.unwrap_or(USUAL_ENTRIES).min(MOST_ENTRIES);
+        let limit = self.limit.unwrap_or(DEFAULT_ENTRIES).min(MAX_ENTRIES);
         host.swarm.transcript(self.job, self.after, limit).await.map_err(Coded::coded)
     }
 }

@@ -9,11 +9,11 @@ use solweb_chat::{Chat, Reader, TurnRecord};
 use solweb_errors::{Error, iso_time};
 use solweb_wire::{Effort, TurnId};
 
-use super::{Host, Operation, Trouble};
+use super::{ErrorInfo, Host, Operation};
 
 /// After this the turn is given as it stands, and goes on by itself.
 const WAIT_FOR_END: Duration = Duration::from_secs(20);
-pub const USUAL_COUNT: u32 = 20;
+pub const DEFAULT_COUNT: u32 = 20;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
@@ -30,9 +30,9 @@ pub struct Turn {
     /// `stream` or `page`.
     #[schemars(with = "Option<String>")]
     pub reader: Option<Reader>,
-    pub error: Option<Trouble>,
+    pub error: Option<ErrorInfo>,
     /// What keeps it from being read.
-    pub waiting_for: Option<Trouble>,
+    pub waiting_for: Option<ErrorInfo>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -92,7 +92,7 @@ impl Operation for List {
     type Output = Turns;
 
     async fn run(self, Host { chat, .. }: &Host) -> Result<Turns, Error> {
-        let records = chat.turns(self.limit.unwrap_or(USUAL_COUNT))?;
+        let records = chat.turns(self.limit.unwrap_or(DEFAULT_COUNT))?;
         Ok(Turns { turns: records.into_iter().map(Turn::from).collect() })
     }
 }
@@ -180,7 +180,7 @@ impl From<TurnRecord> for Turn {
             model,
             reader,
             error,
-            waiting_for: obstacle.map(Trouble::from),
+            waiting_for: obstacle.map(ErrorInfo::from),
         }
     }
 }

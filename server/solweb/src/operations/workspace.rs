@@ -11,7 +11,7 @@ use solweb_board::Effect;
 use solweb_board::resources::Touch;
 use solweb_errors::{Code, Error};
 use solweb_workspace::Workspace;
-use solweb_workspace::tools::{Access, Output, Place, Tool};
+use solweb_workspace::tools::{Access, Output, Tool, ToolContext};
 
 use super::{Coded, Host, Operation};
 
@@ -36,7 +36,8 @@ impl<T: Tool> Operation for At<T> {
         let (Self { workspace, lane, tool }, permit) = (self, host.config.permit());
         let run = |workspace| {
             let lane = lane.filter(|lane| !lane.is_empty());
-            Place { workspace, lane, permit, is_onlooker: false, note: "main".into() }.run(tool)
+            ToolContext { workspace, lane, permit, is_untracked: false, note: "main".into() }
+                .run(tool)
         };
         within(host, workspace, run, |output| &output.published).await
     }

@@ -27,7 +27,7 @@ const UNTRUSTED: [&str; 4] = [
 ];
 const PROGRESS_CHARS: usize = 160;
 /// A process that it left behind may keep its output open for ever.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What Claude Code has said so far.
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub async fn run(
     };
     let ended = async {
         drop(child.wait().await);
-        tokio::time::sleep(LAST_WORDS).await;
+        tokio::time::sleep(OUTPUT_DRAIN_TIMEOUT).await;
     };
     tokio::select! {
         () = reading => {}

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use solweb_wire::Effort;
 
-use crate::agents::USUAL_EFFORT;
+use crate::agents::DEFAULT_EFFORT;
 use crate::config::Config;
 
-const USUAL_TIMEOUT_S: u32 = 3600;
-const LONGEST_SLUG: usize = 80;
+const DEFAULT_TIMEOUT_S: u32 = 3600;
+const MAX_SLUG_LENGTH: usize = 80;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -91,11 +91,11 @@ impl Options {
         let (given, defaults) = (self.given.clone(), named.transpose()?.unwrap_or_default());
         let effort =
             given.model.or(defaults.model).map(|model| config.effort(&model)).transpose()?;
-        let timeout = given.timeout.or(defaults.timeout).map_or(USUAL_TIMEOUT_S, NonZeroU32::get);
+        let timeout = given.timeout.or(defaults.timeout).map_or(DEFAULT_TIMEOUT_S, NonZeroU32::get);
         let task =
             || self.task(given.workspace.or(defaults.workspace), given.trust || defaults.trust);
         Ok(Plan {
-            effort: effort.unwrap_or(USUAL_EFFORT),
+            effort: effort.unwrap_or(DEFAULT_EFFORT),
             via: given.via.or(defaults.via).unwrap_or(Via::Direct),
             timeout: Duration::from_secs(timeout.into()),
             task: (!self.health).then(task).transpose()?,
@@ -108,8 +108,8 @@ impl Options {
         let slug = self.task_slug.clone().context("--task-slug is missing")?;
         let is_plain = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
         ensure!(
-            (1..=LONGEST_SLUG).contains(&slug.len()) && slug.chars().all(is_plain),
-            "--task-slug must be 1 to {LONGEST_SLUG} letters, digits, '.', '_' or '-'"
+            (1..=MAX_SLUG_LENGTH).contains(&slug.len()) && slug.chars().all(is_plain),
+            "--task-slug must be 1 to {MAX_SLUG_LENGTH} letters, digits, '.', '_' or '-'"
         );
         let prompt = self
             .prompt

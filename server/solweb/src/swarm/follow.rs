@@ -23,9 +23,9 @@ use crate::show::{concerns, plain};
 
 /// Pauses are the host's news, not the run's, and are looked for this often.
 const WAIT_SECONDS: f64 = 1.0;
-const LEAST_GAP: Duration = Duration::from_millis(100);
+const MIN_GAP: Duration = Duration::from_millis(100);
 /// The browser starts a host that has died, and that one takes the run up.
-const HOST_PATIENCE: Duration = Duration::from_secs(40);
+const HOST_TIMEOUT: Duration = Duration::from_secs(40);
 
 struct Follower {
     bar: ProgressBar,
@@ -51,13 +51,13 @@ pub fn to_the_end(home: &Home, (run, cursor): (Run, i64), as_json: bool) -> Resu
             Ok(Some(status)) => break status,
             Ok(None) => last_heard = Instant::now(),
             Err(error) if error.is::<Refused>() => return Err(error),
-            Err(_) if must_stop || last_heard.elapsed() > HOST_PATIENCE => {
+            Err(_) if must_stop || last_heard.elapsed() > HOST_TIMEOUT => {
                 return Err(Exit::Unreachable
                     .because("the host has gone; the run goes on when it is started again"));
             }
             Err(_) => follower.bar.set_message("Waiting for the host."),
         }
-        std::thread::sleep(LEAST_GAP);
+        std::thread::sleep(MIN_GAP);
     };
     follower.bar.finish_and_clear();
     if as_json {

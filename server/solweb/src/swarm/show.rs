@@ -1,6 +1,6 @@
 //! The swarm, for a person at a terminal.
 
-use solweb_swarm::{Entry, EntryKind, Obstacle, Plan, Score, Status, Terms, Transcript};
+use solweb_swarm::{Entry, EntryKind, Obstacle, Plan, RunConfig, Score, Status, Transcript};
 use solweb_workspace::Sandbox;
 
 use crate::show::{field, plain};
@@ -65,7 +65,7 @@ pub fn plan(plan: &Plan) -> String {
     rows.iter().map(|(name, text)| plain(&format!("{name:<10} {text}\n"))).collect()
 }
 
-pub fn crew(terms: &Terms) -> String {
+pub fn crew(terms: &RunConfig) -> String {
     let targets = terms.instances.iter().map(|(role, count)| format!(", {count} of them {role}"));
     format!("At most {} workers{}.", terms.max_workers, targets.collect::<String>())
 }

@@ -3,70 +3,77 @@
 use jiff::{SignedDuration, Timestamp};
 use solweb_board::tasks::editing::Resolve;
 use solweb_board::tasks::leases::{Claim, Heartbeat, Outcome, Release};
-use solweb_board::tasks::reading::{Foremost, Get};
+use solweb_board::tasks::reading::{Get, ListTop};
 use solweb_board::tasks::{Status, Task};
 use solweb_workspace::Workspace;
 
-use super::{Runner, Survey};
+use super::{BoardSnapshot, Runner};
 use crate::job::{JobId, Stage};
+use crate::job_runner::{JobRunner, blocking};
 use crate::roles::SIDECARS;
-use crate::stint::{Stint, blocking};
 use crate::{Error, Result, Run};
 
 pub const WORKER_PREFIX: &str = "swarm/";
 /// Long, so that a host which is down for a night costs no task an attempt.
 const LEASE: SignedDuration = SignedDuration::from_hours(24);
-const RENEW_EVERY: SignedDuration = SignedDuration::from_hours(1);
+const RENEW_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
 pub fn is_ours(task: &Task) -> bool {
     task.lease().is_some() && task.worker.as_ref().is_some_and(|it| it.starts_with(WORKER_PREFIX))
 }
 
 /// Gives the task under its lease.
-pub async fn claim(stint: &mut Stint, task: &Task) -> Result<Option<Task>> {
-    stint.job.holds = Some(task.id.clone());
-    stint.save()?;
+pub async fn claim(job_runner: &mut JobRunner, task: &Task) -> Result<Option<Task>> {
+    job_runner.job.holds = Some(task.id.clone());
+    job_runner.save()?;
     let claim = Claim {
-        worker: format!("{WORKER_PREFIX}{}", stint.seat.as_ref().map_or("host", |seat| &seat.name)),
+        worker: format!(
+            "{WORKER_PREFIX}{}",
+            job_runner.assignment.as_ref().map_or("host", |assignment| &assignment.name)
+        ),
         task_id: Some(task.id.clone()),
         lease_seconds: Some(LEASE.as_secs_f64()),
         capabilities: task.spec.capabilities.clone(),
         ..Claim::default()
     };
-    Ok(unless_overtaken(stint.swarm.board.run(claim).await)?.and_then(|claimed| claimed.task))
+    Ok(unless_overtaken(job_runner.swarm.board.run(claim).await)?.and_then(|claimed| claimed.task))
 }
 
 impl Runner {
     /// True if the survey is out of date for it.
-    pub(super) async fn tend_leases(&mut self, run: &Run, survey: &Survey) -> Result<bool> {
+    pub(super) async fn tend_leases(
+        &mut self,
+        run: &Run,
+        snapshot: &BoardSnapshot,
+    ) -> Result<bool> {
         let board = &self.swarm.board;
         let is_due = |task: &&Task| {
-            task.lease_expires_at.is_some_and(|at| at < Timestamp::now() + LEASE - RENEW_EVERY)
+            task.lease_expires_at.is_some_and(|at| at < Timestamp::now() + LEASE - RENEW_INTERVAL)
         };
-        for task in survey.tasks.values().filter(is_due) {
+        for task in snapshot.tasks.values().filter(is_due) {
             let (task_id, lease) = (task.id.clone(), task.lease().unwrap_or_default().into());
             unless_overtaken(board.run(Heartbeat { task_id, lease, lease_seconds: None }).await)?;
         }
         let mut has_changed = false;
-        for id in self.swarm.records.held_tasks()? {
+        for id in self.swarm.repository.held_tasks()? {
             let is_in_use = self.handles.keys().any(|job| job.task() == Some(&id));
-            if !is_in_use && !survey.tasks.get(&id).is_some_and(is_ours) {
+            if !is_in_use && !snapshot.tasks.get(&id).is_some_and(is_ours) {
                 self.settle(run, id).await?;
-                has_changed |= survey.has_held_publication;
+                has_changed |= snapshot.has_held_publication;
             }
         }
-        for task in &survey.for_debugger {
+        for task in &snapshot.for_debugger {
             let id = JobId::Task(task.id.clone());
             if self.scheduler.is_running(&id) {
                 continue;
             }
             let note = "A debugger has taken the task over, to remove that and finish it.".into();
-            let mut stint = Stint::open(&self.swarm, run, id, Some(task))?;
-            stint.job.standing.has_debugger = true;
-            stint.job.reopen();
-            stint.note("A debugger takes over.");
+            let mut job_runner = JobRunner::open(&self.swarm, run, id, Some(task))?;
+            job_runner.job.standing.has_debugger = true;
+            job_runner.job.reopen();
+            job_runner.note("A debugger takes over.");
             unless_overtaken(board.run(Resolve { task_id: task.id.clone(), note }).await)?;
-            stint.save()?;
+            job_runner.save()?;
             has_changed = true;
         }
         Ok(has_changed)
@@ -76,7 +83,7 @@ impl Runner {
     pub(super) async fn hand_back(&self, run: &Run) -> Result<()> {
         let board = &self.swarm.board;
         let claimed =
-            Foremost { status: Some(Status::Claimed), limit: Some(1000), ..Foremost::default() };
+            ListTop { status: Some(Status::Claimed), limit: Some(1000), ..ListTop::default() };
         for task in board.run(claimed).await?.into_iter().filter(is_ours) {
             let (lease, reason) =
                 (task.lease().unwrap_or_default().into(), Some("The run has ended.".into()));
@@ -89,7 +96,7 @@ impl Runner {
             };
             unless_overtaken(board.run(release).await)?;
         }
-        for id in self.swarm.records.held_tasks()? {
+        for id in self.swarm.repository.held_tasks()? {
             self.settle(run, id).await?;
         }
         Ok(())
@@ -104,7 +111,7 @@ impl Runner {
         let helpers = SIDECARS.map(|role| JobId::Sidecar { task: task.clone(), role: role.into() });
         for id in helpers.into_iter().chain([JobId::Task(task)]) {
             let key = id.key(run.id);
-            let Some(mut job) = swarm.records.job(&key)? else { continue };
+            let Some(mut job) = swarm.repository.job(&key)? else { continue };
             let is_finished = match id {
                 JobId::Task(_) => status == Some(Status::Done),
                 _ => has_ended,
@@ -131,7 +138,7 @@ impl Runner {
                 job.standing.stage = Stage::Rest;
             }
             (job.holds, job.standing.is_retrying) = (None, false);
-            swarm.records.save((&key, &job), ("", &[]), false)?;
+            swarm.repository.save((&key, &job), ("", &[]), false)?;
         }
         swarm.live.send_modify(|_| {});
         Ok(())

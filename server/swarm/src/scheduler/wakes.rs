@@ -8,7 +8,7 @@ use crate::job::JobId;
 pub const BATCH: Millis = 5_000;
 pub const IDLE_WAKE: Millis = 5 * 60_000;
 /// After this many with no task started, asking again would only spend messages.
-pub const MOST_IDLE_WAKES: u32 = 6;
+pub const MAX_IDLE_WAKES: u32 = 6;
 
 /// All are read from the store, and none from a page.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,7 +41,7 @@ impl Wakes {
         if signals.is_planning || signals.is_awake || signals.is_drained || has_nothing_to_batch {
             return Some(now);
         }
-        let idle = self.quiet_since.filter(|_| self.idle_wakes < MOST_IDLE_WAKES);
+        let idle = self.quiet_since.filter(|_| self.idle_wakes < MAX_IDLE_WAKES);
         self.decisions_since.map(|since| since + BATCH).or(idle.map(|since| since + IDLE_WAKE))
     }
 

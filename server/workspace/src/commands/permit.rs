@@ -7,7 +7,7 @@ use super::Sandbox;
 use crate::text::some_of;
 use crate::{Error, Result};
 
-const SHELL_SIGNS: [char; 10] = [';', '&', '|', '<', '>', '$', '`', '\n', '\r', '~'];
+const SHELL_METACHARACTERS: [char; 10] = [';', '&', '|', '<', '>', '$', '`', '\n', '\r', '~'];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -86,7 +86,7 @@ impl Permit {
                 || part.split(['/', '\\']).any(|it| it == "..")
         };
         require!(
-            !line.contains(SHELL_SIGNS)
+            !line.contains(SHELL_METACHARACTERS)
                 && !words[1..].iter().flat_map(|word| word.split('=')).any(leaves),
             Refused,
             "An allowed command runs by itself: with no shell signs such as ; | > $, and no path that leads out."

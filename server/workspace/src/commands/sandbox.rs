@@ -60,7 +60,7 @@ pub enum Sandbox {
     None,
 }
 
-struct Walls {
+struct SandboxPolicy {
     hidden: Vec<PathBuf>,
     readable: Vec<PathBuf>,
     /// The lane's tree, and its home.
@@ -130,7 +130,7 @@ pub fn command(
     let is_plain = |folder: &PathBuf| folder.ancestors().all(|it| !tree.join(it).is_symlink());
     let mut shared = workspace.dependency_folders(&lane.base()?);
     shared.retain(|folder| Sandbox::found() != Sandbox::Bubblewrap || is_plain(folder));
-    let walls = Walls {
+    let policy = SandboxPolicy {
         hidden,
         readable,
         writable: [tree.clone(), own_home.clone()],
@@ -140,8 +140,8 @@ pub fn command(
     };
 
     let mut line = match Sandbox::found() {
-        Sandbox::Bubblewrap => walls.for_bubblewrap(),
-        Sandbox::SandboxExec => walls.for_sandbox_exec(),
+        Sandbox::Bubblewrap => policy.for_bubblewrap(),
+        Sandbox::SandboxExec => policy.for_sandbox_exec(),
         Sandbox::None => Vec::new(),
     };
     line.extend(arguments.iter().map(OsString::from));
@@ -180,7 +180,7 @@ fn to_run(line: &[OsString]) -> Command {
     command
 }
 
-impl Walls {
+impl SandboxPolicy {
     /// Nothing is there but what is named. A later mount covers an earlier one.
     fn for_bubblewrap(&self) -> Vec<OsString> {
         let mut line: Vec<OsString> =

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Base, Lane};
 use crate::objects::{self, Change, ChangeSet, Stamp, Version};
-use crate::rules::Bar;
+use crate::rules::BlockReason;
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Result, Workspace};
 
@@ -42,23 +42,23 @@ impl Workspace {
     }
 
     /// Undoes what commands have written where the lane may not write, and gives those names.
-    pub fn undo_strays(&self, id: &str) -> Result<Vec<String>> {
+    pub fn undo_out_of_scope(&self, id: &str) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
         let _busy = lane.busy.lock();
         let base = lane.base()?;
         let changes = self.change_set(&lane, &base)?;
-        let strays = self.strays(&lane, &base, changes.clone())?;
-        self.undo(&lane, &strays)?;
+        let out_of_scope = self.out_of_scope(&lane, &base, changes.clone())?;
+        self.undo(&lane, &out_of_scope)?;
         // On record, these cannot be taken for the work of a power cut.
         let is_emptied = |(name, change): &(String, Change)| {
-            change.after.as_ref().is_none_or(|it| it.size == 0) && !strays.contains_key(name)
+            change.after.as_ref().is_none_or(|it| it.size == 0) && !out_of_scope.contains_key(name)
         };
         let emptied: Vec<_> =
             changes.into_iter().filter(is_emptied).map(|(name, _)| name).collect();
         if !emptied.is_empty() {
             lane.update(|record| record.written.extend(emptied))?;
         }
-        Ok(strays.into_keys().collect())
+        Ok(out_of_scope.into_keys().collect())
     }
 
     /// New files that a commit would leave behind, being ignored or blocked.
@@ -70,7 +70,7 @@ impl Workspace {
 
     fn left_behind(&self, lane: &Lane, base: &Base, changes: &ChangeSet) -> Result<Vec<String>> {
         let (claims, folder) = (lane.info().claims, self.lane_folder(lane)?);
-        let mut names: Vec<_> = folder.walk_all("", Some(Bar::Credential)).collect();
+        let mut names: Vec<_> = folder.walk_all("", Some(BlockReason::Credential)).collect();
         names.retain(|name| {
             !base.contains_key(name)
                 && !changes.contains_key(name)
@@ -109,7 +109,7 @@ impl Workspace {
             .collect())
     }
 
-    pub(super) fn strays(
+    pub(super) fn out_of_scope(
         &self,
         lane: &Lane,
         base: &Base,
@@ -143,7 +143,7 @@ impl Workspace {
             let is_untouched =
                 stamp.is_some_and(|it| copied == Some(stamp) && Some(it.changed) < last_tick);
             if is_untouched
-                || self.rules.bar(&name).is_some()
+                || self.rules.block_reason(&name).is_some()
                 || record.info.claims.is_scratch(&name)
             {
                 return None;

@@ -32,12 +32,12 @@ impl Workspace {
     pub fn settle(&self, id: &str, to_commit: bool) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
         lane.stop_commands();
-        let strays = self.undo_strays(id)?;
+        let out_of_scope = self.undo_out_of_scope(id)?;
         if to_commit {
             let _busy = lane.busy.lock();
             self.prepare(&mut *self.lock()?, &lane, None)?;
         }
-        Ok(strays)
+        Ok(out_of_scope)
     }
 
     /// Safe to repeat. With a `revision`, the lane must still be at it.
@@ -122,12 +122,12 @@ impl Workspace {
             Conflict,
             "Lane {id} has changed since that revision."
         );
-        let strays = self.strays(lane, &base, changes.clone())?;
+        let out_of_scope = self.out_of_scope(lane, &base, changes.clone())?;
         require!(
-            strays.is_empty(),
+            out_of_scope.is_empty(),
             Refused,
             "Lane {id} has changes outside its claims, links that lead out, or files moved to where nothing is published: {}. Undo them.",
-            some_of(strays.keys())
+            some_of(out_of_scope.keys())
         );
         self.refuse_if_claimed(&record.info, &changes)?;
         if !changes.is_empty() {

@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reading::GitStatus;
-use super::{Access, LARGEST_TEXT, Output, Place, Site, Tool, notes};
+use super::{Access, MAX_TEXT_BYTES, Output, Site, Tool, ToolContext, notes};
 use crate::rules::path_glob;
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result};
 
-const MOST_ENTRIES: usize = 400;
-const MOST_HITS: usize = 200;
+const MAX_ENTRIES: usize = 400;
+const MAX_HITS: usize = 200;
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"];
 
 /// List files and folders, without those that .gitignore names.
@@ -52,7 +52,7 @@ impl Tool for Tree {
     const NAME: &str = "tree";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let depth = usize::from(self.depth.unwrap_or(2).max(1));
         place.open(|site| {
             let under = site.folder.readable(site.relative(&self.path))?;
@@ -68,7 +68,7 @@ impl Tool for Search {
     const NAME: &str = "search";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let pattern = RegexBuilder::new(&self.pattern).case_insensitive(self.ignore_case).build();
         let pattern =
             pattern.map_err(|error| Error::Invalid(format!("The pattern is wrong: {error}")))?;
@@ -84,7 +84,7 @@ impl Tool for Search {
                 if !site.folder.metadata(&name).is_some_and(|it| it.is_file()) {
                     continue;
                 }
-                let Ok(bytes) = site.folder.bytes(&name, LARGEST_TEXT) else {
+                let Ok(bytes) = site.folder.bytes(&name, MAX_TEXT_BYTES) else {
                     skipped.push(name);
                     continue;
                 };
@@ -97,7 +97,7 @@ impl Tool for Search {
                 for (number, line) in
                     (1..).zip(whole.lines()).filter(|(_, line)| pattern.is_match(line))
                 {
-                    if hits == MOST_HITS || found.len() > OUTPUT_BYTES {
+                    if hits == MAX_HITS || found.len() > OUTPUT_BYTES {
                         return Ok((found + "[There are more. Narrow the search.]").into());
                     }
                     found +=
@@ -126,8 +126,8 @@ impl Tool for Summary {
     const NAME: &str = "workspace_summary";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
-        let place = &Place { is_onlooker: true, ..place.clone() };
+    fn run(self, place: &ToolContext) -> Result<Output> {
+        let place = &ToolContext { is_untracked: true, ..place.clone() };
         let name = place.workspace.root.file_name().unwrap_or_default().to_string_lossy();
         let mut parts = vec![format!(
             "The project is {name}. Its files:\n{}",
@@ -140,7 +140,7 @@ impl Tool for Summary {
         );
         let instructions = place.open(|site| {
             let read = |name| {
-                Some((name, site.folder.text(&site.to_read(name).ok()?, LARGEST_TEXT).ok()?))
+                Some((name, site.folder.text(&site.to_read(name).ok()?, MAX_TEXT_BYTES).ok()?))
             };
             Ok(INSTRUCTION_FILES.into_iter().find_map(read))
         })?;
@@ -175,17 +175,17 @@ fn listing(names: &[String], above: usize, depth: usize) -> String {
             .map_or(name.len(), |(slash, _)| slash + 1);
         *entries.entry(&name[..end]).or_default() += 1;
     }
-    if entries.len() > MOST_ENTRIES && depth > 1 {
+    if entries.len() > MAX_ENTRIES && depth > 1 {
         return listing(names, above, depth - 1);
     }
     let line = |(name, count): (&&str, &usize)| {
         if name.ends_with('/') { format!("{name} ({count})\n") } else { format!("{name}\n") }
     };
     let lines =
-        text::clip(&entries.iter().take(MOST_ENTRIES).map(line).collect::<String>(), OUTPUT_BYTES);
+        text::clip(&entries.iter().take(MAX_ENTRIES).map(line).collect::<String>(), OUTPUT_BYTES);
     match entries.len() {
         0 => "(none)".into(),
-        count if count > MOST_ENTRIES => format!("{lines}[{} more]", count - MOST_ENTRIES),
+        count if count > MAX_ENTRIES => format!("{lines}[{} more]", count - MAX_ENTRIES),
         _ => lines,
     }
 }

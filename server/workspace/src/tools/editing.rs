@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, LARGEST_TEXT, Output, Place, Tool};
+use super::{Access, MAX_TEXT_BYTES, Output, Tool, ToolContext};
 use crate::{Result, objects, text};
 
 /// Create a text file, or replace all of one. Its line ends and its mode are kept.
@@ -35,7 +35,7 @@ impl Tool for Write {
     const NAME: &str = "write";
     const ACCESS: Access = Access::Writes;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         place.open(|site| {
             let name = site.to_write(&self.path)?;
             let old = site.old_text(&name)?.unwrap_or_default();
@@ -56,7 +56,7 @@ impl Tool for Edit {
     const NAME: &str = "edit";
     const ACCESS: Access = Access::Writes;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         require!(
             !self.old_text.is_empty(),
             Invalid,
@@ -64,7 +64,7 @@ impl Tool for Edit {
         );
         place.open(|site| {
             let name = site.to_write(&self.path)?;
-            let old = site.folder.text(&name, LARGEST_TEXT)?;
+            let old = site.folder.text(&name, MAX_TEXT_BYTES)?;
             check_digest(&name, &old, self.expected_sha256)?;
             // `read` shows no line ends, and a file may have both kinds.
             let lines: Vec<_> = self
@@ -72,8 +72,9 @@ impl Tool for Edit {
                 .split('\n')
                 .map(|line| regex::escape(line.trim_end_matches('\r')))
                 .collect();
-            let sought =
-                regex::RegexBuilder::new(&lines.join("\r?\n")).size_limit(LARGEST_TEXT * 4).build();
+            let sought = regex::RegexBuilder::new(&lines.join("\r?\n"))
+                .size_limit(MAX_TEXT_BYTES * 4)
+                .build();
             let sought = sought
                 .map_err(|_| crate::Error::Invalid("old_text is too long. Use `write`.".into()))?;
             let count = sought.find_iter(&old).count();
@@ -88,7 +89,7 @@ impl Tool for Edit {
                 "old_text is in {name} {count} times. Give more of it, or set replace_all."
             );
             require!(
-                count.saturating_mul(self.new_text.len()) <= LARGEST_TEXT,
+                count.saturating_mul(self.new_text.len()) <= MAX_TEXT_BYTES,
                 Refused,
                 "{name} would be too large."
             );

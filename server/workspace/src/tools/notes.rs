@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Output, Place, Tool};
+use super::{Access, Output, Tool, ToolContext};
 use crate::{Error, Result, Workspace, objects, secrets, text};
 
-const LONGEST: usize = 16_000;
-const LONGEST_NAME: usize = 200;
+const MAX_LENGTH: usize = 16_000;
+const MAX_NAME_LENGTH: usize = 200;
 const KEPT: usize = 200;
 const FILE: &str = "notes.json";
 
@@ -38,12 +38,12 @@ impl Tool for WriteNote {
     const NAME: &str = "handoff_write";
     const ACCESS: Access = Access::Notes;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let (workspace, name) = (&place.workspace, name_or_own(self.name, place));
         require!(
-            self.text.len() <= LONGEST && name.len() <= LONGEST_NAME,
+            self.text.len() <= MAX_LENGTH && name.len() <= MAX_NAME_LENGTH,
             Invalid,
-            "A note may have {LONGEST} bytes, and its name {LONGEST_NAME}."
+            "A note may have {MAX_LENGTH} bytes, and its name {MAX_NAME_LENGTH}."
         );
         secrets::refuse_new(&name, "", &self.text)?;
         let _index = workspace.lock()?;
@@ -63,7 +63,7 @@ impl Tool for ReadNote {
     const NAME: &str = "handoff_read";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let (name, mut notes) = (name_or_own(self.name, place), load(&place.workspace)?);
         let (_, text) = notes.remove(&name).ok_or_else(|| {
             Error::NotFound(format!(
@@ -79,7 +79,7 @@ pub(super) fn names(workspace: &Workspace) -> Vec<String> {
     load(workspace).unwrap_or_default().into_keys().collect()
 }
 
-fn name_or_own(name: Option<String>, place: &Place) -> String {
+fn name_or_own(name: Option<String>, place: &ToolContext) -> String {
     name.filter(|name| !name.is_empty()).unwrap_or_else(|| place.note.clone())
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Output, Place, Tool};
+use super::{Access, Output, Tool, ToolContext};
 use crate::{Error, Result, text};
 
 /// Add, change, move or delete several files, all or none.
@@ -44,7 +44,7 @@ impl Tool for ApplyPatch {
     const NAME: &str = "apply_patch";
     const ACCESS: Access = Access::Writes;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let patches = parse(&self.patch)?;
         place.open(|site| {
             let (mut edits, mut moved) =

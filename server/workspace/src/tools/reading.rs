@@ -4,12 +4,12 @@ use base64::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Image, LARGEST_TEXT, Output, Place, Tool};
+use super::{Access, Image, MAX_TEXT_BYTES, Output, Tool, ToolContext};
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result, objects};
 
-const LARGEST_IMAGE: usize = 5 << 20;
-const LONGEST_LINE: usize = 4000;
+const MAX_IMAGE_BYTES: usize = 5 << 20;
+const MAX_LINE_LENGTH: usize = 4000;
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
 
@@ -54,10 +54,10 @@ impl Tool for Read {
     const NAME: &str = "read";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let (name, whole) = place.open(|site| {
             let name = site.to_read(&self.path)?;
-            site.folder.text(&name, LARGEST_TEXT).map(|whole| (name, whole))
+            site.folder.text(&name, MAX_TEXT_BYTES).map(|whole| (name, whole))
         })?;
         let (first, count) = (self.offset.unwrap_or(1).max(1), whole.lines().count());
         let mut shown = format!("{name}: {count} lines, sha256 {}\n", objects::digest(&whole));
@@ -68,7 +68,7 @@ impl Tool for Read {
                 shown += &format!("[Read on with offset {number}.]");
                 break;
             }
-            shown += &format!("{number}\t{}\n", text::clip(line, LONGEST_LINE));
+            shown += &format!("{number}\t{}\n", text::clip(line, MAX_LINE_LENGTH));
         }
         Ok(shown.into())
     }
@@ -78,9 +78,9 @@ impl Tool for ViewImage {
     const NAME: &str = "view_image";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let bytes =
-            place.open(|site| site.folder.bytes(&site.to_read(&self.path)?, LARGEST_IMAGE))?;
+            place.open(|site| site.folder.bytes(&site.to_read(&self.path)?, MAX_IMAGE_BYTES))?;
         let is_its = |(start, format): &&(&[u8], &str)| {
             bytes.starts_with(start) && (*format != "webp" || bytes.get(8..12) == Some(b"WEBP"))
         };
@@ -97,7 +97,7 @@ impl Tool for ShowChanges {
     const NAME: &str = "show_changes";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let Some(lane) = &place.lane else {
             let (status, diff) =
                 (GitStatus {}.run(place)?.text, GitDiff::default().run(place)?.text);
@@ -118,7 +118,7 @@ impl Tool for GitStatus {
     const NAME: &str = "git_status";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         Ok(text::clip(&place.workspace.git_status()?, OUTPUT_BYTES).into())
     }
 }
@@ -127,7 +127,7 @@ impl Tool for GitDiff {
     const NAME: &str = "git_diff";
     const ACCESS: Access = Access::Reads;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let (diff, rest) = place.workspace.git_diff(&self.path)?;
         let diff = if diff.is_empty() {
             "No tracked file has changed.".into()

@@ -6,14 +6,14 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Output, Place, Tool};
+use super::{Access, Output, Tool, ToolContext};
 use crate::commands::Running;
 use crate::text::some_of;
 use crate::{Claims, Error, Result};
 
-const USUAL_SECONDS: u32 = 120;
-pub const MOST_SECONDS: u32 = 600;
-const BACKGROUND_LIMIT: Duration = Duration::from_secs(3600);
+const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
+pub const MAX_TIMEOUT_SECONDS: u32 = 600;
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Run a command in the project's root, and give its output and exit code.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -52,19 +52,21 @@ impl Tool for Bash {
     const NAME: &str = "bash";
     const ACCESS: Access = Access::Runs;
 
-    fn run(self, place: &Place) -> Result<Output> {
-        let (workspace, limit) =
-            (&place.workspace, seconds(self.timeout_seconds.unwrap_or(USUAL_SECONDS).max(1)));
+    fn run(self, place: &ToolContext) -> Result<Output> {
+        let (workspace, limit) = (
+            &place.workspace,
+            seconds(self.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).max(1)),
+        );
         let Some(id) = &place.lane else { return self.run_in_new_lane(place) };
         let (_, running) =
             workspace.start_command(&*place.lane()?, &self.command, &place.permit, limit)?;
         running.wait(Duration::MAX);
         let (mut text, succeeded) = running.transcript();
-        let strays = workspace.undo_strays(id)?;
-        if !strays.is_empty() {
+        let out_of_scope = workspace.undo_out_of_scope(id)?;
+        if !out_of_scope.is_empty() {
             text += &format!(
                 "\n[Its writes outside the lane's claims, links that lead out, and moves to where nothing is published were undone: {}.]",
-                some_of(strays)
+                some_of(out_of_scope)
             );
         }
         Ok(Output { succeeded: Some(succeeded), ..text.into() })
@@ -75,12 +77,12 @@ impl Tool for BackgroundStart {
     const NAME: &str = "background_start";
     const ACCESS: Access = Access::Runs;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let (number, _) = place.workspace.start_command(
             &*place.lane()?,
             &self.command,
             &place.permit,
-            BACKGROUND_LIMIT,
+            BACKGROUND_TIMEOUT,
         )?;
         Ok(format!("Started as number {number}.").into())
     }
@@ -90,7 +92,7 @@ impl Tool for BackgroundOutput {
     const NAME: &str = "background_output";
     const ACCESS: Access = Access::Runs;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let running = numbered(place, self.number)?;
         running.wait(seconds(self.wait_seconds));
         Ok(running.transcript().0.into())
@@ -101,7 +103,7 @@ impl Tool for BackgroundStop {
     const NAME: &str = "background_stop";
     const ACCESS: Access = Access::Runs;
 
-    fn run(self, place: &Place) -> Result<Output> {
+    fn run(self, place: &ToolContext) -> Result<Output> {
         let running = numbered(place, self.number)?;
         running.stop();
         Ok(running.transcript().0.into())
@@ -110,12 +112,12 @@ impl Tool for BackgroundStop {
 
 impl Bash {
     /// What it changes is published like a direct write.
-    fn run_in_new_lane(self, place: &Place) -> Result<Output> {
+    fn run_in_new_lane(self, place: &ToolContext) -> Result<Output> {
         let workspace = &place.workspace;
         place.permit.arguments(&self.command)?;
         place.permit.check_sandbox()?;
         let id = workspace.start_lane(Claims::default(), false)?.id;
-        let ran = self.run(&Place { lane: Some(id.clone()), ..place.clone() });
+        let ran = self.run(&ToolContext { lane: Some(id.clone()), ..place.clone() });
         let mut output = ran.inspect_err(|_| drop(workspace.discard_lane(&id)))?;
         let (files, dropped) = (workspace.changes(&id, 0)?.files, workspace.unpublished(&id)?);
         let is_free = files.iter().try_for_each(|name| workspace.refuse_if_protected(name));
@@ -143,10 +145,10 @@ impl Bash {
 }
 
 fn seconds(seconds: u32) -> Duration {
-    Duration::from_secs(seconds.min(MOST_SECONDS).into())
+    Duration::from_secs(seconds.min(MAX_TIMEOUT_SECONDS).into())
 }
 
-fn numbered(place: &Place, number: usize) -> Result<Arc<Running>> {
+fn numbered(place: &ToolContext, number: usize) -> Result<Arc<Running>> {
     let running = place.lane()?.commands.lock().get(number.wrapping_sub(1)).cloned();
     running.ok_or_else(|| {
         Error::NotFound(format!(

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use solweb_wire::{
-    Action, Body, Cause, ConversationId, Event, Load, Millis, Order, Reply, Report, SITE, Sought,
-    Ticket, ToBrowser, ToHost,
+    Action, AttemptId, Body, Cause, ConversationId, Event, Load, Millis, Order, Reply, Report,
+    SITE, Sought, ToBrowser, ToHost,
 };
 
 /// The browser's clock is not the host's.
@@ -28,7 +28,7 @@ pub struct Tab {
     inbox: VecDeque<Order>,
     /// A page that hangs gets to this only after its inbox.
     next_page: Option<(Option<String>, Order)>,
-    turn: Option<(Ticket, Stage)>,
+    turn: Option<(AttemptId, Stage)>,
 }
 
 enum Stage {
@@ -46,7 +46,7 @@ pub struct Browser {
     pub site: Vec<Message>,
     pub said: VecDeque<ToHost>,
     /// Taken by whoever checks that it was allowed.
-    pub clicked: Option<Ticket>,
+    pub clicked: Option<AttemptId>,
     ids: u32,
 }
 
@@ -209,7 +209,7 @@ impl Browser {
         said
     }
 
-    fn go_on(&mut self, tab: &mut Tab, now: Millis) -> Option<(Ticket, Vec<Event>)> {
+    fn go_on(&mut self, tab: &mut Tab, now: Millis) -> Option<(AttemptId, Vec<Event>)> {
         let (ticket, stage) = tab.turn.take()?;
         let (stage, news) = match stage {
             Stage::Posting(id, prompt) => {

@@ -3,10 +3,10 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::job::JobId;
-use crate::scheduler::wakes::{BATCH, IDLE_WAKE, MOST_IDLE_WAKES};
-use crate::scheduler::{Demand, Move, Scheduler, Signals, Situation};
+use crate::scheduler::wakes::{BATCH, IDLE_WAKE, MAX_IDLE_WAKES};
+use crate::scheduler::{Command, Demand, Scheduler, SchedulerInput, Signals};
 
-fn situation(tasks: usize, orchestrator: Option<Signals>) -> Situation {
+fn scheduler_input(tasks: usize, orchestrator: Option<Signals>) -> SchedulerInput {
     let demand = |n: usize| Demand {
         task: n.to_string(),
         role: Some("implementer".into()),
@@ -14,11 +14,11 @@ fn situation(tasks: usize, orchestrator: Option<Signals>) -> Situation {
         sidecars: Vec::new(),
     };
     let demands = (0..tasks).map(demand).collect();
-    Situation { demands, orchestrator, max_workers: 6, ..Situation::default() }
+    SchedulerInput { demands, orchestrator, max_workers: 6, ..SchedulerInput::default() }
 }
 
-fn wakes(moves: &[Move]) -> bool {
-    moves.iter().any(|it| matches!(it, Move::Start(JobId::Orchestrator, _)))
+fn wakes(moves: &[Command]) -> bool {
+    moves.iter().any(|it| matches!(it, Command::Start(JobId::Orchestrator, _)))
 }
 
 #[test]
@@ -30,24 +30,24 @@ fn every_episode_is_ideal() {
 
 #[test]
 fn a_lower_target_takes_idle_workers_at_once_and_busy_ones_when_they_end() {
-    let (mut scheduler, mut now) = (Scheduler::new(GRACE), situation(4, None));
+    let (mut scheduler, mut now) = (Scheduler::new(GRACE), scheduler_input(4, None));
     scheduler.decide(&now, 0);
     scheduler.ended(&JobId::Task(now.demands.pop().unwrap().task), 1);
     now.targets.insert("implementer".into(), 1);
-    assert_eq!(scheduler.decide(&now, 2), [Move::Retire("implementer-4".into())]);
+    assert_eq!(scheduler.decide(&now, 2), [Command::Retire("implementer-4".into())]);
     scheduler.ended(&JobId::Task("0".into()), 3);
-    assert_eq!(scheduler.decide(&now, 3), [Move::Retire("implementer-1".into())]);
+    assert_eq!(scheduler.decide(&now, 3), [Command::Retire("implementer-1".into())]);
     now.targets.insert("implementer".into(), 5);
     for _ in 0..2 {
         scheduler.decide(&now, 4 + GRACE);
-        assert_eq!(scheduler.crew.members.len(), 5);
+        assert_eq!(scheduler.pool.members.len(), 5);
     }
 }
 
 #[test]
 fn the_orchestrator_plans_alone() {
     let planning = Signals { is_planning: true, ..Signals::default() };
-    let moves = Scheduler::new(GRACE).decide(&situation(3, Some(planning)), 0);
+    let moves = Scheduler::new(GRACE).decide(&scheduler_input(3, Some(planning)), 0);
     assert!(wakes(&moves) && moves.len() == 1);
 }
 
@@ -56,10 +56,10 @@ fn decisions_are_batched_while_others_work() {
     let mut scheduler = Scheduler::new(GRACE);
     let unresolved = Signals { is_unresolved: true, ..Signals::default() };
     for now in [0, 10 * IDLE_WAKE] {
-        assert!(!wakes(&scheduler.decide(&situation(2, Some(unresolved)), now)));
+        assert!(!wakes(&scheduler.decide(&scheduler_input(2, Some(unresolved)), now)));
     }
     let (troubled, start) =
-        (situation(2, Some(Signals { has_decisions: true, ..unresolved })), 20 * IDLE_WAKE);
+        (scheduler_input(2, Some(Signals { has_decisions: true, ..unresolved })), 20 * IDLE_WAKE);
     assert!(!wakes(&scheduler.decide(&troubled, start)));
     assert!(!wakes(&scheduler.decide(&troubled, start + BATCH - 1)));
     assert_eq!(scheduler.next_deadline(start), Some(start + BATCH));
@@ -68,7 +68,7 @@ fn decisions_are_batched_while_others_work() {
 
 #[test]
 fn unresolved_work_wakes_it_every_five_minutes_but_not_for_ever() {
-    let stuck = situation(0, Some(Signals { is_unresolved: true, ..Signals::default() }));
+    let stuck = scheduler_input(0, Some(Signals { is_unresolved: true, ..Signals::default() }));
     let (mut scheduler, mut now, mut times) = (Scheduler::new(GRACE), 0, Vec::new());
     loop {
         if wakes(&scheduler.decide(&stuck, now)) {
@@ -80,7 +80,7 @@ fn unresolved_work_wakes_it_every_five_minutes_but_not_for_ever() {
             break;
         }
     }
-    assert_eq!(times, Vec::from_iter(1..=Millis::from(MOST_IDLE_WAKES)));
+    assert_eq!(times, Vec::from_iter(1..=Millis::from(MAX_IDLE_WAKES)));
 }
 
 proptest! {
@@ -103,7 +103,7 @@ proptest! {
                 dies_after: Some(death),
             };
             let mut world = World::new(tasks.iter().enumerate().map(script).collect(), budget);
-            world.situation.targets.extend((target > 0).then(|| ("implementer".into(), target.min(budget))));
+            world.scheduler_input.targets.extend((target > 0).then(|| ("implementer".into(), target.min(budget))));
             world.play()
         };
         let trace = play();

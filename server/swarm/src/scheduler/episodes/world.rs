@@ -6,12 +6,12 @@ use solweb_wire::Millis;
 
 use crate::job::JobId;
 use crate::roles::{REVIEWER, SIDECARS};
-use crate::scheduler::{Demand, Move, Scheduler, Seat, Situation};
+use crate::scheduler::{Assignment, Command, Demand, Scheduler, SchedulerInput};
 
 pub const REPLY: Millis = 4_000;
 pub const GRACE: Millis = 300_000;
 const SIDECAR_REPLIES: u32 = 3;
-const MOST_ROUNDS: usize = 100_000;
+const MAX_ROUNDS: usize = 100_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Script {
@@ -41,11 +41,11 @@ pub struct Trace {
 }
 
 pub struct World {
-    pub situation: Situation,
+    pub scheduler_input: SchedulerInput,
     scheduler: Scheduler,
     tasks: Vec<Progress>,
     /// Each with its worker, and the time at which its step ends.
-    running: BTreeMap<JobId, (Option<Seat>, Millis)>,
+    running: BTreeMap<JobId, (Option<Assignment>, Millis)>,
     helped: BTreeMap<JobId, u32>,
     /// By name, since when each worker that has had a job is without one.
     idle: BTreeMap<String, Millis>,
@@ -76,7 +76,7 @@ impl World {
             Progress { script, spent: 0, steps }
         };
         Self {
-            situation: Situation { max_workers, ..Situation::default() },
+            scheduler_input: SchedulerInput { max_workers, ..SchedulerInput::default() },
             scheduler: Scheduler::new(GRACE),
             tasks: scripts.into_iter().map(progress).collect(),
             running: BTreeMap::new(),
@@ -88,10 +88,10 @@ impl World {
     }
 
     pub fn play(mut self) -> Trace {
-        for _ in 0..MOST_ROUNDS {
-            self.situation.demands = self.demands();
-            let moves = self.scheduler.decide(&self.situation, self.now);
-            let has_recall = moves.iter().any(|it| matches!(it, Move::Recall(_)));
+        for _ in 0..MAX_ROUNDS {
+            self.scheduler_input.demands = self.demands();
+            let moves = self.scheduler.decide(&self.scheduler_input, self.now);
+            let has_recall = moves.iter().any(|it| matches!(it, Command::Recall(_)));
             moves.into_iter().for_each(|it| self.carry_out(it));
             if has_recall {
                 continue;
@@ -132,34 +132,34 @@ impl World {
         self.tasks.iter().enumerate().filter_map(demand).collect()
     }
 
-    fn carry_out(&mut self, step: Move) {
+    fn carry_out(&mut self, step: Command) {
         match step {
-            Move::Start(job, seat) => {
-                if let Some(seat) = &seat {
-                    self.require(!self.is_busy(&seat.name), "a worker has one job");
-                    self.trace.hired += usize::from(self.idle.remove(&seat.name).is_none());
+            Command::Start(job, assignment) => {
+                if let Some(assignment) = &assignment {
+                    self.require(!self.is_busy(&assignment.name), "a worker has one job");
+                    self.trace.hired += usize::from(self.idle.remove(&assignment.name).is_none());
                 }
                 if matches!(job, JobId::Sidecar { .. }) {
                     self.require(
-                        self.situation.demands.len() == 1,
+                        self.scheduler_input.demands.len() == 1,
                         "sidecars help only a lone task",
                     );
                     self.trace.sidecars += 1;
                 }
-                let time = if seat.is_some() { REPLY } else { self.task(&job).script.verify };
-                let doubled = self.running.insert(job, (seat, self.now + time));
+                let time = if assignment.is_some() { REPLY } else { self.task(&job).script.verify };
+                let doubled = self.running.insert(job, (assignment, self.now + time));
                 self.require(doubled.is_none(), "a job has one worker");
             }
-            Move::Recall(job) => {
+            Command::Recall(job) => {
                 self.require(matches!(job, JobId::Sidecar { .. }), "a live lease is never taken");
                 self.end(&job);
             }
-            Move::Retire(name) => {
+            Command::Retire(name) => {
                 self.require(!self.is_busy(&name), "no worker goes under a live lease");
                 let is_early =
                     self.idle.remove(&name).is_some_and(|since| self.now < since + GRACE);
-                let has_cause =
-                    !self.situation.demands.is_empty() || !self.situation.targets.is_empty();
+                let has_cause = !self.scheduler_input.demands.is_empty()
+                    || !self.scheduler_input.targets.is_empty();
                 self.require(!is_early || has_cause, "an idle worker has its grace");
                 self.trace.emptied = self.now;
             }
@@ -167,17 +167,18 @@ impl World {
     }
 
     fn inspect(&mut self) {
-        let Situation { demands, max_workers, targets, .. } = self.situation.clone();
-        let counts = self.scheduler.crew.counts();
+        let SchedulerInput { demands, max_workers, targets, .. } = self.scheduler_input.clone();
+        let counts = self.scheduler.pool.counts();
         let workers = counts.values().sum();
         self.trace.most_workers = self.trace.most_workers.max(workers);
         self.require(workers <= max_workers, "the worker budget holds");
         let is_over =
             |(role, count): (&String, &usize)| targets.get(role).is_some_and(|it| count > it);
         self.require(!counts.iter().any(is_over), "a target holds");
-        let busy: Vec<_> = self.running.values().filter_map(|(seat, _)| seat.clone()).collect();
+        let busy: Vec<_> =
+            self.running.values().filter_map(|(assignment, _)| assignment.clone()).collect();
         let is_held_back = |role: &String| {
-            let at_work = busy.iter().filter(|seat| seat.role == *role).count();
+            let at_work = busy.iter().filter(|assignment| assignment.role == *role).count();
             busy.len() == max_workers || targets.get(role) == Some(&at_work)
         };
         let is_served = |it: &Demand| {
@@ -188,7 +189,7 @@ impl World {
     }
 
     fn finish_step(&mut self, job: JobId) {
-        let role = self.running[&job].0.as_ref().map(|seat| seat.role.clone());
+        let role = self.running[&job].0.as_ref().map(|assignment| assignment.role.clone());
         self.trace.messages += u32::from(role.is_some());
         let goes_on = if let JobId::Task(_) = job {
             let task = self.task(&job);
@@ -213,8 +214,8 @@ impl World {
     }
 
     fn end(&mut self, job: &JobId) {
-        let seat = self.running.remove(job).and_then(|(seat, _)| seat);
-        self.idle.extend(seat.map(|seat| (seat.name, self.now)));
+        let assignment = self.running.remove(job).and_then(|(assignment, _)| assignment);
+        self.idle.extend(assignment.map(|assignment| (assignment.name, self.now)));
         self.scheduler.ended(job, self.now);
     }
 
@@ -223,7 +224,9 @@ impl World {
     }
 
     fn is_busy(&self, name: &str) -> bool {
-        self.running.values().any(|(seat, _)| seat.as_ref().is_some_and(|it| it.name == name))
+        self.running
+            .values()
+            .any(|(assignment, _)| assignment.as_ref().is_some_and(|it| it.name == name))
     }
 
     fn require(&mut self, holds: bool, invariant: &'static str) {

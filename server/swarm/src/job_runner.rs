@@ -2,46 +2,46 @@
 //! `await`, and goes on from what was last saved.
 
 mod asking;
-mod calling;
-mod checking;
-mod helping;
-mod leading;
-mod talking;
-mod working;
+mod orchestrator;
+mod publishing;
+mod session;
+mod sidecar;
+mod task;
+mod tool_calls;
 
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use solweb_board::tasks::Task;
 use solweb_workspace::Workspace;
-use solweb_workspace::tools::Place;
+use solweb_workspace::tools::ToolContext;
 
-use crate::job::{Job, JobId, Standing};
-use crate::scheduler::Seat;
+use crate::job::{Job, JobId, JobSummary};
+use crate::scheduler::Assignment;
 use crate::{EntryKind, Result, Run, Swarm};
 
-pub struct Stint {
+pub struct JobRunner {
     pub swarm: Swarm,
     pub run: Run,
     pub workspace: Arc<Workspace>,
     pub id: JobId,
     pub job: Job,
     /// None where the host does the work itself.
-    pub seat: Option<Seat>,
+    pub assignment: Option<Assignment>,
     key: String,
     /// Saved with the job, so that neither gets ahead of the other.
     entries: Vec<(EntryKind, String)>,
 }
 
-impl Stint {
+impl JobRunner {
     /// A job of another workspace, or of an earlier task with this id, starts afresh.
     pub fn open(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<Self> {
         let (key, root) = (id.key(run.id), &run.terms.workspace);
-        let job = match swarm.records.job(&key)? {
+        let job = match swarm.repository.job(&key)? {
             Some(job) if job.standing.is_of(root, task) => job,
             _ => {
-                swarm.records.forget_transcript(&key)?;
-                Job { standing: Standing::new(root, task), ..Job::default() }
+                swarm.repository.forget_transcript(&key)?;
+                Job { standing: JobSummary::new(root, task), ..Job::default() }
             }
         };
         let workspace = swarm.workspaces.get(root)?;
@@ -51,7 +51,7 @@ impl Stint {
             workspace,
             id,
             job,
-            seat: None,
+            assignment: None,
             key,
             entries: Vec::new(),
         })
@@ -74,20 +74,20 @@ impl Stint {
     }
 
     fn store(&mut self, charges: bool) -> Result<bool> {
-        let worker = self.seat.as_ref().map_or("", |seat| &seat.name);
+        let worker = self.assignment.as_ref().map_or("", |assignment| &assignment.name);
         let entries = std::mem::take(&mut self.entries);
         let is_saved =
-            self.swarm.records.save((&self.key, &self.job), (worker, &entries), charges)?;
+            self.swarm.repository.save((&self.key, &self.job), (worker, &entries), charges)?;
         self.swarm.live.send_modify(|_| {});
         Ok(is_saved)
     }
 
-    fn place(&self, is_onlooker: bool) -> Place {
-        Place {
+    fn place(&self, is_untracked: bool) -> ToolContext {
+        ToolContext {
             workspace: self.workspace.clone(),
             lane: self.job.lane.clone(),
             permit: self.run.terms.permit.clone(),
-            is_onlooker,
+            is_untracked,
             note: self.key.clone(),
         }
     }

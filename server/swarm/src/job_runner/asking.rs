@@ -2,28 +2,35 @@
 
 use std::time::Duration;
 
-use solweb_chat::{Answer, Ask, Failure, Reach};
+use solweb_chat::{Answer, Ask, Delivery, Failure};
 use solweb_toolcall::{Block, Context};
 use solweb_wire::{Cause, Effort, Fault, Pick};
 
-use super::Stint;
-use super::talking::{Halt, Part};
+use super::JobRunner;
+use super::session::{AgentSpec, Halt};
 use crate::job::{Calls, Phase};
-use crate::kit::Ending;
+use crate::toolset::Ending;
 use crate::{EntryKind, Result};
 
 /// After this many in a row, the fault is not the conversation's.
-const MOST_FRESH_CHATS: u32 = 2;
-const LEAST_WAIT: Duration = Duration::from_secs(1);
+const MAX_FRESH_CHATS: u32 = 2;
+const MIN_WAIT: Duration = Duration::from_secs(1);
 
-impl Stint {
+impl JobRunner {
     /// Asking again with the same prompt and step never sends it twice.
-    pub(super) async fn ask(&mut self, part: &Part<'_>, prompt: String) -> Result<Option<Halt>> {
+    pub(super) async fn ask(
+        &mut self,
+        part: &AgentSpec<'_>,
+        prompt: String,
+    ) -> Result<Option<Halt>> {
         let (talk, effort) = (&self.job.talk, part.role.effort);
         let conversation = talk.conversation.clone().unwrap_or_else(solweb_chat::new_conversation);
         let key = format!("swarm/{}/{}", conversation.0, talk.step);
         let files = if talk.correction.is_some() { Vec::new() } else { talk.files.clone() };
-        self.swarm.occupy(self.seat.as_ref().map_or("", |seat| &seat.name), &conversation);
+        self.swarm.occupy(
+            self.assignment.as_ref().map_or("", |assignment| &assignment.name),
+            &conversation,
+        );
         let ask = Ask {
             conversation: conversation.clone(),
             prompt,
@@ -40,7 +47,7 @@ impl Stint {
         let is_passing = fault.cause.pauses()
             || matches!(fault.cause, Cause::QueueFull | Cause::NoBrowser | Cause::HostStopped)
             || self.swarm.chat.status().browser.is_err();
-        if reach == Reach::Unknown {
+        if reach == Delivery::Unknown {
             // A reply that is never read has no effect, so the work can go on elsewhere.
             self.swarm.chat.abandon_unknown(&conversation)?;
         }
@@ -48,17 +55,17 @@ impl Stint {
             let is_hopeless = matches!(fault.cause, Cause::Cancelled | Cause::EffortUnavailable);
             return Ok(self.change_chat(fault.to_string(), is_hopeless));
         }
-        if matches!(reach, Reach::Sent | Reach::Unknown) {
+        if matches!(reach, Delivery::Sent | Delivery::Unknown) {
             self.job.talk.roll_over();
         }
-        self.sit_out(&fault, effort).await;
+        self.wait_until_resumed(&fault, effort).await;
         Ok(None)
     }
 
-    async fn sit_out(&self, fault: &Fault, effort: Effort) {
+    async fn wait_until_resumed(&self, fault: &Fault, effort: Effort) {
         tracing::debug!(code = fault.cause.code(), "a worker waits");
         let mut changes = self.swarm.chat.changes();
-        tokio::time::sleep(LEAST_WAIT).await;
+        tokio::time::sleep(MIN_WAIT).await;
         let is_held_up = || {
             let status = self.swarm.chat.status();
             status.browser.is_err() || status.pauses.iter().any(|it| it.fault.covers(effort))
@@ -70,7 +77,7 @@ impl Stint {
         let talk = &mut self.job.talk;
         talk.roll_over();
         talk.faults += 1;
-        if is_hopeless || talk.faults > MOST_FRESH_CHATS {
+        if is_hopeless || talk.faults > MAX_FRESH_CHATS {
             talk.faults = 0;
             return Some(Halt::Fault(why));
         }
@@ -78,7 +85,11 @@ impl Stint {
         None
     }
 
-    fn read(&mut self, part: &Part<'_>, Answer { text, used_sandbox, .. }: Answer) -> Option<Halt> {
+    fn read(
+        &mut self,
+        part: &AgentSpec<'_>,
+        Answer { text, used_sandbox, .. }: Answer,
+    ) -> Option<Halt> {
         let (talk, offer) = (&mut self.job.talk, &part.offer());
         let results =
             talk.results.iter().map(|(name, content)| Block::Result { name, id: "", content });

@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 use solweb_store::{Json, Store};
 use solweb_workspace::text::clip;
 
-use crate::job::{Job, Standing};
+use crate::job::{Job, JobSummary};
 use crate::{Error, Result, Run};
 
-const LONGEST_ENTRY: usize = 20_000;
+const MAX_ENTRY_LENGTH: usize = 20_000;
 const KEPT_ENTRIES: i64 = 10_000;
 const KEPT_RUNS: i64 = 100;
 
 #[derive(Clone)]
-pub struct Records(pub Store);
+pub struct Repository(pub Store);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TranscriptEntry")]
@@ -51,7 +51,7 @@ pub struct Selection<'a> {
     pub limit: u32,
 }
 
-impl Records {
+impl Repository {
     pub fn last_run(&self) -> Result<Option<Run>> {
         Ok(self.0.read(last_run)?)
     }
@@ -79,7 +79,7 @@ impl Records {
         self.value("SELECT json FROM swarm_jobs WHERE key = ?", key)
     }
 
-    pub fn standing(&self, key: &str) -> Result<Option<Standing>> {
+    pub fn standing(&self, key: &str) -> Result<Option<JobSummary>> {
         self.value("SELECT standing FROM swarm_jobs WHERE key = ?", key)
     }
 
@@ -90,7 +90,7 @@ impl Records {
     }
 
     /// The jobs that were worked on last, newest first.
-    pub fn latest_jobs(&self, since: Timestamp, limit: u32) -> Result<Vec<(String, Standing)>> {
+    pub fn latest_jobs(&self, since: Timestamp, limit: u32) -> Result<Vec<(String, JobSummary)>> {
         let sql = "SELECT key, standing FROM swarm_jobs WHERE updated_at >= ? ORDER BY updated_at DESC LIMIT ?";
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0));
         let params = (since.as_millisecond(), limit);
@@ -117,7 +117,7 @@ impl Records {
                 .execute(params![key, job.holds, now, Json(&job.standing), Json(job)])?;
             for (kind, text) in entries {
                 db.prepare_cached("INSERT INTO swarm_entries VALUES (NULL, ?, ?, ?, ?, ?)")?
-                    .execute(params![key, now, Json(kind), worker, clip(text, LONGEST_ENTRY)])?;
+                    .execute(params![key, now, Json(kind), worker, clip(text, MAX_ENTRY_LENGTH)])?;
             }
             Ok(true)
         })?)

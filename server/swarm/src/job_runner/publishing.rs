@@ -5,19 +5,19 @@ use solweb_board::resources::Touch;
 use solweb_board::tasks::leases::{Release, SetPublishing};
 use solweb_board::tasks::{BlockKind, Task};
 use solweb_workspace::text::{OUTPUT_BYTES, clip, some_of};
-use solweb_workspace::tools::running::{Bash, MOST_SECONDS};
+use solweb_workspace::tools::running::{Bash, MAX_TIMEOUT_SECONDS};
 use solweb_workspace::{Changes, LaneState};
 
-use super::{Stint, blocking};
+use super::{JobRunner, blocking};
 use crate::job::{Evidence, Exit, Stage};
-use crate::{Error, Result, briefs};
+use crate::{Error, Result, prompts};
 
-const MOST_FAILED_CHECKS: u32 = 3;
+const MAX_FAILED_CHECKS: u32 = 3;
 /// The first run may format files or write a lock file.
 const RUNS_TO_SETTLE: usize = 2;
 const NAMED_FILES: usize = 500;
 
-impl Stint {
+impl JobRunner {
     pub(super) async fn check(&mut self, task: &Task) -> Result<Option<Exit>> {
         self.job.standing.waits_for = None;
         match self.publish(task).await {
@@ -42,10 +42,10 @@ impl Stint {
         let mut _publishing = None;
         if lane.state != LaneState::Committed {
             let may_publish = self.job.standing.has_writer;
-            let strays =
+            let out_of_scope =
                 self.on_lane(move |workspace, lane| workspace.settle(lane, may_publish)).await?;
-            if !strays.is_empty() {
-                self.note(format!("Undid writes outside its claims: {}.", some_of(strays)));
+            if !out_of_scope.is_empty() {
+                self.note(format!("Undid writes outside its claims: {}.", some_of(out_of_scope)));
             }
             if let Some(command) = &task.spec.verify
                 && let Some(failure) = self.verify(command).await?
@@ -128,7 +128,7 @@ impl Stint {
         let swarm = self.swarm.clone();
         let _turn = swarm.verifying.acquire().await;
         for _ in 0..RUNS_TO_SETTLE {
-            let (place, timeout_seconds) = (self.place(true), Some(MOST_SECONDS));
+            let (place, timeout_seconds) = (self.place(true), Some(MAX_TIMEOUT_SECONDS));
             let bash = Bash { command: command.into(), timeout_seconds };
             let output = blocking(move || place.run(bash)).await?;
             if output.succeeded != Some(true) {
@@ -152,9 +152,9 @@ impl Stint {
         self.tell(format!(
             "Nothing was published: the check failed. Mend the cause, then give your final answer again.\n{transcript}"
         ));
-        self.job.failed_checks = (self.job.failed_checks + 1) % MOST_FAILED_CHECKS;
+        self.job.failed_checks = (self.job.failed_checks + 1) % MAX_FAILED_CHECKS;
         let reason = format!(
-            "`{command}` has failed {MOST_FAILED_CHECKS} times.\n{}",
+            "`{command}` has failed {MAX_FAILED_CHECKS} times.\n{}",
             clip(transcript, 2000)
         );
         (self.job.failed_checks == 0).then_some(Exit::Blocked(BlockKind::Verification, reason))
@@ -169,7 +169,7 @@ impl Stint {
             some_of(&fork.changed_by_others)
         ));
         self.job.reopen();
-        self.tell(briefs::conflict(&fork));
+        self.tell(prompts::conflict(&fork));
         (self.job.lane, self.job.standing.is_retrying) = (Some(fork.lane.id), true);
         Ok(())
     }

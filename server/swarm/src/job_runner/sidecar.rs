@@ -6,16 +6,16 @@ use solweb_board::tasks::Task;
 use solweb_workspace::Claims;
 use solweb_workspace::text::clip;
 
-use super::Stint;
-use super::talking::{Halt, Part};
+use super::JobRunner;
+use super::session::{AgentSpec, Halt};
 use crate::job::Stage;
-use crate::kit::{self, Ending};
-use crate::{Result, briefs};
+use crate::toolset::{self, Ending};
+use crate::{Result, prompts};
 
 /// Escaped as JSON, it still fits into an event.
-const LONGEST_FINDING: usize = 7_000;
+const MAX_FINDING_LENGTH: usize = 7_000;
 
-impl Stint {
+impl JobRunner {
     pub(super) async fn help(&mut self, task: &Task) -> Result<()> {
         if self.job.lane.as_ref().is_none_or(|id| self.workspace.lane_info(id).is_err()) {
             self.job.lane = Some(
@@ -27,12 +27,12 @@ impl Stint {
             self.save()?;
         }
         let role = self.role()?;
-        let part = Part {
-            system: briefs::system(&role, briefs::SIDECAR, &self.run),
-            kit: kit::for_sidecar(&role, &self.run.terms.permit),
-            brief: briefs::task(task),
+        let part = AgentSpec {
+            system: prompts::system(&role, prompts::SIDECAR, &self.run),
+            toolset: toolset::for_sidecar(&role, &self.run.terms.permit),
+            brief: prompts::task(task),
             task: Some(task),
-            budget: briefs::SIDECAR_MESSAGES,
+            budget: prompts::SIDECAR_MESSAGES,
             is_judge: false,
             role,
         };
@@ -40,7 +40,7 @@ impl Stint {
             Halt::RunSpent => return Ok(()),
             Halt::Ended(Ending::Final(text)) => Some(clip(
                 &text.replace(|it: char| it.is_control() && it != '\n', " "),
-                LONGEST_FINDING,
+                MAX_FINDING_LENGTH,
             )),
             _ => None,
         };
@@ -53,7 +53,7 @@ impl Stint {
             let data = json!({"role": part.role.name, "text": text});
             self.swarm
                 .board
-                .run(Append { kind: briefs::FINDING.into(), task_id: Some(task.id.clone()), data })
+                .run(Append { kind: prompts::FINDING.into(), task_id: Some(task.id.clone()), data })
                 .await?;
         }
         self.job.standing.stage = Stage::Rest;

@@ -11,7 +11,7 @@ use super::turn::Phase;
 use super::{Browser, Effect, Engine};
 
 impl Engine {
-    pub fn hear(&mut self, message: ToHost, now: Millis) {
+    pub fn handle_message(&mut self, message: ToHost, now: Millis) {
         match message {
             // The account has these whatever has become of the turn.
             ToHost::Report(Report { event: Event::Picked { found, left }, .. }) => {
@@ -21,7 +21,7 @@ impl Engine {
                 self.findings.merge(findings);
             }
             ToHost::Report(Report { ticket, event }) if ticket.turn == RESTORE_TURN => {
-                self.hear_restore(ticket, &event, now);
+                self.handle_restore_event(ticket, &event, now);
             }
             ToHost::Report(report) => self.report(report, now),
             ToHost::Paused(paused) => self.browser = Browser::Here { paused },
@@ -40,7 +40,7 @@ impl Engine {
         let Some(turn) = self.turns.get_mut(&id).filter(|turn| turn.ticket() == ticket) else {
             return;
         };
-        turn.hear(matches!(event, Event::Alive | Event::Text { .. }), now);
+        turn.handle_message(matches!(event, Event::Alive | Event::Text { .. }), now);
         let is_sent = turn.may_have_been_sent();
         let is_watched = matches!(turn.phase, Phase::Sent(_));
         let is_preparing = matches!(turn.phase, Phase::Preparing(_));
@@ -190,7 +190,7 @@ impl Engine {
         match fault.cause {
             // The reply waits on the site until it can be loaded again.
             cause if cause.needs_owner() => {
-                turn.phase = Phase::Adrift { not_before: 0, load: Load::Reload };
+                turn.phase = Phase::Detached { not_before: 0, load: Load::Reload };
                 turn.late_looks = 0;
                 self.pause_for(id, fault, now);
             }
@@ -222,7 +222,7 @@ impl Engine {
         let message = fault.to_string();
         if self.pauses.begin(fault, self.settings.rate_limit_pause, now) {
             let title = "solweb needs you".into();
-            self.effects.push(Effect::Tell(ToBrowser::Notify { title, message }));
+            self.effects.push(Effect::Send(ToBrowser::Notify { title, message }));
         }
         self.pool.mark_all_stale();
         self.effects.push(Effect::Pauses(self.pauses.to_store()));

@@ -15,9 +15,9 @@ use web_sys::{EventTarget, MessageChannel, MutationObserver, MutationObserverIni
 use crate::dom;
 
 #[derive(Clone, Default)]
-pub struct Bell(Rc<(Cell<bool>, Cell<Option<Waker>>)>);
+pub struct Notifier(Rc<(Cell<bool>, Cell<Option<Waker>>)>);
 
-impl Bell {
+impl Notifier {
     pub fn ring(&self) {
         self.0.0.set(true);
         self.0.1.take().into_iter().for_each(Waker::wake);
@@ -33,8 +33,8 @@ impl Bell {
 }
 
 /// Watches the page until it is dropped.
-pub struct Wake {
-    bell: Bell,
+pub struct ChangeWatcher {
+    notifier: Notifier,
     observer: MutationObserver,
     _on_mutation: Closure<dyn Fn()>,
     /// Timers ring through this. A hidden tab runs a chain of timers only once a minute.
@@ -42,12 +42,12 @@ pub struct Wake {
     _listeners: [EventListener; 5],
 }
 
-impl Wake {
+impl ChangeWatcher {
     pub fn new() -> Self {
-        let bell = Bell::default();
+        let notifier = Notifier::default();
         let ringer = || {
-            let bell = bell.clone();
-            move || bell.ring()
+            let notifier = notifier.clone();
+            move || notifier.ring()
         };
         let on_mutation = Closure::<dyn Fn()>::new(ringer());
         let observer = MutationObserver::new(on_mutation.as_ref().unchecked_ref()).unwrap_throw();
@@ -72,13 +72,13 @@ impl Wake {
             listen(&dom::document(), "visibilitychange"),
             // An image has loaded.
             listen(&dom::document(), "load"),
-            listen(&dom::document(), crate::sides::EVENT),
+            listen(&dom::document(), crate::observed_responses::EVENT),
         ];
-        Self { bell, observer, _on_mutation: on_mutation, channel, _listeners: listeners }
+        Self { notifier, observer, _on_mutation: on_mutation, channel, _listeners: listeners }
     }
 
-    pub fn bell(&self) -> Bell {
-        self.bell.clone()
+    pub fn notifier(&self) -> Notifier {
+        self.notifier.clone()
     }
 
     /// Returns when something may have changed, and at `deadline_ms` at the latest.
@@ -88,7 +88,7 @@ impl Wake {
             let ring = move || port.post_message(&JsValue::NULL).unwrap_throw();
             Timeout::new((deadline - dom::now_ms()).max(0.0) as u32 + 1, ring)
         });
-        self.bell.rung().await;
+        self.notifier.rung().await;
     }
 
     /// Gives what `find` finds, or None if it has found nothing within the limit.
@@ -108,7 +108,7 @@ impl Wake {
     }
 }
 
-impl Drop for Wake {
+impl Drop for ChangeWatcher {
     fn drop(&mut self) {
         self.observer.disconnect();
         self.channel.port1().close();

@@ -6,25 +6,27 @@ use solweb_board::tasks::{BlockKind, Task};
 use solweb_workspace::text::clip;
 use solweb_workspace::{Claims, LaneState};
 
-use super::talking::{Halt, Part};
-use super::{Stint, digest};
-use crate::job::{Evidence, Exit, Job, Stage, Standing};
-use crate::kit::{self, AskOwner, Ending, ReportBlocker};
+use super::session::{AgentSpec, Halt};
+use super::{JobRunner, digest};
+use crate::job::{Evidence, Exit, Job, JobSummary, Stage};
 use crate::roles::{REVIEWER, WRITE};
-use crate::{Result, briefs};
+use crate::toolset::{self, AskOwner, Ending, ReportBlocker};
+use crate::{Result, prompts};
 
 /// Escaped as JSON, it still fits into a note on the board.
-const LONGEST_REASON: usize = 2_500;
+const MAX_REASON_LENGTH: usize = 2_500;
+/// Begins the reason of a block that the site caused, which waits for no decision of the owner's.
+pub(super) const NO_REPLY: &str = "No reply could be had.";
 const KEPT_FOR_REVIEW: u32 = 3;
 const REVIEWED_DIFF: usize = 60_000;
 
-impl Stint {
+impl JobRunner {
     pub(super) async fn work(&mut self, task: &Task) -> Result<()> {
         let lease = task.lease().unwrap_or_default();
         self.job.exit.take_if(|(under, _)| under != lease);
         if self.job.exit.is_none() {
             self.prepare(task).await?;
-            let role = self.seat.as_ref().map(|seat| &*seat.role);
+            let role = self.assignment.as_ref().map(|assignment| &*assignment.role);
             let exit = match (self.job.standing.stage.clone(), role) {
                 (Stage::Check, None) => self.check(task).await,
                 (Stage::Conflict, None) => self.fork().await.map(|()| None),
@@ -56,14 +58,14 @@ impl Stint {
             .as_ref()
             .and_then(|id| self.workspace.lane_info(id).ok())
             .map(|it| it.state);
-        let told = digest(&briefs::task(task));
+        let told = digest(&prompts::task(task));
         if state == Some(LaneState::Committed) {
             self.job.standing.stage = Stage::Check;
             return Ok(());
         }
         if self.job.standing.stage == Stage::Rest {
             // It was done, and a checkpoint has been restored.
-            let standing = Standing::new(&self.workspace.root, Some(task));
+            let standing = JobSummary::new(&self.workspace.root, Some(task));
             self.job = Job { standing, holds: Some(task.id.clone()), ..Job::default() };
         }
         if state.is_none() || self.job.digest != told {
@@ -86,10 +88,10 @@ impl Stint {
     async fn author(&mut self, task: &Task) -> Result<Option<Exit>> {
         let (role, budget) = (self.role()?, self.swarm.settings.task_messages);
         self.job.standing.has_writer |= role.can(WRITE);
-        let part = Part {
-            system: briefs::system(&role, briefs::WORKER, &self.run),
-            kit: kit::for_worker(&role, &self.run.terms.permit),
-            brief: briefs::task(task),
+        let part = AgentSpec {
+            system: prompts::system(&role, prompts::WORKER, &self.run),
+            toolset: toolset::for_worker(&role, &self.run.terms.permit),
+            brief: prompts::task(task),
             task: Some(task),
             budget: budget - if task.spec.review { KEPT_FOR_REVIEW.min(budget / 2) } else { 0 },
             is_judge: false,
@@ -122,10 +124,10 @@ impl Stint {
             return Ok(None);
         }
         let role = self.role()?;
-        let part = Part {
-            system: briefs::system(&role, briefs::REVIEWER, &self.run),
-            kit: kit::for_reviewer(),
-            brief: format!("{}\n\n{}", briefs::task(task), briefs::change(&self.job, &changes)),
+        let part = AgentSpec {
+            system: prompts::system(&role, prompts::REVIEWER, &self.run),
+            toolset: toolset::for_reviewer(),
+            brief: format!("{}\n\n{}", prompts::task(task), prompts::change(&self.job, &changes)),
             task: Some(task),
             budget: self.swarm.settings.task_messages,
             is_judge: true,
@@ -158,9 +160,7 @@ impl Stint {
                 let spent = std::mem::take(&mut self.job.standing.spent);
                 Some(Exit::Failed(format!("It has spent its budget of {spent} messages.")))
             }
-            Halt::Fault(why) => {
-                Some(Exit::Blocked(BlockKind::Human, format!("No reply could be had. {why}")))
-            }
+            Halt::Fault(why) => Some(Exit::Blocked(BlockKind::Human, format!("{NO_REPLY} {why}"))),
             Halt::RunSpent | Halt::Ended(_) => None,
         }
     }
@@ -213,5 +213,9 @@ pub(super) fn interrupt(
 
 /// As the board takes them.
 fn words(text: &str) -> String {
-    if text.trim().is_empty() { "No words were given.".into() } else { clip(text, LONGEST_REASON) }
+    if text.trim().is_empty() {
+        "No words were given.".into()
+    } else {
+        clip(text, MAX_REASON_LENGTH)
+    }
 }

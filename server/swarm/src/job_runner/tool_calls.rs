@@ -5,21 +5,21 @@ use solweb_wire::File;
 use solweb_workspace::tools::browsing::Tree;
 use solweb_workspace::tools::{Image, Output, Tool};
 
-use super::talking::{Halt, Part};
-use super::{Stint, blocking};
+use super::session::{AgentSpec, Halt};
+use super::{JobRunner, blocking};
 use crate::job::{Calls, Phase};
-use crate::kit::{self, Act};
-use crate::{EntryKind, Error, Result, briefs};
+use crate::toolset::{self, Act};
+use crate::{EntryKind, Error, Result, prompts};
 
-const MOST_CALLS: usize = 100;
-const MOST_IMAGES: usize = 4;
+const MAX_CALLS: usize = 100;
+const MAX_IMAGES: usize = 4;
 /// The argument that says most about a call, for its line in the progress.
 const SUBJECTS: [&str; 7] =
     ["command", "pattern", "path", "title", "task_id", "question", "reason"];
 
-impl Part<'_> {
+impl AgentSpec<'_> {
     fn act(&self, name: &str) -> Option<Act> {
-        self.kit.iter().find(|item| item.tool.name == name).map(|item| item.act)
+        self.toolset.iter().find(|item| item.tool.name == name).map(|item| item.act)
     }
 
     pub fn ends_with(&self, name: &str) -> bool {
@@ -27,15 +27,15 @@ impl Part<'_> {
     }
 }
 
-impl Stint {
-    pub(super) async fn call_next(&mut self, part: &Part<'_>) -> Result<Option<Halt>> {
+impl JobRunner {
+    pub(super) async fn call_next(&mut self, part: &AgentSpec<'_>) -> Result<Option<Halt>> {
         let place = self.job.talk.results.len();
         let Some((name, mut arguments)) = self.calls().list.get(place).cloned() else {
             let ending = self.calls().ending.take();
             self.job.talk.phase = Phase::Composing;
             return Ok(ending.map(Halt::Ended));
         };
-        if let Some(item) = part.kit.iter().find(|item| item.tool.name == name) {
+        if let Some(item) = part.toolset.iter().find(|item| item.tool.name == name) {
             item.tool.drop_blanks(&mut arguments);
         }
         let subject = SUBJECTS.iter().find_map(|it| arguments[it].as_str()).unwrap_or_default();
@@ -43,11 +43,11 @@ impl Stint {
         let refusal = |why: &str| Err(Error::Invalid(why.into()));
         let outcome = match part.act(&name) {
             None => refusal("That tool is not on offer now."),
-            Some(_) if place >= MOST_CALLS => {
+            Some(_) if place >= MAX_CALLS => {
                 refusal("A block may have 100 calls. This one was not run.")
             }
             Some(act) if act.is_repeatable() => self.call(part, act, &name, arguments).await,
-            Some(_) if self.calls().is_started => refusal(briefs::UNCERTAIN),
+            Some(_) if self.calls().is_started => refusal(prompts::UNCERTAIN),
             Some(act) => {
                 self.calls().is_started = true;
                 self.save()?;
@@ -73,7 +73,7 @@ impl Stint {
 
     async fn call(
         &mut self,
-        part: &Part<'_>,
+        part: &AgentSpec<'_>,
         act: Act,
         name: &str,
         arguments: Value,
@@ -84,8 +84,8 @@ impl Stint {
                 let place = self.place(part.is_judge || name == Tree::NAME);
                 let Output { text, image, .. } = blocking(move || run(&place, arguments)).await?;
                 let files = &mut self.job.talk.files;
-                if image.is_some() && files.len() == MOST_IMAGES {
-                    return Err(Error::Invalid(format!("A block may view {MOST_IMAGES} images.")));
+                if image.is_some() && files.len() == MAX_IMAGES {
+                    return Err(Error::Invalid(format!("A block may view {MAX_IMAGES} images.")));
                 }
                 files.extend(image.map(|Image { name, media_type, base64 }| File {
                     name,
@@ -106,7 +106,7 @@ impl Stint {
                 Ok(output.to_string())
             }
             Act::Ends => {
-                let ending = kit::read(json!({"tool": name, "arguments": arguments}))?;
+                let ending = toolset::read(json!({"tool": name, "arguments": arguments}))?;
                 let calls = self.calls();
                 if calls.has_failure || calls.ending.is_some() {
                     calls.ending = None;

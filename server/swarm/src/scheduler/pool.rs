@@ -4,55 +4,59 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use solweb_wire::Millis;
 
-use super::{Move, Situation};
+use super::{Command, SchedulerInput};
 use crate::job::JobId;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seat {
+pub struct Assignment {
     pub name: String,
     pub role: String,
 }
 
 pub struct Member {
-    pub seat: Seat,
+    pub assignment: Assignment,
     pub job: Option<JobId>,
     pub idle_since: Millis,
 }
 
-pub struct Crew {
+pub struct WorkerPool {
     pub members: Vec<Member>,
     grace: Millis,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn new(grace: Millis) -> Self {
         Self { members: Vec::new(), grace }
     }
 
     /// An idle worker of that role, or a new one. To make room, one of another role goes, and
     /// rather one that is not `needed`.
-    pub(super) fn seat(
+    pub(super) fn assignment(
         &mut self,
         job: &JobId,
         role: &str,
-        situation: &Situation,
+        scheduler_input: &SchedulerInput,
         needed: &BTreeSet<&str>,
         now: Millis,
-        moves: &mut Vec<Move>,
-    ) -> Option<Seat> {
-        let is_free = |it: &Member| it.seat.role == role && it.job.is_none();
+        moves: &mut Vec<Command>,
+    ) -> Option<Assignment> {
+        let is_free = |it: &Member| it.assignment.role == role && it.job.is_none();
         if !self.members.iter().any(is_free) {
-            if situation.targets.get(role).is_some_and(|target| self.count(role) >= *target) {
+            if scheduler_input.targets.get(role).is_some_and(|target| self.count(role) >= *target) {
                 return None;
             }
-            if self.members.len() >= situation.max_workers {
+            if self.members.len() >= scheduler_input.max_workers {
                 let idle = self.members.iter().enumerate().filter(|(_, it)| it.job.is_none());
                 let cost = |it: &Member| {
-                    let role = &*it.seat.role;
-                    (needed.contains(role), situation.targets.contains_key(role), it.idle_since)
+                    let role = &*it.assignment.role;
+                    (
+                        needed.contains(role),
+                        scheduler_input.targets.contains_key(role),
+                        it.idle_since,
+                    )
                 };
                 let (index, _) = idle.min_by_key(|(_, it)| cost(it))?;
-                moves.push(Move::Retire(self.members.remove(index).seat.name));
+                moves.push(Command::Retire(self.members.remove(index).assignment.name));
             }
             self.add(role, now);
         }
@@ -63,7 +67,7 @@ impl Crew {
             .filter(|it| is_free(it))
             .min_by_key(|it| now - it.idle_since)?;
         member.job = Some(job.clone());
-        Some(member.seat.clone())
+        Some(member.assignment.clone())
     }
 
     pub(super) fn free(&mut self, job: &JobId, now: Millis) {
@@ -73,26 +77,32 @@ impl Crew {
     }
 
     /// Retires those above a target or the budget and, `by_time`, those whose grace is over.
-    pub(super) fn shed(
+    pub(super) fn scale_down(
         &mut self,
-        situation: &Situation,
+        scheduler_input: &SchedulerInput,
         now: Millis,
         by_time: bool,
-        moves: &mut Vec<Move>,
+        moves: &mut Vec<Command>,
     ) {
         for index in (0..self.members.len()).rev() {
-            let Member { seat, job: None, idle_since } = &self.members[index] else { continue };
-            let is_spare = match situation.targets.get(&seat.role) {
-                Some(target) => self.count(&seat.role) > *target,
+            let Member { assignment, job: None, idle_since } = &self.members[index] else {
+                continue;
+            };
+            let is_spare = match scheduler_input.targets.get(&assignment.role) {
+                Some(target) => self.count(&assignment.role) > *target,
                 None => by_time && now >= idle_since + self.grace,
             };
-            if is_spare || self.members.len() > situation.max_workers {
-                moves.push(Move::Retire(self.members.remove(index).seat.name));
+            if is_spare || self.members.len() > scheduler_input.max_workers {
+                moves.push(Command::Retire(self.members.remove(index).assignment.name));
             }
         }
     }
 
-    pub(super) fn fill(&mut self, Situation { targets, max_workers, .. }: &Situation, now: Millis) {
+    pub(super) fn fill(
+        &mut self,
+        SchedulerInput { targets, max_workers, .. }: &SchedulerInput,
+        now: Millis,
+    ) {
         for (role, target) in targets {
             while self.count(role) < *target && self.members.len() < *max_workers {
                 self.add(role, now);
@@ -105,18 +115,21 @@ impl Crew {
     }
 
     pub fn counts(&self) -> BTreeMap<String, usize> {
-        self.members.iter().map(|it| (it.seat.role.clone(), self.count(&it.seat.role))).collect()
+        self.members
+            .iter()
+            .map(|it| (it.assignment.role.clone(), self.count(&it.assignment.role)))
+            .collect()
     }
 
     fn count(&self, role: &str) -> usize {
-        self.members.iter().filter(|it| it.seat.role == role).count()
+        self.members.iter().filter(|it| it.assignment.role == role).count()
     }
 
     fn add(&mut self, role: &str, now: Millis) {
-        let is_free = |name: &String| self.members.iter().all(|it| it.seat.name != *name);
+        let is_free = |name: &String| self.members.iter().all(|it| it.assignment.name != *name);
         let name = (1..).map(|number| format!("{role}-{number}")).find(is_free).unwrap_or_default();
         self.members.push(Member {
-            seat: Seat { name, role: role.into() },
+            assignment: Assignment { name, role: role.into() },
             job: None,
             idle_since: now,
         });

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::limits::{self, MIB};
 use crate::{Action, Error, Result};
 
-pub struct Desk<'a> {
+pub struct Transaction<'a> {
     db: &'a Connection,
     /// Milliseconds since 1970.
     pub(crate) now: i64,
@@ -28,19 +28,19 @@ pub struct PageSize {
     bytes: usize,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> Transaction<'a> {
     /// Ends the leases that had run out when the first action `arrived`. A heartbeat that came in
     /// time is not to blame for its wait.
     pub fn open(db: &'a Connection, now: i64, arrived: i64) -> Result<Self> {
-        let desk = Self { db, now, gates_are_stale: Cell::new(false) };
-        desk.atomically(|| desk.expire_leases(arrived))?;
-        Ok(desk)
+        let transaction = Self { db, now, gates_are_stale: Cell::new(false) };
+        transaction.atomically(|| transaction.expire_leases(arrived))?;
+        Ok(transaction)
     }
 
     /// None if a lease has run out, which must be written down first.
     pub(crate) fn for_reading(db: &'a Connection, now: i64) -> Result<Option<Self>> {
-        let desk = Self { db, now, gates_are_stale: Cell::new(false) };
-        Ok(desk.next_expiry()?.is_none_or(|at| at > now).then_some(desk))
+        let transaction = Self { db, now, gates_are_stale: Cell::new(false) };
+        Ok(transaction.next_expiry()?.is_none_or(|at| at > now).then_some(transaction))
     }
 
     pub fn perform<A: Action>(&self, action: A) -> Result<A::Output> {

@@ -13,7 +13,7 @@ use crate::{dom, tap};
 pub const EVENT: &str = "solweb-side";
 
 #[derive(Deserialize)]
-struct Side {
+struct ObservedResponse {
     path: String,
     status: u16,
     /// None while it is being read.
@@ -22,13 +22,13 @@ struct Side {
 
 thread_local! {
     /// The latest for each path.
-    static SEEN: RefCell<Vec<Side>> = RefCell::default();
+    static SEEN: RefCell<Vec<ObservedResponse>> = RefCell::default();
     static HAS_SENT: Cell<bool> = const { Cell::new(false) };
     static LISTENER: EventListener = tap::listen(EVENT, take);
 }
 
 /// The page reads its chat again after each reply. It does not need that read, which often fails.
-fn take(side: Side) {
+fn take(side: ObservedResponse) {
     SEEN.with_borrow_mut(|seen| {
         let was_loaded = find(seen, &side.path).is_some_and(|it| it.status < 400);
         if side.status < 400 || !(was_loaded || HAS_SENT.get()) {
@@ -56,7 +56,7 @@ pub fn is_reading() -> bool {
 }
 
 pub fn resets(rules: &Stream) -> Resets {
-    let parse = |side: &Side| {
+    let parse = |side: &ObservedResponse| {
         Resets::parse(side.body.as_deref().unwrap_or_default(), dom::clock(), parse_time)
     };
     SEEN.with_borrow(|seen| find(seen, &rules.limits_path).map(parse).unwrap_or_default())
@@ -83,7 +83,7 @@ pub fn any_body(test: impl FnMut(&str) -> bool) -> bool {
     SEEN.with_borrow(|seen| seen.iter().filter_map(|side| side.body.as_deref()).any(test))
 }
 
-fn find<'a>(seen: &'a [Side], path: &str) -> Option<&'a Side> {
+fn find<'a>(seen: &'a [ObservedResponse], path: &str) -> Option<&'a ObservedResponse> {
     seen.iter().find(|side| side.path == path)
 }
 

@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use solweb_board::events;
-use solweb_board::tasks::reading::{Count, Foremost};
+use solweb_board::tasks::reading::{Count, ListTop};
 use solweb_board::tasks::{Block, BlockKind, ReasonCode, Status, Task};
 
 use super::leases::is_ours;
-use crate::job::{JobId, Stage, Standing};
+use crate::job::{JobId, JobSummary, Stage};
 use crate::report::Obstacle;
 use crate::roles::{DEBUGGER, ORCHESTRATOR, REVIEWER, SIDECARS};
-use crate::scheduler::{Demand, LONG_TASK, Signals, Situation};
+use crate::scheduler::{Demand, LONG_TASK, SchedulerInput, Signals};
 use crate::{Result, Run, RunState, Swarm};
 
 /// Of each status, not counting those that the run cannot move.
-const LOOKED_AT: u32 = 200;
+const PAGE_SIZE: u32 = 200;
 
 #[derive(Default)]
-pub struct Survey {
-    pub situation: Situation,
+pub struct BoardSnapshot {
+    pub scheduler_input: SchedulerInput,
     /// Those that are ours, or could be.
     pub tasks: BTreeMap<String, Task>,
     pub for_debugger: Vec<Task>,
@@ -40,11 +40,11 @@ pub struct Survey {
     in_conflict: Vec<String>,
 }
 
-impl Survey {
+impl BoardSnapshot {
     pub async fn take(swarm: &Swarm, run: &Run) -> Result<Self> {
         let list_from = |status, offset| {
-            let limit = Some(LOOKED_AT);
-            swarm.board.run(Foremost { status: Some(status), offset, limit, max_bytes: None })
+            let limit = Some(PAGE_SIZE);
+            swarm.board.run(ListTop { status: Some(status), offset, limit, max_bytes: None })
         };
         let list = |status| list_from(status, 0);
         // Asked together, they are mostly answered from one transaction.
@@ -56,12 +56,12 @@ impl Survey {
             swarm.board.run(Count {})
         )?;
         let terms = &run.terms;
-        let mut survey = Self { counts: counts.counts, ..Self::default() };
-        survey.situation = Situation {
+        let mut snapshot = Self { counts: counts.counts, ..Self::default() };
+        snapshot.scheduler_input = SchedulerInput {
             max_workers: terms.max_workers,
             targets: terms.instances.clone(),
             is_spent: !run.may_spend(),
-            ..Situation::default()
+            ..SchedulerInput::default()
         };
         // One that moved between two of the lists is in both.
         let mut seen = BTreeSet::new();
@@ -72,39 +72,39 @@ impl Survey {
             (Status::Failed, failed),
         ];
         for (status, mut page) in lists {
-            let usable_before = survey.usable();
+            let usable_before = snapshot.usable();
             let mut offset = 0;
             while !page.is_empty() {
                 offset += page.len();
                 for task in page.into_iter().filter(|it| seen.insert(it.id.clone())) {
-                    survey.take_in(swarm, run, task)?;
+                    snapshot.take_in(swarm, run, task)?;
                 }
                 // Tasks that the run cannot take must not hide those behind them.
-                let has_enough = survey.usable() - usable_before >= LOOKED_AT as usize;
+                let has_enough = snapshot.usable() - usable_before >= PAGE_SIZE as usize;
                 if has_enough
                     || status == Status::Failed
-                    || offset >= survey.counts[&status] as usize
+                    || offset >= snapshot.counts[&status] as usize
                 {
                     break;
                 }
                 page = list_from(status, offset).await?;
             }
         }
-        if survey.tasks.is_empty() {
+        if snapshot.tasks.is_empty() {
             for task in
                 list(Status::Waiting).await?.into_iter().filter(|it| seen.insert(it.id.clone()))
             {
-                survey.take_in(swarm, run, task)?;
+                snapshot.take_in(swarm, run, task)?;
             }
         }
         // Forks that went on side by side would mostly conflict again, at a message each time.
-        let held_back =
-            &survey.in_conflict[survey.in_conflict.len().min(usize::from(!survey.is_retrying))..];
-        survey.situation.demands.retain(|demand| !held_back.contains(&demand.task));
+        let held_back = &snapshot.in_conflict
+            [snapshot.in_conflict.len().min(usize::from(!snapshot.is_retrying))..];
+        snapshot.scheduler_input.demands.retain(|demand| !held_back.contains(&demand.task));
         if terms.goal.is_some() {
-            survey.situation.orchestrator = Some(survey.signals(swarm, run).await?);
+            snapshot.scheduler_input.orchestrator = Some(snapshot.signals(swarm, run).await?);
         }
-        Ok(survey)
+        Ok(snapshot)
     }
 
     /// How the run ends, now that nothing is running. None while something may yet happen.
@@ -114,10 +114,11 @@ impl Survey {
         run: &Run,
         will_wake: bool,
     ) -> Result<Option<(RunState, Option<String>)>> {
-        let Situation { demands, is_spent, orchestrator, .. } = &self.situation;
+        let SchedulerInput { demands, is_spent, orchestrator, .. } = &self.scheduler_input;
         let owes_a_word =
             orchestrator.is_some_and(|it| it.is_awake || it.is_drained || it.has_decisions);
-        let last_word = swarm.records.job(&JobId::Orchestrator.key(run.id))?.map(|job| job.summary);
+        let last_word =
+            swarm.repository.job(&JobId::Orchestrator.key(run.id))?.map(|job| job.summary);
         let last_word = last_word.filter(|it| !it.is_empty());
         if self.open() == 0 && self.obstacles.is_empty() && !owes_a_word {
             return Ok(Some((RunState::Done, last_word)));
@@ -146,7 +147,7 @@ impl Survey {
 
     fn take_in(&mut self, swarm: &Swarm, run: &Run, task: Task) -> Result<()> {
         let (terms, roles) = (&run.terms, &swarm.settings.roles);
-        let stored = swarm.records.standing(&JobId::Task(task.id.clone()).key(run.id))?;
+        let stored = swarm.repository.standing(&JobId::Task(task.id.clone()).key(run.id))?;
         let stored = stored.filter(|it| it.born == Some(task.created_at));
         if let Some(elsewhere) =
             stored.as_ref().filter(|it| it.workspace != terms.workspace && it.stage != Stage::Rest)
@@ -156,11 +157,13 @@ impl Survey {
             return Ok(());
         }
         let standing = stored.filter(|it| it.workspace == terms.workspace).unwrap_or_default();
-        let debugged = Standing { has_debugger: true, ..standing.clone() };
+        let debugged = JobSummary { has_debugger: true, ..standing.clone() };
         let is_for_debugger = |block: &Block| {
             (block.kind, &block.interrupt_id, standing.has_debugger)
                 == (BlockKind::Recoverable, &None, false)
-                && terms.cast(roles, &task, &debugged).is_ok_and(|role| role.name == DEBUGGER)
+                && terms
+                    .assign_role(roles, &task, &debugged)
+                    .is_ok_and(|role| role.name == DEBUGGER)
         };
         let obstacle = |why: String| Obstacle::new(&task, why);
         let stuck = match (&task.blocked, &task.waiting) {
@@ -197,7 +200,7 @@ impl Survey {
         swarm: &Swarm,
         run: &Run,
         task: Task,
-        standing: Standing,
+        standing: JobSummary,
     ) -> Result<()> {
         let terms = &run.terms;
         let is_anothers = task.lease().is_some() && !is_ours(&task);
@@ -206,13 +209,13 @@ impl Survey {
             return Ok(());
         }
         self.has_company |= is_anothers;
-        let cast = match is_anothers {
+        let assign_role = match is_anothers {
             true => {
                 Err(format!("It is claimed by {}.", task.worker.as_deref().unwrap_or_default()))
             }
-            false => terms.cast(&swarm.settings.roles, &task, &standing),
+            false => terms.assign_role(&swarm.settings.roles, &task, &standing),
         };
-        let role = match (cast, &standing.stage) {
+        let role = match (assign_role, &standing.stage) {
             (Err(why), _) => {
                 self.obstacles.push(Obstacle::new(&task, why));
                 return Ok(());
@@ -255,7 +258,7 @@ impl Survey {
                 sidecars.push(role);
             }
         }
-        self.situation.demands.push(Demand {
+        self.scheduler_input.demands.push(Demand {
             task: task.id.clone(),
             role,
             spent: standing.spent,
@@ -266,7 +269,7 @@ impl Survey {
     }
 
     async fn signals(&self, swarm: &Swarm, run: &Run) -> Result<Signals> {
-        let Standing { stage, cursor, has_rested, .. } =
+        let JobSummary { stage, cursor, has_rested, .. } =
             standing_of(swarm, run, JobId::Orchestrator, None)?;
         let mut signals = Signals {
             is_planning: !has_rested,
@@ -299,7 +302,7 @@ impl Survey {
     }
 }
 
-fn standing_of(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<Standing> {
-    let stored = swarm.records.standing(&id.key(run.id))?;
+fn standing_of(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<JobSummary> {
+    let stored = swarm.repository.standing(&id.key(run.id))?;
     Ok(stored.filter(|it| it.is_of(&run.terms.workspace, task)).unwrap_or_default())
 }

@@ -2,21 +2,22 @@
 
 use futures_util::future::try_join_all;
 use serde_json::Value;
-use solweb_board::tasks::{BlockKind, Status, Task, editing, leases, reading};
+use solweb_board::tasks::{Block, BlockKind, Status, Task, editing, leases, reading};
 use solweb_board::{Action, events};
 
-use super::Stint;
-use super::talking::{Halt, Part};
+use super::JobRunner;
+use super::session::{AgentSpec, Halt};
+use super::task::NO_REPLY;
 use crate::job::{JobId, Stage};
-use crate::kit::{self, AskOwner, Ending};
 use crate::roles::ORCHESTRATOR;
-use crate::runner::{Survey, WORKER_PREFIX};
-use crate::{Error, Result, briefs};
+use crate::runner::{BoardSnapshot, WORKER_PREFIX};
+use crate::toolset::{self, AskOwner, Ending};
+use crate::{Error, Result, prompts};
 
 const LISTED_TASKS: u32 = 15;
 const NEWS_BYTES: usize = 40_000;
 
-impl Stint {
+impl JobRunner {
     pub(super) async fn lead(&mut self) -> Result<()> {
         if self.job.standing.spent == 0 {
             let last = events::List { latest: true, limit: Some(1), ..Default::default() };
@@ -28,11 +29,11 @@ impl Stint {
             self.save()?;
         }
         let (role, roles) = (self.role()?, &self.swarm.settings.roles);
-        let crew =
+        let pool =
             self.run.terms.roles.iter().map(|name| roles.get(name)).collect::<Result<Vec<_>>>()?;
-        let part = Part {
-            system: briefs::system(&role, &briefs::orchestrator(&self.run, &crew), &self.run),
-            kit: kit::for_orchestrator(),
+        let part = AgentSpec {
+            system: prompts::system(&role, &prompts::orchestrator(&self.run, &pool), &self.run),
+            toolset: toolset::for_orchestrator(),
             brief: format!("The goal:\n{}", self.run.terms.goal.as_deref().unwrap_or_default()),
             task: None,
             budget: u32::MAX,
@@ -47,7 +48,7 @@ impl Stint {
                 Halt::Fault(why) => break format!("The orchestrator could get no reply. {why}"),
                 Halt::Ended(ending) => ending,
             };
-            let has_open_tasks = Survey::take(&self.swarm, &self.run).await?.open() > 0;
+            let has_open_tasks = BoardSnapshot::take(&self.swarm, &self.run).await?.open() > 0;
             self.job.summary = match ending {
                 Ending::ReportBlocker(blocker) => {
                     break format!("The orchestrator is blocked: {}", blocker.reason);
@@ -61,7 +62,7 @@ impl Stint {
                 }
                 _ if has_open_tasks => String::new(),
                 _ if std::mem::take(&mut may_be_reminded) => {
-                    self.tell(briefs::NOTHING_TO_WAIT_FOR.into());
+                    self.tell(prompts::NOTHING_TO_WAIT_FOR.into());
                     continue;
                 }
                 _ => break "The orchestrator waits, though no task is open.".into(),
@@ -82,7 +83,11 @@ impl Stint {
         let unblocks = [editing::Resolve::NAME, editing::Cancel::NAME].contains(&name);
         if let Some(id) = arguments["task_id"].as_str().filter(|_| unblocks) {
             let block = self.swarm.board.run(reading::Get { task_id: id.into() }).await?.blocked;
-            if block.is_some_and(|it| it.kind == BlockKind::Human || it.interrupt_id.is_some()) {
+            let needs_owner = |it: Block| {
+                it.interrupt_id.is_some()
+                    || it.kind == BlockKind::Human && !it.reason.starts_with(NO_REPLY)
+            };
+            if block.is_some_and(needs_owner) {
                 let why = format!("Task {id} waits for the owner, and only they can let it go on.");
                 return Err(Error::Invalid(why));
             }
@@ -91,7 +96,7 @@ impl Stint {
         let weakens =
             arguments["verify"].is_string() || cleared.any(|it| it == "verify" || it == "review");
         let Some(id) = arguments["task_id"].as_str().filter(|_| weakens) else { return Ok(()) };
-        let standing = self.swarm.records.standing(&JobId::Task(id.into()).key(self.run.id))?;
+        let standing = self.swarm.repository.standing(&JobId::Task(id.into()).key(self.run.id))?;
         let refusal = || {
             Error::Invalid(format!(
                 "Task {id} is not yours, so its `verify` and `review` stay. Ask the owner."
@@ -104,10 +109,10 @@ impl Stint {
     pub(super) async fn adopt(&self, ids: Vec<String>) -> Result<()> {
         let get = |task_id| self.swarm.board.run(reading::Get { task_id });
         for task in try_join_all(ids.into_iter().map(get)).await? {
-            let mut stint =
-                Stint::open(&self.swarm, &self.run, JobId::Task(task.id.clone()), Some(&task))?;
-            stint.job.standing.is_planned = true;
-            stint.save()?;
+            let mut job_runner =
+                JobRunner::open(&self.swarm, &self.run, JobId::Task(task.id.clone()), Some(&task))?;
+            job_runner.job.standing.is_planned = true;
+            job_runner.save()?;
         }
         Ok(())
     }
@@ -124,7 +129,7 @@ impl Stint {
         };
         drop(board.run(create).await);
         self.adopt(vec![task_id.clone()]).await?;
-        match board.run(super::working::interrupt(task_id, None, &question, &options)).await {
+        match board.run(super::task::interrupt(task_id, None, &question, &options)).await {
             Err(solweb_board::Error::Conflict(_)) => Ok(()),
             outcome => Ok(outcome.map(drop)?),
         }
@@ -132,7 +137,7 @@ impl Stint {
 
     async fn close_questions(&self) -> Result<()> {
         let board = &self.swarm.board;
-        for task in Survey::take(&self.swarm, &self.run).await?.answered {
+        for task in BoardSnapshot::take(&self.swarm, &self.run).await?.answered {
             let claim = leases::Claim {
                 worker: format!("{WORKER_PREFIX}{ORCHESTRATOR}"),
                 task_id: Some(task.id.clone()),
@@ -149,7 +154,7 @@ impl Stint {
     }
 
     async fn has_done_a_task(&self) -> Result<bool> {
-        let latest = reading::Foremost {
+        let latest = reading::ListTop {
             status: Some(Status::Done),
             limit: Some(LISTED_TASKS),
             ..Default::default()
@@ -165,7 +170,7 @@ impl Stint {
         for event in self.unheard(None).await?.iter().rev() {
             let Some(task_id) = event.task_id.clone() else { continue };
             let Ok(task) = board.run(reading::Get { task_id }).await else { continue };
-            let Some(line) = briefs::for_orchestrator(event, &task) else { continue };
+            let Some(line) = prompts::for_orchestrator(event, &task) else { continue };
             let Some(left) = room.checked_sub(line.len()) else {
                 news.push("Earlier news is left out.".into());
                 break;
@@ -178,19 +183,19 @@ impl Stint {
             let statuses =
                 [Status::Blocked, Status::Failed, Status::Claimed, Status::Ready, Status::Waiting];
             let list = |status| {
-                board.run(reading::Foremost {
+                board.run(reading::ListTop {
                     status: Some(status),
                     limit: Some(LISTED_TASKS),
                     ..Default::default()
                 })
             };
             let mut tasks = try_join_all(statuses.map(list)).await?.concat();
-            let left_alone = Survey::take(&self.swarm, &self.run).await?.left_alone;
+            let left_alone = BoardSnapshot::take(&self.swarm, &self.run).await?.left_alone;
             tasks.retain(|task| match task.status {
                 Status::Failed => self.run.concerns(task),
                 _ => left_alone.iter().all(|it| it.task_id != task.id),
             });
-            news.push(briefs::board(&tasks));
+            news.push(prompts::board(&tasks));
         }
         if !news.is_empty() {
             self.tell(news.join("\n\n"));

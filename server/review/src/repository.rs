@@ -12,9 +12,9 @@ use crate::policy::Standard;
 use crate::workflow::Record;
 use crate::{Error, Result, Status, Workflow};
 
-pub struct Records(pub Store);
+pub struct Repository(pub Store);
 
-impl Records {
+impl Repository {
     pub fn find_binding(&self, name: &str) -> Result<Option<Binding>> {
         Ok(self.values("SELECT json FROM review_bindings WHERE name = ?", [name])?.pop())
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use solweb_board::tasks::{editing, reading, shards};
 use solweb_board::{Action, Board, Effect};
 use solweb_toolcall::Tool;
-use solweb_workspace::tools::{self, Access, Output, Place};
+use solweb_workspace::tools::{self, Access, Output, ToolContext};
 use solweb_workspace::{Permit, each_tool};
 
 use crate::roles::{RUN, WRITE};
@@ -24,7 +24,7 @@ pub struct Item {
 
 #[derive(Clone, Copy)]
 pub enum Act {
-    InWorkspace(Access, fn(&Place, Value) -> Result<Output>),
+    InWorkspace(Access, fn(&ToolContext, Value) -> Result<Output>),
     OnBoard(Effect, fn(Board, Value) -> BoxFuture<'static, Result<Value>>),
     Ends,
 }
@@ -95,14 +95,14 @@ pub fn for_sidecar(role: &Role, permit: &Permit) -> Vec<Item> {
 }
 
 pub fn for_reviewer() -> Vec<Item> {
-    let mut kit = with_access(|access| access == Access::Reads);
-    kit.extend([ending::<Approve>("approve"), ending::<RequestChanges>("request_changes")]);
-    kit
+    let mut toolset = with_access(|access| access == Access::Reads);
+    toolset.extend([ending::<Approve>("approve"), ending::<RequestChanges>("request_changes")]);
+    toolset
 }
 
 pub fn for_orchestrator() -> Vec<Item> {
-    let mut kit = with_access(|access| matches!(access, Access::Reads | Access::Notes));
-    kit.extend([
+    let mut toolset = with_access(|access| matches!(access, Access::Reads | Access::Notes));
+    toolset.extend([
         on_board::<editing::Create>(),
         on_board::<shards::Fanout>(),
         on_board::<editing::Update>(),
@@ -114,7 +114,7 @@ pub fn for_orchestrator() -> Vec<Item> {
         ending::<AskOwner>("ask_owner"),
         ending::<ReportBlocker>("report_blocker"),
     ]);
-    kit
+    toolset
 }
 
 impl Act {
@@ -144,7 +144,7 @@ fn with_access(is_granted: impl Fn(Access) -> bool) -> Vec<Item> {
 }
 
 fn in_workspace<T: tools::Tool>() -> Item {
-    let run = |place: &Place, arguments| Ok(place.run(read::<T>(arguments)?)?);
+    let run = |place: &ToolContext, arguments| Ok(place.run(read::<T>(arguments)?)?);
     Item { tool: Tool::of::<T>(T::NAME), act: Act::InWorkspace(T::ACCESS, run) }
 }
 

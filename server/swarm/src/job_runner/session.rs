@@ -6,24 +6,24 @@ use solweb_toolcall::{Block, Choice, FollowUp, Offer};
 use solweb_workspace::text::{clip, fair_share};
 use solweb_workspace::tools::{browsing, notes};
 
-use super::{Stint, blocking, digest};
+use super::{JobRunner, blocking, digest};
 use crate::job::{JobId, Phase};
-use crate::kit::{Ending, Item};
-use crate::records::Selection;
-use crate::{EntryKind, Result, Role, briefs};
+use crate::repository::Selection;
+use crate::toolset::{Ending, Item};
+use crate::{EntryKind, Result, Role, prompts};
 
 /// Code has fewer bytes to a token than prose, and the oldest text is lost with no error.
 const BYTES_PER_TOKEN: usize = 3;
 /// Under `message_chars`, so that results do not need a second message.
-const MOST_RESULT_BYTES: usize = 100_000;
+const MAX_RESULT_BYTES: usize = 100_000;
 const RECAP_STEPS: u32 = 30;
 const NEEDED_TASKS: usize = 50;
 
 /// What a model is asked to be.
-pub struct Part<'a> {
+pub struct AgentSpec<'a> {
     pub role: Role,
     pub system: String,
-    pub kit: Vec<Item>,
+    pub toolset: Vec<Item>,
     /// What the first message asks.
     pub brief: String,
     pub task: Option<&'a Task>,
@@ -42,23 +42,27 @@ pub enum Halt {
     Fault(String),
 }
 
-impl Part<'_> {
+impl AgentSpec<'_> {
     pub fn offer(&self) -> Offer {
         Offer {
-            tools: self.kit.iter().map(|item| item.tool.clone()).collect(),
+            tools: self.toolset.iter().map(|item| item.tool.clone()).collect(),
             choice: if self.is_judge { Choice::Required } else { Choice::Auto },
             ..Offer::default()
         }
     }
 }
 
-impl Stint {
+impl JobRunner {
     pub(super) fn role(&self) -> Result<Role> {
-        self.swarm.settings.roles.get(self.seat.as_ref().map_or("", |seat| &seat.role)).cloned()
+        self.swarm
+            .settings
+            .roles
+            .get(self.assignment.as_ref().map_or("", |assignment| &assignment.role))
+            .cloned()
     }
 
     /// The caller saves the halt together with what follows from it.
-    pub(super) async fn talk(&mut self, part: &Part<'_>) -> Result<Halt> {
+    pub(super) async fn talk(&mut self, part: &AgentSpec<'_>) -> Result<Halt> {
         loop {
             let halt = match &self.job.talk.phase {
                 Phase::Composing => self.compose(part).await?,
@@ -77,7 +81,7 @@ impl Stint {
         self.job.talk.notes.push(text);
     }
 
-    async fn compose(&mut self, part: &Part<'_>) -> Result<Option<Halt>> {
+    async fn compose(&mut self, part: &AgentSpec<'_>) -> Result<Option<Halt>> {
         if self.job.standing.spent >= part.budget {
             return Ok(Some(Halt::JobSpent));
         }
@@ -86,7 +90,7 @@ impl Stint {
         let setup = digest(&serde_json::json!([part.system, offer]).to_string());
         let talk = &mut self.job.talk;
         let sizes = || talk.results.iter().map(|(_, text)| text.len());
-        let share = fair_share(sizes().collect(), MOST_RESULT_BYTES.min(room / 3));
+        let share = fair_share(sizes().collect(), MAX_RESULT_BYTES.min(room / 3));
         let unsaid = sizes().map(|size| size.min(share)).chain(talk.notes.iter().map(String::len));
         let fullness = (talk.bytes + unsaid.sum::<usize>()) as f64 / room as f64;
         if let Some(conversation) = &talk.conversation {
@@ -114,9 +118,9 @@ impl Stint {
             .map(|(place, (name, text))| (name, place.to_string(), clip(text, share)))
             .collect();
         let warnings = [
-            (is_last, briefs::LAST_MESSAGE),
-            (!is_opening && fullness > 0.7 && !part.is_judge, briefs::NEARLY_FULL),
-            (!is_opening && results.is_empty() && talk.notes.is_empty(), briefs::GO_ON),
+            (is_last, prompts::LAST_MESSAGE),
+            (!is_opening && fullness > 0.7 && !part.is_judge, prompts::NEARLY_FULL),
+            (!is_opening && results.is_empty() && talk.notes.is_empty(), prompts::GO_ON),
         ];
         let news: Vec<_> = (brief.iter().map(|text| Block::User(text)))
             .chain(results.iter().map(|(name, id, content)| Block::Result { name, id, content }))
@@ -135,7 +139,7 @@ impl Stint {
         self.job.standing.spent += 1;
         self.entries.push((EntryKind::Prompt, said));
         if !self.store(true)? {
-            self.job = self.swarm.records.job(&self.key)?.unwrap_or_default();
+            self.job = self.swarm.repository.job(&self.key)?.unwrap_or_default();
             return Ok(Some(Halt::RunSpent));
         }
         self.swarm.nudge.notify_one();
@@ -146,7 +150,7 @@ impl Stint {
         match (&self.id, task) {
             (JobId::Task(_), Some(task)) => {
                 let events = self.unheard(Some(task.id.clone())).await?;
-                let news = events.iter().filter_map(|event| briefs::for_worker(event, is_opening));
+                let news = events.iter().filter_map(|event| prompts::for_worker(event, is_opening));
                 self.job.talk.notes.extend(news);
                 Ok(())
             }
@@ -165,7 +169,7 @@ impl Stint {
         Ok(events)
     }
 
-    async fn opening(&self, part: &Part<'_>) -> Result<String> {
+    async fn opening(&self, part: &AgentSpec<'_>) -> Result<String> {
         let place = self.place(true);
         let (summary, note) = blocking(move || {
             (place.run(browsing::Summary {}), place.run(notes::ReadNote::default()))
@@ -175,7 +179,7 @@ impl Stint {
         if let Some(task) = part.task {
             let get = |id: &String| self.swarm.board.run(reading::Get { task_id: id.clone() });
             let needed: Vec<_> = task.spec.depends_on.iter().take(NEEDED_TASKS).map(get).collect();
-            parts.extend(briefs::background(
+            parts.extend(prompts::background(
                 task,
                 &futures_util::future::try_join_all(needed).await?,
             ));
@@ -189,8 +193,8 @@ impl Stint {
             };
             let steps =
                 Selection { job: Some(&self.key), is_brief: true, limit: RECAP_STEPS, after: None };
-            let steps = self.swarm.records.entries(steps)?;
-            parts.push(briefs::recap(note.ok().map(|it| it.text), diff, &steps));
+            let steps = self.swarm.repository.entries(steps)?;
+            parts.push(prompts::recap(note.ok().map(|it| it.text), diff, &steps));
         }
         Ok(parts.join("\n\n"))
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use solweb_wire::{
-    Action, Cause, Effort, Event, Fault, Load, Order, Place, Sight, Sought, Survey, Ticket,
+    Action, AttemptId, Cause, Effort, Event, Fault, Load, Order, PageState, Place, Sought, Survey,
     ToBrowser, TurnId,
 };
 use tokio::sync::mpsc;
@@ -20,7 +20,7 @@ impl Chat {
         let mut survey = Survey::default();
         for place in latest.into_iter().chain([Place { start, ..Place::default() }]) {
             let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
-            match self.errand(url, Action::Survey(place)).await? {
+            match self.page_query(url, Action::Survey(place)).await? {
                 Event::Surveyed(found) => survey = found,
                 _ => return Err(Cause::PageUnknown.because("The page gave no survey.")),
             }
@@ -42,7 +42,7 @@ impl Chat {
         if let Some(cap) = limits.find(|it| it.cause == Cause::UsageCap && it.covers(effort)) {
             return Err(cap);
         }
-        match self.errand(start, Action::Glance(effort)).await {
+        match self.page_query(start, Action::Glance(effort)).await {
             Ok(_) => self.update(|state, _| state.engine.note_working_page()),
             Err(fault) if fault.cause == Cause::RateLimited => {}
             Err(fault) => {
@@ -67,7 +67,9 @@ impl Chat {
             message: turn.saved.message,
             is_over: false,
         };
-        match self.errand(url.clone(), Action::Capture { sought, fresh: true, stop: false }).await?
+        match self
+            .page_query(url.clone(), Action::Capture { sought, fresh: true, stop: false })
+            .await?
         {
             Event::Finished { reply, .. } => markdown::from_body(reply.body, Some(&url)),
             _ => Err(Cause::Unreadable.because("The page did not show the reply.")),
@@ -75,9 +77,9 @@ impl Chat {
     }
 
     /// What a freshly loaded page shows at that place.
-    pub async fn look(&self, place: Place, repair: bool) -> Result<Sight, Fault> {
+    pub async fn look(&self, place: Place, repair: bool) -> Result<PageState, Fault> {
         let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
-        match self.errand(url, Action::Look { place, repair }).await? {
+        match self.page_query(url, Action::Look { place, repair }).await? {
             Event::Seen(sight) => Ok(sight),
             _ => Err(Cause::PageUnknown.because("The page did not say what it shows.")),
         }
@@ -97,7 +99,10 @@ impl Chat {
             message: Some(message.into()),
             is_over: false,
         };
-        match self.errand(url.into(), Action::Capture { sought, fresh: true, stop: false }).await {
+        match self
+            .page_query(url.into(), Action::Capture { sought, fresh: true, stop: false })
+            .await
+        {
             Ok(Event::Finished { reply, .. }) => {
                 Ok(Some((markdown::from_body(reply.body, Some(url))?, reply.model)))
             }
@@ -107,9 +112,11 @@ impl Chat {
     }
 
     /// It has a task of its own, so that its tab is given back even if the caller leaves.
-    async fn errand(&self, url: String, action: Action) -> Result<Event, Fault> {
-        let errand = tokio::spawn(self.clone().run_errand(url, action));
-        errand.await.unwrap_or_else(|_| Err(Cause::HostStopped.because("The host is stopping.")))
+    async fn page_query(&self, url: String, action: Action) -> Result<Event, Fault> {
+        let page_query = tokio::spawn(self.clone().run_errand(url, action));
+        page_query
+            .await
+            .unwrap_or_else(|_| Err(Cause::HostStopped.because("The host is stopping.")))
     }
 
     async fn run_errand(self, url: String, action: Action) -> Result<Event, Fault> {
@@ -125,12 +132,12 @@ impl Chat {
                 return Err(pause.fault.clone());
             }
             // No turn has an id below 1, and a late report must not reach a later errand.
-            state.last_errand -= 1;
-            let id = state.last_errand;
-            state.errands.insert(id, sender);
-            let order = Order { ticket: Ticket { turn: id, attempt: 0 }, action };
+            state.last_page_query -= 1;
+            let id = state.last_page_query;
+            state.page_queries.insert(id, sender);
+            let order = Order { ticket: AttemptId { turn: id, attempt: 0 }, action };
             let conversation = conversation.clone();
-            state.tell(ToBrowser::Order {
+            state.send(ToBrowser::Order {
                 conversation,
                 url: Some(url),
                 load: Load::Reload,
@@ -161,9 +168,9 @@ impl Chat {
             if let Ok(Err(fault @ Fault { cause: Cause::RateLimited, .. })) = &last {
                 state.engine.pause(fault.clone(), now);
             }
-            state.errands.remove(&id);
+            state.page_queries.remove(&id);
             let spare_ms = if needs_owner { 0 } else { state.settings.tab_idle };
-            state.tell(ToBrowser::Release { conversation, spare_ms });
+            state.send(ToBrowser::Release { conversation, spare_ms });
         });
         last.unwrap_or_else(|_| {
             Err(Cause::TabLost.because("The page did not load, or does not respond."))
