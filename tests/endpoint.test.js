@@ -167,7 +167,7 @@ test("turns run `parallel` at once, first come first served", async () => {
   assert.ok((await rig.host.health()).turn_p50_s > 0);
 });
 
-test("two clients that ask the same at once each get a turn, and a marked retry joins one", async () => {
+test("two clients that ask the same at once each get a turn", async () => {
   const { host, replica } = rig;
   const held = [gate(), gate()];
   replica.reset(
@@ -177,9 +177,7 @@ test("two clients that ask the same at once each get a turn, and a marked retry 
   const body = { messages: [user("The same for both.")], tools: TOOLS };
   const twins = [host.complete(body), host.complete(body)];
   await until("two prompts", () => replica.prompts.length === 2, 20_000);
-  const retry = await host.post({ ...body, stream: true }, { headers: { "x-stainless-retry-count": "1" } });
   held.forEach(({ open }) => open());
   const ids = (await Promise.all(twins)).map(({ message }) => message.tool_calls[0].id);
-  const retried = await retry.text();
-  assert.deepEqual([new Set(ids).size, ids.some((id) => retried.includes(id)), replica.prompts.length], [2, true, 2]);
+  assert.equal(new Set(ids).size, 2);
 });

@@ -12,7 +12,7 @@ const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");
 
 test("a private folder is no root and gives no attachment, until the owner names it", async (t) => {
   const host = await ownHost(t).serve();
-  const folders = [".aws", ".config/browser/Default", "snap/browser", "work/.git", "work/node_modules", "old/.ssh"];
+  const folders = [".aws", ".config/browser/Default", "snap/browser", "work/.git", "old/.ssh"];
   const paths = folders.map((name) => new Project(host, { data: "private" }, name).path);
   symlinkSync(paths[1], join(host.userHome, "link"));
   symlinkSync(new Project(host, { data: "private" }, "dotfiles/gh").path, join(host.userHome, ".gh"));
@@ -28,6 +28,10 @@ test("a private folder is no root and gives no attachment, until the owner names
   };
   for (const path of [...paths, join(host.userHome, "link"), join(host.userHome, ".gh")])
     assert.deepEqual(await codes(path), ["refused"], path);
+
+  const installed = new Project(host, { data: "public" }, "work/node_modules").path;
+  assert.equal((await host.api("write", { workspace: installed, path: "data", content: "" })).error.code, "refused");
+  assert.equal((await host.api("preview_files", { files: [join(installed, "data")] })).error, undefined);
 
   await startMcp(t, host, { args: ["--workspace", paths[1]] });
   await startMcp(t, host, { args: ["--workspace", join(host.userHome, "work")] });
@@ -117,6 +121,7 @@ test("text is decoded and redacted, or refused by name, and search says what it 
   assert.deepEqual([files.map(({ tokens }) => tokens > 0), redactions], [[false, true], 1]);
   for (const name of ["unmarked.txt", "latin.txt"])
     await refused(new RegExp(`${name} is not text in UTF-8`), "preview_files", { files: [name] });
+  assert.deepEqual((await use("preview_files", { files: ["*.txt"] })).skipped, ["latin.txt", "unmarked.txt"]);
   const { text } = await use("search", { pattern: "needle" });
   assert.match(text, /wide.txt:1: needle[^]*Not searched[^\]]*: unmarked.txt\.\][^]*Not in UTF-8[^\]]*: latin.txt/);
 });

@@ -140,6 +140,11 @@ impl<'a> Transaction<'a> {
 }
 
 impl PageSize {
+    /// For the host's own queries, whose results are not sent to a client.
+    pub fn internal(items: usize) -> Self {
+        Self { items, bytes: 64 * MIB }
+    }
+
     pub fn new(limit: Option<u32>, max_bytes: Option<u32>) -> Self {
         let bytes = max_bytes.map_or(usize::MAX, |bytes| bytes as usize).min(4 * MIB);
         Self { items: limit.unwrap_or(100).min(1000) as usize, bytes }

@@ -21,7 +21,6 @@ const BILLING_LINE: &str = "x-anthropic-billing-header:";
 /// Together these tell a session, or one of its sub-agents, from a twin.
 const SESSION_HEADERS: [&str; 4] =
     ["x-claude-code-session-id", "x-claude-code-agent-id", "x-session-id", "thread-id"];
-const RETRY_HEADER: &str = "x-stainless-retry-count";
 /// ccr passes on no id, and keeps a request open after Claude Code has given up on it, which takes
 /// five minutes.
 const MIN_CCR_RETRY_AGE: Duration = Duration::from_secs(4 * 60);
@@ -36,8 +35,6 @@ pub struct Request {
     pub offer: Offer,
     /// Empty when the client gives none.
     pub session: String,
-    /// The client says that it has made this request before.
-    is_marked_retry: bool,
     /// A coding agent, as against a plain caller who may edit its history on purpose.
     pub from_agent: bool,
     pub client: Client,
@@ -125,7 +122,6 @@ impl Request {
             files,
             offer,
             session,
-            is_marked_retry: headers.get(RETRY_HEADER).is_some_and(|count| count != "0"),
             from_agent,
             client: Client::of(headers),
             stop,
@@ -135,8 +131,7 @@ impl Request {
     /// Whether it repeats an equal request that has been waiting for that long, or is another client's.
     pub fn repeats_one_of_age(&self, age: Duration) -> bool {
         let is_behind_ccr = self.client == Client::ClaudeCode && self.session.is_empty();
-        self.is_marked_retry
-            || !self.session.is_empty()
+        !self.session.is_empty()
             || self.returns_our_results()
             || is_behind_ccr && age >= MIN_CCR_RETRY_AGE
     }

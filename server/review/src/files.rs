@@ -24,6 +24,9 @@ data! {
         /// Of all the text files.
         pub tokens: usize,
         pub redactions: usize,
+        /// Files in a folder or a glob that are not sent, being binary or in an unknown encoding.
+        #[serde(default)]
+        pub skipped: Vec<String>,
     }
 
     pub struct FileLine {
@@ -59,6 +62,7 @@ impl Review {
         let root =
             workspace.map(|path| self.workspaces.get(&path)).transpose()?.map(|it| it.root.clone());
         let mut paths = BTreeSet::new();
+        let mut named = BTreeSet::new();
         for pattern in patterns {
             let path = root.clone().unwrap_or_default().join(pattern);
             require!(
@@ -69,6 +73,7 @@ impl Review {
             let found = expand(&path)?;
             require!(!found.is_empty(), NotFound, "No file matches {pattern}.");
             paths.extend(found);
+            named.insert(path);
             require!(
                 paths.len() <= MAX_FILES,
                 Invalid,
@@ -91,7 +96,9 @@ impl Review {
                 );
                 return Err(solweb_workspace::Error::Refused(why).into());
             };
-            self.workspaces.admit(&path)?;
+            if root.is_none() {
+                self.workspaces.admit(&path)?;
+            }
             let mut bytes = Vec::new();
             std::fs::File::open(&real)
                 .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
@@ -99,7 +106,12 @@ impl Review {
             let too_large =
                 || Error::Invalid(format!("The files have over {} MiB together.", MAX_BYTES >> 20));
             room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
-            all.add(name, bytes, self.environment.count_tokens)?;
+            match all.add(name, bytes, self.environment.count_tokens) {
+                Err(_) if !named.contains(&path) => {
+                    all.preview.skipped.push(name.to_string_lossy().into())
+                }
+                added => added?,
+            }
         }
         require!(
             all.uploads.len() <= MAX_UPLOADS,
@@ -107,6 +119,13 @@ impl Review {
             "At most {MAX_UPLOADS} files that are not text can be attached."
         );
         Ok(all)
+    }
+}
+
+impl Preview {
+    pub fn skipped_note(&self) -> Option<String> {
+        let lead = "These files are not attached, as they are binary or in an unknown encoding:";
+        (!self.skipped.is_empty()).then(|| quoted(lead, &text::some_of(&self.skipped)))
     }
 }
 
@@ -118,6 +137,7 @@ impl Attachments {
             format!("\n\n{}", quoted(&format!("File {name}:"), text))
         };
         let mut bundle: String = self.texts.iter().map(quote).collect();
+        bundle.extend(self.preview.skipped_note().map(|note| format!("\n\n{note}")));
         if prompt.contains(secrets::MARK) || bundle.contains(secrets::MARK) {
             bundle += &format!("\n\n{}", secrets::EXPLANATION);
         }

@@ -77,6 +77,7 @@ impl Cycles {
             .into_iter()
             .chain(parts.iter().map(|(lead, text)| quoted(lead, &clip(text, share))))
             .chain(gaps)
+            .chain(preview.skipped_note())
             .chain((redactions > 0).then(|| secrets::EXPLANATION.into()))
             .chain(warning)
             .chain([verdict::instructions(&token)])

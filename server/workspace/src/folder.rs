@@ -1,6 +1,6 @@
 //! A folder that no name leads out of. Names are relative, with `/`, and empty for the root.
 
-use std::fs::Metadata;
+use std::fs::{FileType, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -165,7 +165,7 @@ impl Folder {
         under: &str,
         worst: Option<BlockReason>,
     ) -> impl Iterator<Item = String> + use<> {
-        self.walk_with(under, move |block_reason| block_reason <= worst, true)
+        self.entries(under, move |reason| reason <= worst, true).filter_map(file_name)
     }
 
     /// With those that `.gitignore` files name.
@@ -174,15 +174,16 @@ impl Folder {
         under: &str,
         worst: Option<BlockReason>,
     ) -> impl Iterator<Item = String> + use<> {
-        self.walk_with(under, move |block_reason| block_reason <= worst, false)
+        self.entries(under, move |reason| reason <= worst, false).filter_map(file_name)
     }
 
-    pub fn walk_with<F: Fn(Option<BlockReason>) -> bool + Send + Sync + 'static>(
+    /// Yields each name at or below `under` with its type, folders included.
+    pub fn entries<F: Fn(Option<BlockReason>) -> bool + Send + Sync + 'static>(
         &self,
         under: &str,
         admits: F,
         ignores: bool,
-    ) -> impl Iterator<Item = String> + use<F> {
+    ) -> impl Iterator<Item = (String, FileType)> + use<F> {
         let (root, rules, target) = (self.path.clone(), self.rules.clone(), self.path.join(under));
         let relative = move |path: &Path| {
             Some(path.strip_prefix(&root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
@@ -200,8 +201,7 @@ impl Folder {
             })
             .build()
             .flatten()
-            .filter(|entry| entry.file_type().is_some_and(|it| it.is_file() || it.is_symlink()))
-            .filter_map(move |entry| name_of(entry.path()))
+            .filter_map(move |entry| name_of(entry.path()).zip(entry.file_type()))
     }
 
     fn name(&self, path: &Path) -> Result<String> {
@@ -270,6 +270,10 @@ pub fn parents(name: &str) -> impl DoubleEndedIterator<Item = &str> {
 
 pub fn is_under(name: &str, folder: &str) -> bool {
     Path::new(name).starts_with(folder)
+}
+
+fn file_name((name, kind): (String, FileType)) -> Option<String> {
+    (kind.is_file() || kind.is_symlink()).then_some(name)
 }
 
 fn draft_of(name: &str) -> String {

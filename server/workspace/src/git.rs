@@ -1,5 +1,6 @@
 //! Asking git, which may be missing, and never changing anything through it.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -21,18 +22,19 @@ impl Workspace {
     /// Of the tracked files under `path` that no guard blocks, with the names of those that are too many.
     pub fn git_diff(&self, path: &str) -> Result<(String, Vec<String>)> {
         let under = format!("./{}", self.folder()?.readable(path.as_ref())?);
-        let mut names = changed_files(&self.root, &under)?;
+        let mut names = changed_files(&self.root, "HEAD", &under)?;
         names.retain(|name| self.rules.block_reason(name).is_none());
         let rest = names.split_off(names.len().min(MAX_DIFFED_FILES));
-        Ok((diff_of(&self.root, &[], &names)?, rest))
+        Ok((diff_of(&self.root, &["HEAD"], &names)?, rest))
     }
 }
 
-/// The tracked files at or below `under` that differ from the last commit.
-pub fn changed_files(root: &Path, under: &str) -> Result<Vec<String>> {
-    diff(root, &["--name-only", "-z", "--", under]).map(names)
+/// The tracked files at or below `under` that differ from `commit`.
+pub fn changed_files(root: &Path, commit: &str, under: &str) -> Result<Vec<String>> {
+    diff(root, &["--name-only", "-z", commit, "--", under]).map(names)
 }
 
+/// `options` end with the commit to compare with.
 pub fn diff_of(root: &Path, options: &[&str], files: &[String]) -> Result<String> {
     if files.is_empty() {
         return Ok(String::new());
@@ -41,9 +43,18 @@ pub fn diff_of(root: &Path, options: &[&str], files: &[String]) -> Result<String
     diff(root, &[options, &["--"], &files].concat())
 }
 
-/// The files of the last commit. Outside a repository there are none.
-pub fn committed_files(root: &Path) -> Result<Vec<String>> {
-    list(root, &["ls-tree", "-r", "-z", "--name-only", "HEAD"])
+/// Returns the id of the last commit. Outside a repository there is none.
+pub fn head(root: &Path) -> Result<Option<String>> {
+    Ok(list(root, &["rev-parse", "--verify", "HEAD"])?.pop().map(|id| id.trim().into()))
+}
+
+/// Returns the files of `commit` whose changes git would report.
+pub fn watched_files(root: &Path, commit: &str) -> Result<BTreeSet<String>> {
+    let index = list(root, &["ls-files", "-v", "-z"])?;
+    // Any other tag marks a file that git has been told not to look at.
+    let watched = BTreeSet::from_iter(index.iter().filter_map(|entry| entry.strip_prefix("H ")));
+    let committed = list(root, &["ls-tree", "-r", "-z", "--name-only", commit])?;
+    Ok(committed.into_iter().filter(|name| watched.contains(name.as_str())).collect())
 }
 
 /// Files that git tracks though `.gitignore` names them.
@@ -71,7 +82,6 @@ fn diff(root: &Path, more: &[&str]) -> Result<String> {
         "--no-ext-diff",
         "--no-textconv",
         "--ignore-submodules",
-        "HEAD",
     ];
     ask(root, &[&options, more].concat())
 }

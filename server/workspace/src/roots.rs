@@ -5,15 +5,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::rules::is_guarded_name;
+use crate::rules::{DEPENDENCIES, is_sensitive};
 use crate::{About, Error, Result, Settings, objects};
 
 /// In the data folder. It has a file for each folder that the owner has named.
 const NAMED_ROOTS: &str = "roots";
 /// These hold applications' data in the home, though their names do not begin with a dot.
-const APPLICATION_FOLDERS: [&str; 2] = ["library", "snap"];
-/// WSL reaches this from outside its own home.
-const WINDOWS_APPLICATION_FOLDER: &str = "appdata";
+const APPLICATION_FOLDERS: [&str; 3] = ["appdata", "library", "snap"];
 
 /// Records that the owner has chosen the folder, which lets tools into it if it is a private one.
 pub fn name(data: &Path, folder: &Path) -> Result<()> {
@@ -57,9 +55,13 @@ fn private_part(path: &Path) -> Option<&Path> {
     let homes = homes();
     path.ancestors().find(|ancestor| {
         let name = ancestor.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        // WSL reaches the home that Windows has from outside its own.
+        let is_windows_data = name == "appdata"
+            && ancestor.ancestors().nth(2).is_some_and(|it| it.ends_with("Users"));
         let is_in_home = homes.iter().any(|home| ancestor.parent() == Some(home));
-        is_guarded_name(&name)
-            || name == WINDOWS_APPLICATION_FOLDER
+        is_sensitive(name.as_ref())
+            || is_windows_data
+            || path.is_dir() && DEPENDENCIES.contains(&&*name)
             || is_in_home && (name.starts_with('.') || APPLICATION_FOLDERS.contains(&&*name))
     })
 }

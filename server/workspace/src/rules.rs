@@ -62,7 +62,7 @@ const SECRET_ENDS: &[&str] = &[
 const SECRET_JSON_WORDS: &[&str] =
     &["client_secret", "firebase-adminsdk", "service-account", "service_account", "serviceaccount"];
 /// What editors, merge tools and file managers add to the name of a copy.
-const BACKUP_END: &str = r"(?:[~#]|\.~\d+~|[._-](?:bak|backup|old|orig|save|tmp|sw[a-p]|un~)[.\d]*|\.\d+| (?:- )?copy(?: \d+)?| \(\d+\))$";
+const BACKUP_END: &str = r"(?:[~#]|\.~\d+~|[._-](?:bak|backup|old|orig|save|tmp|sw[a-p]|un~)[.\d]*|_(?:backup|base|local|remote)_\d+|___jb_(?:old|tmp)___|\.\d+| (?:- )?copy(?: \d+)?| \(\d+\))$";
 const SAMPLE_ENDS: [&str; 3] = [".example", ".sample", ".template"];
 const GENERATED: [&str; 3] = [".next", ".cache", "__pycache__"];
 /// Further down, folders of these names often hold source.
@@ -125,8 +125,8 @@ pub fn is_sensitive(path: &std::path::Path) -> bool {
         .any(|part| block_reason_of_part(&part.to_string_lossy()) >= Some(BlockReason::Credential))
 }
 
-pub fn is_guarded_name(name: &str) -> bool {
-    block_reason_of_part(name) >= Some(BlockReason::Dependency)
+pub fn is_cache(name: &str) -> bool {
+    name.split('/').any(|part| GENERATED.contains(&part))
 }
 
 /// Brackets also match themselves, because web frameworks name folders like `[id]`.
@@ -155,15 +155,24 @@ fn block_reason_of_part(part: &str) -> Option<BlockReason> {
 }
 
 fn is_secret_or_backup(name: &str) -> bool {
-    static BACKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(BACKUP_END).expect("the pattern is valid"));
-    let mut original = name;
-    while let Some(end) = BACKUP.find(original) {
-        original = &original[..end.start()];
-    }
+    let original = without_backup_end(name);
     // Vim puts a dot before the name, and Emacs a `#`.
     let bare = original.strip_prefix(['.', '#']).filter(|_| original != name);
-    is_secret(original) || bare.is_some_and(is_secret)
+    // File managers and merge tools put their mark before the extension.
+    let is_marked_inside = original.rsplit_once('.').is_some_and(|(stem, extension)| {
+        let bare_stem = without_backup_end(stem);
+        bare_stem != stem && is_secret(&format!("{bare_stem}.{extension}"))
+    });
+    is_secret(original) || bare.is_some_and(is_secret) || is_marked_inside
+}
+
+fn without_backup_end(mut name: &str) -> &str {
+    static BACKUP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(BACKUP_END).expect("the pattern is valid"));
+    while let Some(end) = BACKUP.find(name) {
+        name = &name[..end.start()];
+    }
+    name
 }
 
 fn is_secret(name: &str) -> bool {
@@ -200,6 +209,18 @@ mod tests {
             for copy in copies.map(|form| format!("a/{}", form.replace('@', name))) {
                 assert!(rules.block_reason(&copy) == Some(BlockReason::Credential), "{copy}");
             }
+        }
+    }
+
+    #[test]
+    fn a_copy_with_its_mark_before_the_extension_is_blocked() {
+        for name in [
+            "credentials (1).json",
+            "credentials copy.json",
+            "secrets.bak.yml",
+            "secrets_BACKUP_12.yml",
+        ] {
+            assert!(is_sensitive(name.as_ref()), "{name}");
         }
     }
 

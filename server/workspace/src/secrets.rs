@@ -17,7 +17,7 @@ pub const EXPLANATION: &str = "[REDACTED] marks a secret that was taken out of t
 
 /// The formats that providers publish for their keys, which nothing but a real secret has.
 const KEY_FORMATS: &[&str] = &[
-    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr])+[+-]?(?:[A-Za-z0-9+/=]{40}|Proc-Type|Version:|Comment:)(?:(?s:.)*?-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|[A-Za-z0-9+/=\s]*)",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:[\s\x22'`+#*/,;.-]|\\[nr])+(?:[A-Za-z0-9+/=]{40}|Proc-Type|Version:|Comment:)(?:(?s:.)*?-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|(?:(?:[\s\x22'`+#,;-]|\\[nr])*[A-Za-z0-9+/=]{16,})*)",
     r"\bAGE-SECRET-KEY-1[0-9A-Z]{58}",
     r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
     r"\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{50,}|gl(?:pat|rt|dt)-[\w-]{20,})",
@@ -35,13 +35,13 @@ const CONTEXTS: [(&str, Judge); 5] = [
     (r"(?i:\b(?:bearer|authorization:\s*basic)) +(?<value>[\w.~+/-]{16,}=*)", |_, it| {
         is_random(it)
     }),
-    (r"://[^\s/:@]*:(?<value>[^\s/@]{3,})@", |_, it| !is_placeholder(it)),
+    (r#"://[^\s/:@"'`]*:(?<value>[^\s/@"'`]{3,})@"#, |_, it| !is_placeholder(it)),
     (
         r#"NAME["'\]]*(?:: *&?[\w' ]{1,12})? *(?::=|=>|[:=]) *b?["'`](?<value>[^\s"'`]{4,})["'`]"#,
         is_quoted_secret,
     ),
     (
-        r#"NAME(?<sign>[ \t]*[:=][ \t]*)(?<value>[^\s"'`,;()\[\]{}<>]{4,})(?<end>[^\n]?)"#,
+        r#"NAME(?<sign>[ \t]*[:=][ \t]*)(?<value>[^\s"'`,;()\[\]{}<>]{4,})(?<end>[ \t]*(?:#|[^\n]?))"#,
         is_bare_secret,
     ),
 ];
@@ -90,41 +90,50 @@ pub(crate) fn refuse_new(name: &str, old: &str, new: &str) -> Result<()> {
     Ok(())
 }
 
-/// People choose passwords and shared secrets themselves, while keys and tokens are generated.
 fn is_quoted_secret(found: &Captures, value: &str) -> bool {
-    let name = found["name"].to_lowercase();
-    let is_chosen = ["pass", "pwd", "secret"].iter().any(|word| name.contains(word));
-    !is_placeholder(value) && (is_random(value) || is_chosen && is_weak_password(value))
+    let is_chosen = names_chosen_secret(&found["name"]);
+    let is_between_strings = value.starts_with(['+', '.']) && value.ends_with(['+', '.']);
+    !is_between_strings
+        && !is_placeholder(value)
+        && (is_random(value) || is_chosen && is_weak_password(value))
 }
 
 /// With no quotes it is code, unless it is random or stands in a line of settings.
 fn is_bare_secret(found: &Captures, value: &str) -> bool {
-    let is_code = found["end"].starts_with(['(', '[', '<', '{']);
-    if is_code || is_placeholder(value) {
+    let end = &found["end"];
+    if end.starts_with(['(', '[', '<', '{']) || is_placeholder(value) {
         return false;
     }
     if value.split('.').any(|part| part.len() >= 16 && is_random(part)) {
         return true;
     }
-    if !found["end"].trim().is_empty() || value.contains(['.', ':']) {
-        return false;
+    let is_identifier = |text: &str| {
+        !text.starts_with(char::is_numeric)
+            && text.chars().all(|it| it.is_alphanumeric() || it == '_')
+    };
+    let is_chosen = names_chosen_secret(&found["name"]);
+    let is_upper_case = !found["name"].contains(char::is_lowercase);
+    let is_path = value.contains(['.', ':']) && value.split(['.', ':']).all(is_identifier);
+    if is_upper_case && &found["sign"] == "=" {
+        let ends_word = end.is_empty() || end.starts_with(char::is_whitespace);
+        return ends_word
+            && !is_path
+            && (is_weak_password(value) || is_chosen && !TYPES.contains(&value));
     }
-    if &found["sign"] != "=" && &found["end"] == " " {
-        return false;
-    }
-    let is_variable = !found["name"].contains(char::is_lowercase);
-    let is_type = value.starts_with(|it: char| it.is_uppercase() || it == '&')
-        && value.chars().all(|it| it.is_alphanumeric() || matches!(it, '_' | '&' | '?'));
+    let is_type =
+        value.starts_with(char::is_uppercase) && is_identifier(value.trim_end_matches('?'));
+    let is_variable = is_identifier(value) && (value.contains('_') || names_chosen_secret(value));
     let is_word = value.chars().all(|it| it.is_ascii_lowercase()) && !TYPES.contains(&value);
-    let is_password = found["name"].to_lowercase().contains("pass");
-    match (&found["sign"], is_variable) {
-        ("=", true) => {
-            is_weak_password(value) || is_password && value.chars().all(char::is_alphanumeric)
-        }
-        (": ", true) => !is_type && (is_weak_password(value) || is_password && is_word),
-        ("=" | ": ", false) => is_password && !is_type && is_weak_password(value),
-        _ => false,
-    }
+    let is_code = is_path || is_type || is_variable || value.starts_with('&');
+    matches!(end.trim(), "" | "#")
+        && is_chosen
+        && !is_code
+        && (is_weak_password(value) || is_upper_case && is_word && found["sign"].starts_with(':'))
+}
+
+/// People choose passwords and shared secrets themselves, while keys and tokens are generated.
+fn names_chosen_secret(name: &str) -> bool {
+    ["pass", "pw", "secret"].iter().any(|word| name.to_lowercase().contains(word))
 }
 
 fn compile(form: &str) -> Regex {

@@ -5,10 +5,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 use crate::folder::Folder;
 use crate::git::{self, MAX_DIFFED_FILES};
 use crate::objects::{self, Objects, Stamp, Version};
-use crate::rules::BlockReason;
+use crate::rules::{BlockReason, is_cache};
 use crate::workspace::{MAX_FILES, is_older};
 use crate::{About, Result, Workspace, text};
 
@@ -18,8 +20,15 @@ const MAX_FILE_BYTES: usize = 2 << 20;
 /// A file that has no copy is shown whole once it changes.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
 
-/// Each file's stamp and, where git does not have its content, its copy.
-type Snapshot = BTreeMap<String, (Stamp, Option<Version>)>;
+#[derive(Default, Serialize, Deserialize)]
+struct Snapshot {
+    /// The last commit, which stays the base even if the owner commits meanwhile.
+    commit: Option<String>,
+    /// The files whose changes git reports.
+    watched: BTreeSet<String>,
+    /// Each file's stamp and, where that commit does not have its content, its copy.
+    files: BTreeMap<String, (Stamp, Option<Version>)>,
+}
 
 #[derive(Debug, Default)]
 pub struct Work {
@@ -38,73 +47,76 @@ impl Workspace {
             return Ok(());
         }
         let folder = self.folder()?;
-        let committed = BTreeSet::from_iter(git::committed_files(&self.root)?);
+        let mut snapshot = Snapshot { commit: git::head(&self.root)?, ..Snapshot::default() };
+        if let Some(commit) = &snapshot.commit {
+            snapshot.watched = git::watched_files(&self.root, commit)?;
+        }
+        let modified = self.modified_since(&snapshot)?;
         let copies = Objects(home.clone());
+        let too_new = objects::nanoseconds(since)..=objects::nanoseconds(SystemTime::now());
         let mut room = MAX_COPIED_BYTES;
-        let mut snapshot = Snapshot::new();
         for (name, stamp) in stamps(&folder)? {
-            if (objects::nanoseconds(since)..=objects::nanoseconds(SystemTime::now()))
-                .contains(&stamp.changed)
-            {
+            if too_new.contains(&stamp.changed) {
                 continue;
             }
-            let needs_copy = !committed.contains(&name)
-                && self.rules.block_reason(&name).is_none()
+            let needs_copy = (!snapshot.watched.contains(&name) || modified.contains(&name))
+                && self.rules.block_reason(&name) != Some(BlockReason::Credential)
+                && !is_cache(&name)
                 && stamp.size <= room.min(MAX_FILE_BYTES as u64);
             let copy = needs_copy.then(|| copies.capture(&folder, &name).ok().flatten()).flatten();
             room = room.saturating_sub(copy.as_ref().map_or(0, |it| it.size));
-            snapshot.insert(name, (stamp, copy));
+            snapshot.files.insert(name, (stamp, copy));
         }
         objects::save(&home.join(INDEX), &snapshot)
     }
 
-    /// Committed files are compared with the last commit, and all others with the snapshot.
+    /// Compares committed files with the snapshot's commit, and all others with their copies.
     pub fn work_since(&self, id: &str) -> Result<Work> {
         let folder = self.folder()?;
         let copies = Objects(self.snapshot_path(id));
         let before: Snapshot = objects::load(&copies.0.join(INDEX))?;
-        let now = stamps(&folder)?;
-        let is_touched = |name: &str| before.get(name).map(|it| &it.0) != now.get(name);
-        let committed = BTreeSet::from_iter(git::committed_files(&self.root)?);
+        let unignored = stamps(&folder)?;
+        let modified = self.modified_since(&before)?;
         let mut work = Work::default();
         let mut for_git = Vec::new();
-        let mut generated = Vec::new();
-        let mut names = BTreeSet::from_iter(before.keys().chain(now.keys()).cloned());
-        names.retain(|name| !committed.contains(name) && is_touched(name));
-        let tracked = match committed.is_empty() {
-            true => BTreeSet::new(),
-            false => BTreeSet::from_iter(git::changed_files(&self.root, ".")?),
-        };
-        names.extend(tracked.iter().cloned());
-        for name in names {
-            let is_tracked = tracked.contains(&name);
-            match self.rules.block_reason(&name) {
+        for name in
+            BTreeSet::from_iter(before.files.keys().chain(unignored.keys()).chain(&modified))
+        {
+            let (stamp, copy) =
+                before.files.get(name).map(|(stamp, copy)| (*stamp, copy.as_ref())).unzip();
+            let copy = copy.flatten();
+            let is_touched = stamp != folder.metadata(name).and_then(|it| Stamp::of(&it));
+            let is_modified = modified.contains(name);
+            let is_disposable = !is_modified && (is_cache(name) || !unignored.contains_key(name));
+            match self.rules.block_reason(name) {
                 // The owner's own uncommitted change is no reason to hold the review up.
-                Some(BlockReason::Credential) if !is_touched(&name) => {}
+                Some(BlockReason::Credential) if !is_touched => {}
                 Some(BlockReason::Credential) => {
                     work.unseen.push(format!("{name} (it may hold credentials)"))
                 }
-                Some(_) if !is_tracked => generated.push(name),
-                _ if is_tracked && for_git.len() < MAX_DIFFED_FILES && is_plain(&folder, &name) => {
-                    for_git.push(name);
+                Some(_) if is_disposable => {}
+                _ if is_modified && for_git.len() < MAX_DIFFED_FILES && is_plain(&folder, name) => {
+                    for_git.push(name.clone());
                 }
-                _ if is_tracked && !is_touched(&name) && now.contains_key(&name) => {}
-                _ => {
-                    let copy = before.get(&name).and_then(|(_, copy)| copy.as_ref());
-                    work.add(&folder, &name, copy.map(|copy| (&copies, copy)));
-                }
+                _ if !is_touched => {}
+                // It was saved with the content that it had.
+                _ if !is_modified && copy.is_none() && before.watched.contains(name) => {}
+                _ => work.add(&folder, name, copy.map(|copy| (&copies, copy))),
             }
         }
-        // Without `--text`, a line in `.gitattributes` would hide a change.
-        let (present, deleted): (Vec<_>, _) =
-            for_git.into_iter().partition(|name| folder.metadata(name).is_some());
-        work.diff += &git::diff_of(&self.root, &["--text"], &present)?;
-        work.diff += &git::diff_of(&self.root, &[], &deleted)?;
-        if !generated.is_empty() {
-            work.diff +=
-                &format!("[Generated files that have changed: {}]\n", text::some_of(generated));
+        if let Some(commit) = &before.commit {
+            let (present, deleted): (Vec<_>, _) =
+                for_git.into_iter().partition(|name| folder.metadata(name).is_some());
+            // Without `--text`, a line in `.gitattributes` would hide a change.
+            work.diff += &git::diff_of(&self.root, &["--text", commit], &present)?;
+            work.diff += &git::diff_of(&self.root, &[commit], &deleted)?;
         }
         Ok(work)
+    }
+
+    fn modified_since(&self, snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+        let Some(commit) = &snapshot.commit else { return Ok(BTreeSet::new()) };
+        Ok(git::changed_files(&self.root, commit, ".")?.into_iter().collect())
     }
 
     pub fn remove_snapshot(&self, id: &str) -> Result<()> {
@@ -154,7 +166,12 @@ fn stamps(folder: &Folder) -> Result<BTreeMap<String, Stamp>> {
     let admits =
         |block_reason| !matches!(block_reason, Some(BlockReason::Dependency | BlockReason::Git));
     let stamp = |name: String| Some((Stamp::of(&folder.metadata(&name)?)?, name));
-    let found = folder.walk_with("", admits, true).take(MAX_FILES + 1).filter_map(stamp);
+    // A folder's `.gitignore` can hide itself together with all that is beside it.
+    let files = folder.entries("", admits, true).map(|(name, kind)| match kind.is_dir() {
+        true => format!("{name}/.gitignore").trim_start_matches('/').into(),
+        false => name,
+    });
+    let found = files.filter_map(stamp).take(2 * MAX_FILES);
     let stamps = BTreeMap::from_iter(found.map(|(stamp, name)| (name, stamp)));
     require!(
         stamps.len() <= MAX_FILES,
@@ -169,4 +186,53 @@ fn is_plain(folder: &Folder, name: &str) -> bool {
     let is_utf8 = |bytes: Vec<u8>| !bytes.contains(&0) && str::from_utf8(&bytes).is_ok();
     let is_file = folder.metadata(name).is_some_and(|it| it.is_file());
     !is_file || folder.bytes(name, 8 * MAX_FILE_BYTES).is_ok_and(is_utf8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Settings, Workspaces};
+
+    /// Returns what a review is shown after `change`, a line of the shell, in a repository.
+    fn shown(change: &str) -> String {
+        let [data, root] =
+            ["data", "root"].map(|name| tempfile::TempDir::with_prefix(name).unwrap());
+        let run = |line: &str| {
+            let line = format!(
+                "commit() {{ git -c user.name=a -c user.email=a@example.com commit -qam c; }}; {line}"
+            );
+            let mut shell = std::process::Command::new("sh");
+            assert!(
+                shell
+                    .args(["-ec", &line])
+                    .env("HOME", data.path())
+                    .current_dir(&root)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        };
+        run("git init -q; echo old | tee a dirty skipped >/dev/null; git add .; commit; echo mine > dirty
+             git update-index --skip-worktree skipped; mkdir build; echo old > build/run.sh");
+        let settings = Settings { data: data.path().into(), ..Settings::default() };
+        let workspace = Workspaces::new(settings).unwrap().get(root.path()).unwrap();
+        workspace.take_snapshot("s", SystemTime::now()).unwrap();
+        // The file system's clock is coarse, so each change also alters a size.
+        run(change);
+        workspace.work_since("s").unwrap().diff
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_change_that_git_does_not_report_is_shown() {
+        for (change, line) in [
+            ("echo committed > a; commit", "+committed"),
+            ("git checkout -q dirty", "-mine"),
+            ("echo hidden > skipped", "+hidden"),
+            ("mkdir lib; echo '*' > lib/.gitignore", "+++ b/lib/.gitignore"),
+            ("echo script > build/run.sh", "+script"),
+        ] {
+            assert!(shown(change).lines().any(|it| it == line), "{change}");
+        }
+    }
 }

@@ -6,6 +6,7 @@ use solweb_store::Json;
 
 use super::{SELECT, Status, Task};
 use crate::resources::Uses;
+use crate::transaction::PageSize;
 use crate::{Action, Effect, Result, Transaction};
 
 /// Read one task, with its result or the reason that it waits.
@@ -32,9 +33,10 @@ pub struct Tasks {
 }
 
 /// The tasks of a status that matter most: the next to run, or the last to have ended.
-#[apply(paged_input)]
+#[apply(input)]
 pub struct ListTop {
     pub status: Option<Status>,
+    pub limit: usize,
     /// How many to pass over.
     pub offset: usize,
 }
@@ -107,16 +109,17 @@ impl Action for ListTop {
         );
         let params = (self.status, may_be_parked.then_some(Status::Ready));
         let mut position = 0;
-        let page = transaction.page::<_, String>(self.page_size(), &sql, params, |row| {
-            let (id, stored, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
-            let is_parked = stored == Status::Ready
-                && uses.is_some_and(|it| resource_locks.obstacle(&it.0).is_some());
-            let status = if is_parked { Status::Waiting } else { stored };
-            position += usize::from(Some(status) == self.status);
-            (Some(status) == self.status && position > self.offset)
-                .then(|| transaction.explain(transaction.stored_task(&id)?, &resource_locks))
-                .transpose()
-        });
+        let page =
+            transaction.page::<_, String>(PageSize::internal(self.limit), &sql, params, |row| {
+                let (id, stored, uses): (String, Status, Option<Json<Uses>>) = row.try_into()?;
+                let is_parked = stored == Status::Ready
+                    && uses.is_some_and(|it| resource_locks.obstacle(&it.0).is_some());
+                let status = if is_parked { Status::Waiting } else { stored };
+                position += usize::from(Some(status) == self.status);
+                (Some(status) == self.status && position > self.offset)
+                    .then(|| transaction.explain(transaction.stored_task(&id)?, &resource_locks))
+                    .transpose()
+            });
         Ok(page?.0)
     }
 }

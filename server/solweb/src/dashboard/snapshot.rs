@@ -60,8 +60,11 @@ pub struct ActiveGraph {
 impl Snapshot {
     pub async fn take(host: &Host, focus: &Focus) -> Result<Self, Error> {
         let cards = try_join_all(Status::ALL.map(async |status| {
-            let list_top =
-                reading::ListTop { status: Some(status), limit: Some(CARDS), ..Default::default() };
+            let list_top = reading::ListTop {
+                status: Some(status),
+                limit: CARDS as usize,
+                ..Default::default()
+            };
             Ok::<_, Error>((status, list_top.run(host).await?))
         }));
         // Asked together, they are mostly answered from one transaction.

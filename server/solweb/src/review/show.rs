@@ -114,13 +114,16 @@ pub fn verification(Verification { ok, is_generating, closed, last_prompt, .. }:
     }
 }
 
-pub fn preview(Preview { files, tokens, redactions }: &Preview) {
+pub fn preview(Preview { files, tokens, redactions, skipped }: &Preview) {
     for file in files {
         println!(
             "{:>8}  {}",
             file.tokens.map_or("upload".into(), |tokens| tokens.to_string()),
             plain(&file.path)
         );
+    }
+    for name in skipped {
+        println!("{:>8}  {}", "skipped", plain(name));
     }
     println!("{tokens:>8}  tokens in all. Secrets to take out: {redactions}.");
 }

@@ -14,7 +14,7 @@ use crate::runner::{BoardSnapshot, WORKER_PREFIX};
 use crate::toolset::{self, AskOwner, Ending};
 use crate::{Error, Result, prompts};
 
-const LISTED_TASKS: u32 = 15;
+const LISTED_TASKS: usize = 15;
 const NEWS_BYTES: usize = 40_000;
 
 impl JobRunner {
@@ -156,7 +156,7 @@ impl JobRunner {
     async fn has_done_a_task(&self) -> Result<bool> {
         let latest = reading::ListTop {
             status: Some(Status::Done),
-            limit: Some(LISTED_TASKS),
+            limit: LISTED_TASKS,
             ..Default::default()
         };
         let is_work =
@@ -185,7 +185,7 @@ impl JobRunner {
             let list = |status| {
                 board.run(reading::ListTop {
                     status: Some(status),
-                    limit: Some(LISTED_TASKS),
+                    limit: LISTED_TASKS,
                     ..Default::default()
                 })
             };

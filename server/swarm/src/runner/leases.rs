@@ -82,8 +82,7 @@ impl Runner {
     /// That costs them no attempt.
     pub(super) async fn hand_back(&self, run: &Run) -> Result<()> {
         let board = &self.swarm.board;
-        let claimed =
-            ListTop { status: Some(Status::Claimed), limit: Some(1000), ..ListTop::default() };
+        let claimed = ListTop { status: Some(Status::Claimed), limit: 1000, ..ListTop::default() };
         for task in board.run(claimed).await?.into_iter().filter(is_ours) {
             let (lease, reason) =
                 (task.lease().unwrap_or_default().into(), Some("The run has ended.".into()));

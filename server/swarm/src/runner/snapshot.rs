@@ -14,7 +14,7 @@ use crate::scheduler::{Demand, LONG_TASK, SchedulerInput, Signals};
 use crate::{Result, Run, RunState, Swarm};
 
 /// Of each status, not counting those that the run cannot move.
-const PAGE_SIZE: u32 = 200;
+const PAGE_SIZE: usize = 200;
 
 #[derive(Default)]
 pub struct BoardSnapshot {
@@ -43,8 +43,9 @@ pub struct BoardSnapshot {
 impl BoardSnapshot {
     pub async fn take(swarm: &Swarm, run: &Run) -> Result<Self> {
         let list_from = |status, offset| {
-            let limit = Some(PAGE_SIZE);
-            swarm.board.run(ListTop { status: Some(status), offset, limit, max_bytes: None })
+            // Each query starts from the first row, so the pages grow.
+            let limit = PAGE_SIZE.max(4 * offset);
+            swarm.board.run(ListTop { status: Some(status), offset, limit })
         };
         let list = |status| list_from(status, 0);
         // Asked together, they are mostly answered from one transaction.
@@ -80,7 +81,7 @@ impl BoardSnapshot {
                     snapshot.take_in(swarm, run, task)?;
                 }
                 // Tasks that the run cannot take must not hide those behind them.
-                let has_enough = snapshot.usable() - usable_before >= PAGE_SIZE as usize;
+                let has_enough = snapshot.usable() - usable_before >= PAGE_SIZE;
                 if has_enough
                     || status == Status::Failed
                     || offset >= snapshot.counts[&status] as usize

@@ -69,7 +69,8 @@ fn is_compound(value: &str) -> bool {
 /// Regular expressions and rules of validation stand beside the word "password" in every form.
 fn is_pattern(value: &str) -> bool {
     value.starts_with('^')
-        || value.contains(['\\', '|'])
+        || value.contains('\\')
+        || value.contains('|') && !value.contains(char::is_uppercase)
         || value.contains("a-z")
         || value.contains("0-9]")
 }

@@ -10,6 +10,14 @@ fn a_secret_goes_whole() {
     let sendgrid = format!("SG.{}.{}", "a".repeat(22), "b".repeat(43));
     for (form, secret) in [
         ("a ~ b", &*key),
+        ("key: |\n+    ~", &key.replace("\n+", "\n+    ")),
+        ("\"~\"", &key.replace("\n+", "\\n\" +\n  \"")),
+        ("# ~", &key.replace("\n+", "\n# ")),
+        ("password = ~\n", "hunter2hunter2"),
+        ("password: ~ # live", "hunter2hunter2"),
+        ("DB_PASSWORD=~", "Summer.2024!"),
+        ("JWT_SECRET=~", "myveryownvalue"),
+        ("password = \"~\"", "k9|Lm2pQ7wZx"),
         ("token = \"~\"", &github),
         ("mail(~)", &sendgrid),
         ("redis://:~@db", "hunter22"),
@@ -56,6 +64,10 @@ fn an_expression_a_type_or_a_label_stays() {
         "pad_token = \"<|endoftext|>\"",
         "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
         "MAX_TOKEN=4096",
+        r#""postgres://"+user+":"+pw+"@"+host"#,
+        r#""?token="+tok+"&password="+pass1+"&x""#,
+        "password=new_pw2",
+        "password: argon2_hash",
         "const MAX_PASSWORD: usize = 64; token = \"my_jwt_token\"",
         "API_KEY=[REDACTED]",
     ] {
