@@ -64,7 +64,7 @@ describe("one swarm after another", () => {
       "implementer free": [calls(write("src/b.txt", "b")), holding({ piece: () => held.reached }, final("Done."))],
     });
     const running = work();
-    await until("the wait", () => running.output.stdout.includes("It waits to publish src/b.txt"));
+    await until("the wait", () => running.output.stderr.includes("It waits to publish src/b.txt"));
     assert.ok(!project.has("src/b.txt"));
     held.open();
     await finish(running);
