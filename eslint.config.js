@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const IN_BROWSER = ["extension/static/**", "fixtures/replica/page/**", "server/solweb/dashboard/**"];
+const IN_BROWSER = ["extension/static/**", "fixtures/replica/page/**", "server/dashboard/assets/**"];
 
 export default [
   { ignores: ["target/"] },

@@ -11,7 +11,7 @@ import { ownHost } from "./rig/testing.js";
 const matches = (file, pattern) => [...readFileSync(join(ROOT, file), "utf8").matchAll(pattern)].map(([, it]) => it);
 
 /** From the source, so that a new route is tried too. Four are named by constants. */
-const ROUTES = ["server/solweb/src", "server/gateway/src"]
+const ROUTES = ["server/host/src", "server/api/src", "server/dashboard/src", "server/gateway/src"]
   .flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(folder, name)))
   .filter((file) => file.endsWith(".rs"))
   .flatMap((file) => matches(file, /\.route\(\s*"([^"]+)"/g))

@@ -118,7 +118,7 @@ impl Action for Restore {
             live.is_empty(),
             Conflict,
             "A restore must wait until no lease or superstep is live. Still live: {}.",
-            limits::some_of(&live)
+            solweb_core::text::some_of(&live)
         );
         let saved = transaction.snapshot(&format!("Before the restore of {id}"))?;
         for table in TABLES {

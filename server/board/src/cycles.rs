@@ -4,7 +4,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 use solweb_store::Json;
 
-use crate::{Result, Transaction, limits};
+use crate::{Result, Transaction};
 
 impl Transaction<'_> {
     /// The members of a cycle among `orderings` and all that `tasks` depend on. An ordering is
@@ -24,7 +24,7 @@ impl Transaction<'_> {
         let is_cycle = |part: &Vec<&str>| part.len() > 1 || graph.contains_edge(part[0], part[0]);
         Ok(kosaraju_scc(&graph).into_iter().find(is_cycle).map(|mut members| {
             members.sort_unstable();
-            limits::some_of(&members)
+            solweb_core::text::some_of(&members)
         }))
     }
 }

@@ -14,7 +14,7 @@ use solweb_store::Json;
 use self::design::Design;
 use self::evaluation::{Assumed, NodeState};
 use crate::tasks::{Reason, ReasonCode};
-use crate::{Error, Result, Transaction, limits};
+use crate::{Error, Result, Transaction};
 
 const SELECT: &str = "SELECT id, active, revision, description, design FROM board_graphs";
 
@@ -84,7 +84,7 @@ impl Transaction<'_> {
             .filter_map(|node| Some((&node.id, node.task_id.as_ref()?)))
             .collect();
         let gates = design.nodes.iter().zip(verdicts).filter_map(|(node, verdict)| {
-            let names = limits::some_of(&verdict.because_of);
+            let names = solweb_core::text::some_of(&verdict.because_of);
             let task_ids = verdict
                 .because_of
                 .iter()

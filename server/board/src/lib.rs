@@ -2,6 +2,9 @@
 //! and the [`Board`] does so durably, at the present time.
 
 #[macro_use]
+extern crate solweb_core;
+
+#[macro_use]
 extern crate macro_rules_attribute;
 #[macro_use]
 mod shapes;

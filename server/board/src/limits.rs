@@ -53,16 +53,6 @@ pub fn name(what: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// The first few, for a message.
-pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {
-    const SHOWN: usize = 10;
-    let shown = names.iter().take(SHOWN).map(T::as_ref).collect::<Vec<_>>().join(", ");
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
 fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use solweb_claims::Key;
+use solweb_core::Key;
 use solweb_store::Json;
 
 use crate::tasks::{Reason, ReasonCode};
@@ -62,7 +62,7 @@ impl Action for Touch {
 
     fn apply(self, transaction: &Transaction) -> Result<Touched> {
         check(&self.resources)?;
-        let data = json!({"resources": limits::some_of(&self.resources)});
+        let data = json!({"resources": solweb_core::text::some_of(&self.resources)});
         let version = transaction.log("resource.touched", None, &data)?;
         transaction.set_versions(&self.resources, version)?;
         Ok(Touched { version })

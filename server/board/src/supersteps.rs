@@ -215,7 +215,7 @@ impl Action for Commit {
             superstep.unstaged.is_empty(),
             Conflict,
             "Superstep {id} still waits for {} to stage.",
-            limits::some_of(&superstep.unstaged)
+            solweb_core::text::some_of(&superstep.unstaged)
         );
         let staged = transaction.staged(id)?;
         if let Some(conflict) = transaction.conflict(&staged, superstep.began)? {

@@ -18,7 +18,7 @@ use solweb_store::Json;
 pub use self::spec::Spec;
 use crate::resources::ResourceLocks;
 use crate::transaction::time;
-use crate::{Error, Result, Transaction, limits};
+use crate::{Error, Result, Transaction};
 
 pub(crate) const SELECT: &str = "SELECT seq, id, spec, status, gate, attempts, worker,
     lease_expires_at, blocked, answers, result, error, fanout, shard, superstep, created_at,
@@ -264,7 +264,7 @@ impl Transaction<'_> {
         let name = |(id, status): &(String, Status)| {
             if status.has_ended() { format!("{id} ({status})") } else { id.clone() }
         };
-        let names = limits::some_of(&first.iter().map(name).collect::<Vec<_>>());
+        let names = solweb_core::text::some_of(&first.iter().map(name).collect::<Vec<_>>());
         let message = match (unmet as usize).saturating_sub(first.len()) {
             0 => format!("It depends on {names}."),
             more => format!("It depends on {names} and {more} more."),

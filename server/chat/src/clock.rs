@@ -1,12 +1,9 @@
 //! The time that deadlines go by.
 
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
+use solweb_core::wall_clock;
 use solweb_wire::Millis;
-
-pub fn wall_clock() -> Millis {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
-}
 
 /// Slewing and rounding are no change of the clock.
 const MIN_STEP: Millis = 500;

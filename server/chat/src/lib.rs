@@ -13,10 +13,10 @@ mod pictures;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use solweb_core::wall_clock;
 use solweb_wire::{ConversationId, Effort, Fault, File, Hint, Millis, Pick, Start, TurnId};
 
 pub use crate::chat::{Chat, Link, Refusal, Status, WaitingBrowser};
-pub use crate::clock::wall_clock;
 pub use crate::engine::Pause;
 pub use crate::journal::{Retention, TurnRecord};
 

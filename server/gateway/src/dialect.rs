@@ -206,7 +206,7 @@ fn named_event(kind: &str, mut data: Value) -> String {
 }
 
 fn unix_seconds() -> u64 {
-    solweb_chat::wall_clock() / 1000
+    solweb_core::wall_clock() / 1000
 }
 
 impl KeepAlive {

@@ -9,17 +9,14 @@ mod gateway;
 mod identity;
 mod json_limits;
 mod ledger;
-mod models;
 mod request;
 mod title;
 mod usage;
 
-use solweb_errors::{Code, Error, iso_time};
+use solweb_core::{Code, Error, Models, iso_time};
 
 pub use crate::dialect::{refusal, routes};
 pub use crate::gateway::{Gateway, Settings};
 pub use crate::json_limits::limit_values;
-pub use crate::models::{Models, model_name};
-pub use crate::usage::count_tokens;
 
 pub const SCHEMA: &str = include_str!("schema.sql");

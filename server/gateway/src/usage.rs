@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
+use solweb_core::count_tokens;
 use solweb_wire::encode;
 
 use crate::identity::{Digest, digest};
@@ -73,9 +74,4 @@ impl Counter {
         counts.insert(key, count);
         count
     }
-}
-
-/// The first count loads the vocabulary, which a host that is never asked does without.
-pub fn count_tokens(text: &str) -> usize {
-    tiktoken::get_encoding("o200k_base").expect("it is compiled in").count(text)
 }

@@ -1,15 +1,14 @@
 //! The implementer: one run of Codex or Claude Code, as a child that may die at any point.
 
-mod claude;
-mod codex;
-
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use solweb_workspace::secrets;
+use solweb_agents::{Event, Session, claude, codex};
+use solweb_core::secrets;
+use solweb_workspace::Sandbox;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
@@ -49,13 +48,6 @@ pub struct Agent {
     pub deaths: u32,
 }
 
-pub enum Event {
-    Session(String),
-    Looked,
-    /// Its last words, or why it has none.
-    Ended(std::result::Result<String, String>),
-}
-
 pub struct Run {
     child: Child,
     input: Option<ChildStdin>,
@@ -83,14 +75,20 @@ impl Run {
     /// It does nothing until it is [given its task](Self::begin).
     pub fn launch(agent: &Agent, review: &Review) -> Result<Self> {
         let mut command = Command::new(agent.implementer.program(&review.settings)?);
+        let session = Session {
+            workspace: &agent.workspace,
+            may_write: agent.may_write,
+            id: agent.session.as_deref(),
+        };
+        let shell = review.environment.shell.as_ref().filter(|_| Sandbox::found() != Sandbox::None);
         let protocol = match agent.implementer {
             Implementer::Claude => {
-                command.args(claude::arguments(agent, review.environment.shell.as_ref()));
+                command.args(claude::arguments(&session, shell));
                 Protocol::Claude
             }
             Implementer::Codex => {
                 command.arg("app-server");
-                Protocol::Codex(codex::Client::new(agent).into())
+                Protocol::Codex(codex::Client::new(&session).into())
             }
         };
         command
@@ -137,7 +135,7 @@ impl Run {
             }
             let message: Value = serde_json::from_slice(&line).unwrap_or_default();
             let (event, replies) = match &mut self.protocol {
-                Protocol::Claude => (claude::handle_message(&message), Vec::new()),
+                Protocol::Claude => (claude::event(&message), Vec::new()),
                 Protocol::Codex(client) => client.handle_message(&message),
             };
             for reply in replies {

@@ -1,8 +1,8 @@
 //! A convergence: its contract, its candidates, and how far it has come.
 
 use serde::{Deserialize, Serialize};
+use solweb_core::text::clip;
 use solweb_wire::File;
-use solweb_workspace::text::clip;
 
 use crate::agent::Agent;
 use crate::{Result, verdict};

@@ -5,9 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
+use solweb_core::{count_tokens, secrets};
 use solweb_toolcall::fenced;
 use solweb_wire::File;
-use solweb_workspace::{is_sensitive, path_glob, secrets, text};
+use solweb_workspace::{is_sensitive, path_glob, text};
 
 use crate::{Error, Result, Review};
 
@@ -106,7 +107,7 @@ impl Review {
             let too_large =
                 || Error::Invalid(format!("The files have over {} MiB together.", MAX_BYTES >> 20));
             room = room.checked_sub(bytes.len() as u64).ok_or_else(too_large)?;
-            match all.add(name, bytes, self.environment.count_tokens) {
+            match all.add(name, bytes) {
                 Err(_) if !named.contains(&path) => {
                     all.preview.skipped.push(name.to_string_lossy().into())
                 }
@@ -125,7 +126,7 @@ impl Review {
 impl Preview {
     pub fn skipped_note(&self) -> Option<String> {
         let lead = "These files are not attached, as they are binary or in an unknown encoding:";
-        (!self.skipped.is_empty()).then(|| quoted(lead, &text::some_of(&self.skipped)))
+        (!self.skipped.is_empty()).then(|| quoted(lead, &solweb_core::text::some_of(&self.skipped)))
     }
 }
 
@@ -157,10 +158,10 @@ impl Attachments {
         (prompt, self.uploads)
     }
 
-    fn add(&mut self, name: &Path, bytes: Vec<u8>, count_tokens: fn(&str) -> usize) -> Result<()> {
+    fn add(&mut self, name: &Path, bytes: Vec<u8>) -> Result<()> {
         let path = name.to_string_lossy().into_owned();
         let kind = mime_guess::from_path(name).first_or_octet_stream();
-        let text = text::decode(&bytes).filter(|_| !bytes.starts_with(b"%PDF"));
+        let text = solweb_core::text::decode(&bytes).filter(|_| !bytes.starts_with(b"%PDF"));
         // Text in an unknown encoding would get past the redaction.
         require!(
             text.is_some() || text::is_media(&path),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use solweb_workspace::secrets::redact;
-use solweb_workspace::text::clip;
+use solweb_core::secrets::redact;
+use solweb_core::text::clip;
 use typesafe_jev::{Choice, Client, Config, Noul, Questions, Response};
 
 use crate::Settings;

@@ -2,6 +2,9 @@
 //! piece of work in it, which the host drives to its end whoever waits for it, and across restarts.
 
 #[macro_use]
+extern crate solweb_core;
+
+#[macro_use]
 mod shapes;
 
 mod agent;
@@ -24,6 +27,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use solweb_core::text::digest;
 use solweb_wire::{Fault, Start};
 
 pub use self::agent::Implementer;
@@ -68,7 +72,6 @@ pub struct Environment {
     pub data: PathBuf,
     /// In tokens.
     pub window: usize,
-    pub count_tokens: fn(&str) -> usize,
     /// The MCP entry of a server with the workspace's `bash` tool, where the owner has allowed commands.
     pub shell: Option<serde_json::Value>,
     /// What tells a process from a later one with its id.
@@ -110,8 +113,4 @@ pub enum Error {
     Workspace(#[from] solweb_workspace::Error),
     #[error("The database failed: {0}.")]
     Store(#[from] solweb_store::Error),
-}
-
-fn digest(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
 }

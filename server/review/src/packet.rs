@@ -1,7 +1,7 @@
 //! The messages of a convergence: to ChatGPT, and to the implementer.
 
-use solweb_workspace::secrets;
-use solweb_workspace::text::{clip, fair_share, some_of};
+use solweb_core::secrets;
+use solweb_core::text::{clip, fair_share, some_of};
 
 use crate::agent::Agent;
 use crate::cycles::{Candidate, Cycles, Message};

@@ -67,7 +67,7 @@ impl Review {
     pub(crate) fn model_policy(&self) -> Result<ModelPolicy> {
         let Standard { effort, models, episode } = self.repository.standard()?;
         let within =
-            |days: u64| self.chat.messages_by_model(solweb_chat::wall_clock() - days * DAY);
+            |days: u64| self.chat.messages_by_model(solweb_core::wall_clock() - days * DAY);
         let day = within(1)?;
         let reading = |(model, week): (String, u32)| Reading {
             day: day.get(&model).copied().unwrap_or(0),

@@ -91,13 +91,3 @@ macro_rules! input {
         } }
     };
 }
-
-/// Returns the error of that kind unless the condition holds.
-macro_rules! require {
-    ($condition:expr, $kind:ident, $($message:tt)*) => {
-        let holds: bool = $condition;
-        if !holds {
-            return Err($crate::Error::$kind(format!($($message)*)));
-        }
-    };
-}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::instance::own_program;
+use solweb_system::instance::own_program;
 
 /// Each with the command that it stands for.
 pub const ALL: [(&str, &str); 3] = [("sw", "run"), ("solwebd", "serve"), ("ask-gpt", "ask")];

@@ -7,18 +7,18 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
-use serde_json::json;
-use solweb_wire::TurnId;
+use solweb_agents::launch::Agent;
+use solweb_api::client::{Client, LONG_TIMEOUT};
+use solweb_api::config::Mode;
+use solweb_api::operations::table;
+use solweb_host::relay;
+use solweb_system::home::Home;
 
-use crate::agents::{self, Agent};
-use crate::browser::{self, Mode};
-use crate::client::{Client, LONG_TIMEOUT};
-use crate::config::Config;
-use crate::home::Home;
-use crate::operations::{checks, table, turns};
-use crate::{
-    aliases, ask, connect, dashboard, database, doctor, instance, link, mcp, monitor, relay,
-    review, run, serve, setup, show, swarm, task,
+use crate::aliases;
+use crate::commands::turns::TurnAction;
+use crate::commands::{
+    ask, browser, connect, doctor, host, launch, mcp, monitor, open, review, run, setup, swarm,
+    task, turns,
 };
 
 const EXAMPLES: &str = "\
@@ -137,7 +137,7 @@ enum Command {
         #[command(subcommand)]
         action: Option<TurnAction>,
         /// How many of the latest to list
-        #[arg(long, short = 'n', default_value_t = turns::DEFAULT_COUNT)]
+        #[arg(long, short = 'n', default_value_t = solweb_api::operations::turns::DEFAULT_COUNT)]
         limit: u32,
         /// Print JSON
         #[arg(long, global = true)]
@@ -189,23 +189,6 @@ struct Passed {
     arguments: Vec<OsString>,
 }
 
-#[derive(Subcommand)]
-enum TurnAction {
-    /// Print a turn with its prompt and its reply
-    Show { turn: TurnId },
-    /// End a turn, and press Stop if it has been sent
-    Cancel { turn: TurnId },
-    /// Look for an unknown turn on the site again, and read its reply. This never sends
-    Reconcile {
-        turn: TurnId,
-        /// The chat's address, where solweb does not have it
-        #[arg(long)]
-        url: Option<String>,
-    },
-    /// Give an unknown turn up, so that its request can go into a fresh chat
-    Abandon { turn: TurnId },
-}
-
 pub fn run() -> Result<ExitCode> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let program = PathBuf::from(arguments.first().cloned().unwrap_or_default());
@@ -236,7 +219,7 @@ pub fn run() -> Result<ExitCode> {
         // Their output may go into `head`.
         sigpipe::reset();
     }
-    let start = |agent| agents::start(agent, &Home::open()?, &arguments[2..]);
+    let start = |agent| launch::run(agent, &Home::open()?, &arguments[2..]);
     let done = match command {
         Command::Run(options) => return Ok(run::run(&options)),
         Command::Claude(_) => return start(Agent::Claude),
@@ -249,21 +232,16 @@ pub fn run() -> Result<ExitCode> {
             setup::install(&Home::open()?, profile.as_deref())
         }
         Command::Setup { profile, undo: true } => setup::undo(&Home::open()?, profile.as_deref()),
-        Command::Serve { port, mode } => serve::run(&Home::open()?, port, mode),
+        Command::Serve { port, mode } => host::serve(&Home::open()?, port, mode),
         Command::Task(options) => task::run(&Home::open()?, options),
-        Command::Open { print } => dashboard::open(&Home::open()?, print),
-        Command::Mcp(options) => mcp::run(Home::open()?, options),
+        Command::Open { print } => open::run(&Home::open()?, print),
+        Command::Mcp(options) => mcp::run(&Home::open()?, options),
         Command::Review(options) => review::run(&Home::open()?, options),
         Command::Monitor(verb) => monitor::run(&Home::open()?, verb),
         Command::Swarm(verb) => swarm::run(&Home::open()?, verb),
-        Command::Stop => instance::stop(&Home::open()?),
-        Command::Status { json } => {
-            let client = Client::connect(&Home::open()?)?;
-            client
-                .print(&checks::Status {}, json, |status| show::status(&client.url, status))
-                .map(drop)
-        }
-        Command::Turns { action, limit, json } => act_on_turns(action, limit, json),
+        Command::Stop => host::stop(&Home::open()?),
+        Command::Status { json } => host::status(&Home::open()?, json),
+        Command::Turns { action, limit, json } => turns::run(action, limit, json),
         Command::Doctor(options) => doctor::run(&Home::open()?, &options),
         Command::Call { name, json } => {
             let mut client = Client::running(&Home::open()?)?;
@@ -276,46 +254,13 @@ pub fn run() -> Result<ExitCode> {
             println!("{}", if model { home.model_token()? } else { home.token()? });
             Ok(())
         }
-        Command::Backup { file } => database::back_up(&Home::open()?, &file),
-        Command::AcceptBrowser { id } => link::accept_browser(&Home::open()?, &id),
-        Command::Pairing { json } => print_pairing(&Home::open()?, json),
+        Command::Backup { file } => host::back_up(&Home::open()?, &file),
+        Command::AcceptBrowser { id } => browser::accept(&Home::open()?, &id),
+        Command::Pairing { json } => setup::print_pairing(&Home::open()?, json),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "solweb", &mut std::io::stdout());
             Ok(())
         }
     };
     done.map(|()| ExitCode::SUCCESS)
-}
-
-fn act_on_turns(action: Option<TurnAction>, limit: u32, json: bool) -> Result<()> {
-    let client = &Client::connect(&Home::open()?)?;
-    match action {
-        None => client.print(&turns::List { limit: Some(limit) }, json, show::turns).map(drop),
-        Some(TurnAction::Show { turn: id }) => {
-            client.print(&turns::Get { id }, json, show::whole_turn).map(drop)
-        }
-        Some(TurnAction::Cancel { turn: id }) => {
-            client.print(&turns::Cancel { id }, json, show::turn).map(drop)
-        }
-        Some(TurnAction::Reconcile { turn: id, url }) => {
-            let turn = client.print(&turns::Reconcile { id, url }, json, show::turn)?;
-            anyhow::ensure!(turn.error.is_none(), "turn {id} has no reply");
-            Ok(())
-        }
-        Some(TurnAction::Abandon { turn: id }) => {
-            client.print(&turns::Abandon { id }, json, show::turn).map(drop)
-        }
-    }
-}
-
-fn print_pairing(home: &Home, as_json: bool) -> Result<()> {
-    let config = Config::load(home)?;
-    let pairing =
-        setup::pairing(home, &config, instance::running_port(home).unwrap_or(config.port))?;
-    if as_json {
-        println!("{}", json!({"address": pairing.address, "secret": pairing.secret}));
-    } else {
-        println!("Address:         {}\nPairing secret:  {}", pairing.address, pairing.secret);
-    }
-    Ok(())
 }

@@ -7,9 +7,9 @@ use std::path::Path;
 use clap::{Command, CommandFactory};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value, json};
+use solweb_api::operations::table::SETS;
 
 use crate::cli::Cli;
-use crate::operations::table::SETS;
 
 const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/releases");
 const SNAPSHOT: &str = "interface.jsonl";

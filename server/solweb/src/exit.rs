@@ -3,10 +3,9 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
-use solweb_errors::Code;
+use solweb_api::client::{Refused, Unreachable};
+use solweb_core::Code;
 use solweb_wire::Cause;
-
-use crate::client::Refused;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +29,7 @@ impl Exit {
         match (error.downcast_ref::<Ending>(), error.downcast_ref::<Refused>()) {
             (Some(Ending(exit, _)), _) => *exit,
             (_, Some(refused)) => Self::of_code(&refused.code),
+            _ if error.is::<Unreachable>() => Self::Unreachable,
             _ => Self::Failed,
         }
     }

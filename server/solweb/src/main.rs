@@ -1,47 +1,24 @@
-//! The one binary. It wires the other crates together and holds no rules of theirs.
+//! The command line. It holds no rule of any domain.
 
 #![expect(clippy::print_stdout, reason = "this is the command line")]
 
-mod agents;
 mod aliases;
-mod ask;
-mod browser;
 mod cli;
-mod client;
+mod commands;
 #[cfg(test)]
 mod compatibility;
-mod config;
-mod connect;
-mod dashboard;
-mod database;
-mod doctor;
 mod exit;
-mod guard;
-mod home;
-mod instance;
-mod link;
-mod mcp;
-mod monitor;
-mod operations;
-mod processes;
+mod output;
 mod prompt;
-mod relay;
-mod review;
-mod run;
-mod serve;
-mod setup;
-mod show;
-mod swarm;
-mod task;
-mod version;
-mod words;
 
 use std::process::ExitCode;
 
+use solweb_core::text::plain;
+
 fn main() -> ExitCode {
-    drop(instance::own_program());
+    drop(solweb_system::instance::own_program());
     cli::run().unwrap_or_else(|error| {
-        eprintln!("solweb: {}", show::plain(&format!("{error:#}")));
+        eprintln!("solweb: {}", plain(&format!("{error:#}")));
         exit::Exit::of(&error).into()
     })
 }

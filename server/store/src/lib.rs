@@ -37,6 +37,12 @@ pub enum Error {
 /// A value in a column of JSON text.
 pub struct Json<T>(pub T);
 
+impl From<Error> for solweb_core::Error {
+    fn from(error: Error) -> Self {
+        solweb_wire::Cause::Storage.because(format!("The database failed: {error}.")).into()
+    }
+}
+
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
         let text = serde_json::to_string(&self.0);

@@ -11,7 +11,6 @@ mod tool_calls;
 
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
 use solweb_board::tasks::Task;
 use solweb_workspace::Workspace;
 use solweb_workspace::tools::ToolContext;
@@ -112,5 +111,5 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 }
 
 fn digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..8])
+    solweb_core::text::digest(text)[..16].into()
 }

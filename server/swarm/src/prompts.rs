@@ -3,7 +3,7 @@
 use serde_json::Value;
 use solweb_board::events::Event;
 use solweb_board::tasks::{Spec, Task};
-use solweb_workspace::text::{clip, some_of};
+use solweb_core::text::{clip, some_of};
 use solweb_workspace::{Changes, Fork};
 
 use crate::job::Job;

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use solweb_board::tasks::{self, Task};
+use solweb_core::text::clip;
 use solweb_workspace::Sandbox;
-use solweb_workspace::text::{OUTPUT_BYTES, clip};
+use solweb_workspace::text::OUTPUT_BYTES;
 
 use crate::job::Stage;
 use crate::job_runner::blocking;

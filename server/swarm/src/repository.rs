@@ -5,8 +5,8 @@ use rusqlite::{OptionalExtension, Row, Transaction, params};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use solweb_core::text::clip;
 use solweb_store::{Json, Store};
-use solweb_workspace::text::clip;
 
 use crate::job::{Job, JobSummary};
 use crate::{Error, Result, Run};

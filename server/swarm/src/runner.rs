@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use solweb_board::tasks::Task;
-use solweb_chat::wall_clock;
+use solweb_core::wall_clock;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
 pub use self::leases::WORKER_PREFIX;

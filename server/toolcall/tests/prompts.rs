@@ -1,4 +1,4 @@
-use insta::assert_snapshot;
+use expect_test::expect_file;
 use serde_json::json;
 use solweb_toolcall::{Block, Choice, FollowUp, Offer, Tool, Violation, correction, opening};
 
@@ -24,7 +24,7 @@ const HISTORY: [Block; 4] = [
 
 #[test]
 fn an_opening_has_the_contract_first_and_last() {
-    assert_snapshot!(opening(&offer(), "Be brief.", &HISTORY));
+    expect_file!["snapshots/opening.txt"].assert_eq(&opening(&offer(), "Be brief.", &HISTORY));
 }
 
 #[test]
@@ -52,10 +52,11 @@ fn a_follow_up_gives_only_the_differences() {
         cut_at: None,
         news: &[HISTORY[3], Block::User("And hurry.")],
     };
-    assert_snapshot!(follow_up.render());
+    expect_file!["snapshots/follow_up.txt"].assert_eq(&follow_up.render());
 }
 
 #[test]
 fn a_correction_names_the_violation() {
-    assert_snapshot!(correction(&offer(), &Violation::MissingArguments("Read".into())));
+    expect_file!["snapshots/correction.txt"]
+        .assert_eq(&correction(&offer(), &Violation::MissingArguments("Read".into())));
 }

@@ -15,7 +15,7 @@ use process_wrap::std::CommandWrap;
 pub use self::permit::Permit;
 pub use self::sandbox::Sandbox;
 use crate::lanes::Lane;
-use crate::text::{self, OUTPUT_BYTES};
+use crate::text::OUTPUT_BYTES;
 use crate::{Error, Result, Workspace};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -103,7 +103,7 @@ impl Running {
         }
         bytes.extend(tail);
         // A byte that is no UTF-8 grows to three.
-        let output = text::clip(&String::from_utf8_lossy(&bytes), OUTPUT_BYTES);
+        let output = solweb_core::text::clip(&String::from_utf8_lossy(&bytes), OUTPUT_BYTES);
         let (end, is_success) = state.end.clone().unwrap_or(("It is still running.".into(), false));
         let parts = [&format!("$ {}", self.line), output.trim_end(), &format!("[{end}]")];
         (parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n"), is_success)

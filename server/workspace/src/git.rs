@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::text::clip;
+use solweb_core::text::clip;
+
 use crate::{Error, Result, Workspace};
 
 const MAX_OUTPUT_BYTES: usize = 64 << 20;

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use solweb_core::text::some_of;
 
 use crate::objects::{self, Change, ChangeSet};
-use crate::text::some_of;
 use crate::{About, Error, LaneState, Result, Workspace};
 
 #[derive(Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use solweb_claims::Key;
+use solweb_core::Key;
 
 pub use self::changes::Changes;
 pub use self::publishing::Fork;

@@ -1,14 +1,8 @@
 //! A project's folder as a model may use it: tools that cannot leave it, and lanes, which are
 //! private copies whose changes are published whole or not at all. Every call blocks.
 
-/// Returns the error of that kind unless the condition holds.
-macro_rules! require {
-    ($condition:expr, $kind:ident, $($message:tt)*) => {
-        if !$condition {
-            return Err($crate::Error::$kind(format!($($message)*)));
-        }
-    };
-}
+#[macro_use]
+extern crate solweb_core;
 
 mod commands;
 mod folder;
@@ -18,7 +12,6 @@ mod lanes;
 mod objects;
 pub mod roots;
 mod rules;
-pub mod secrets;
 mod snapshots;
 pub mod text;
 pub mod tools;

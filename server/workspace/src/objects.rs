@@ -170,10 +170,6 @@ pub fn in_order(changes: &ChangeSet) -> impl DoubleEndedIterator<Item = (&String
     with(false).chain(with(true))
 }
 
-pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
 pub fn nanoseconds(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
 }

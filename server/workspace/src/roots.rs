@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::rules::{DEPENDENCIES, is_sensitive};
-use crate::{About, Error, Result, Settings, objects};
+use crate::{About, Error, Result, Settings};
 
 /// In the data folder. It has a file for each folder that the owner has named.
 const NAMED_ROOTS: &str = "roots";
@@ -78,5 +78,6 @@ fn homes() -> Vec<PathBuf> {
 }
 
 fn record(data: &Path, folder: &Path) -> PathBuf {
-    data.join(NAMED_ROOTS).join(&objects::digest(folder.as_os_str().as_encoded_bytes())[..32])
+    data.join(NAMED_ROOTS)
+        .join(&solweb_core::text::digest(folder.as_os_str().as_encoded_bytes())[..32])
 }

@@ -141,7 +141,7 @@ impl Workspace {
 impl Work {
     fn add(&mut self, folder: &Folder, name: &str, copy: Option<(&Objects, &Version)>) {
         let old = copy.and_then(|(copies, version)| fs::read(copies.0.join(&version.hash)).ok());
-        let old_text = old.as_deref().and_then(text::decode);
+        let old_text = old.as_deref().and_then(solweb_core::text::decode);
         let content = match folder.metadata(name).filter(|it| !it.is_dir()) {
             None => {
                 return self.diff += &text::diff(name, Some(&old_text.unwrap_or_default()), None);
@@ -152,7 +152,7 @@ impl Work {
             }
             Some(_) => folder.bytes(name, MAX_FILE_BYTES).ok(),
         };
-        match (content.as_deref().and_then(text::decode), &content) {
+        match (content.as_deref().and_then(solweb_core::text::decode), &content) {
             (_, Some(_)) if content == old => {}
             _ if text::is_media(name) => self.media.push(name.into()),
             (Some(new), _) => self.diff += &text::diff(name, old_text.as_deref(), Some(&new)),

@@ -13,11 +13,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use solweb_core::text::some_of;
 
 use crate::folder::{self, Folder, Kind};
 use crate::lanes::{Lane, SCRATCH, Seen};
-use crate::text::some_of;
-use crate::{Error, Permit, Result, Workspace, secrets};
+use crate::{Error, Permit, Result, Workspace, text};
 
 /// For a file that is read or edited as text.
 const MAX_TEXT_BYTES: usize = 16 << 20;
@@ -205,7 +205,7 @@ impl Site<'_> {
                     Refused,
                     "One call may add {MAX_WRITE_BYTES} bytes to {name} at most."
                 );
-                secrets::refuse_new(name, &old, new)?;
+                text::refuse_new_key(name, &old, new)?;
             }
             steps.push((
                 name,

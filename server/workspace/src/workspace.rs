@@ -87,7 +87,7 @@ impl Workspaces {
         if !open.contains_key(&root) {
             let home = (self.settings.data)
                 .join("workspaces")
-                .join(&objects::digest(root.as_os_str().as_encoded_bytes())[..16]);
+                .join(&solweb_core::text::digest(root.as_os_str().as_encoded_bytes())[..16]);
             let workspace = Workspace {
                 objects: Objects(home.join("objects")),
                 lanes: Mutex::new(Lane::load_all(&home.join("lanes"))?),

@@ -6,7 +6,7 @@ use solweb_store::Json;
 
 use super::{Reason, ReasonCode, Status, Task};
 use crate::resources::{ResourceLocks, Uses};
-use crate::{Action, Effect, Result, Transaction, limits};
+use crate::{Action, Effect, Result, Transaction};
 
 /// Show what could run now, side by side and in the order of claiming, and why the rest must wait.
 #[apply(paged_input)]
@@ -120,9 +120,10 @@ pub(super) fn obstacle(task: Task, able: &[String]) -> Option<Reason> {
     let (code, message) = match task.status {
         Status::Waiting => return task.waiting,
         Status::Ready if lacking.is_empty() => return None,
-        Status::Ready => {
-            (ReasonCode::MissingCapability, format!("It needs {}.", limits::some_of(&lacking)))
-        }
+        Status::Ready => (
+            ReasonCode::MissingCapability,
+            format!("It needs {}.", solweb_core::text::some_of(&lacking)),
+        ),
         Status::Claimed => (
             ReasonCode::Unavailable,
             format!("It is claimed by {}.", task.worker.unwrap_or_default()),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 
+use solweb_core::Code;
 use solweb_store::Error;
 use solweb_wire::{Cause, ConversationId, Effort, Fault, Millis, SITE, TurnId};
 
@@ -38,6 +39,17 @@ pub enum Refusal {
     BadAddress,
     #[error(transparent)]
     Store(#[from] Error),
+}
+
+impl From<Refusal> for solweb_core::Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoSuchTurn(_) => Code::NotFound.because(refusal.to_string()),
+            Refusal::Conflict(message) => Code::Conflict.because(message),
+            Refusal::BadAddress => Code::InvalidRequest.because(refusal.to_string()),
+            Refusal::Store(error) => error.into(),
+        }
+    }
 }
 
 impl Chat {

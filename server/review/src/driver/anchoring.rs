@@ -25,7 +25,7 @@ impl Driver {
     pub(super) async fn adopt(&mut self) -> Step<Status> {
         self.review.catch_up(&mut self.binding)?;
         let (text, model) = self.anchor_on_finished_reply().await?;
-        self.binding.tokens += (self.review.environment.count_tokens)(&text);
+        self.binding.tokens += solweb_core::count_tokens(&text);
         (self.record.text, self.record.view.model) = (Some(text), model);
         Ok(Status::Completed)
     }

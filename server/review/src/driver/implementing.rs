@@ -1,11 +1,12 @@
 //! Getting a candidate out of the implementer, however often its process dies.
 
 use serde::Deserialize;
-use solweb_workspace::text::clip;
+use solweb_agents::Event;
+use solweb_core::text::clip;
 use solweb_workspace::{Work, Workspace};
 
 use super::{Driver, Step};
-use crate::agent::{Agent, Event, Run};
+use crate::agent::{Agent, Run};
 use crate::cycles::{Candidate, Evidence};
 use crate::files::MAX_UPLOADS;
 use crate::packet::ReviewMaterial;
@@ -98,8 +99,8 @@ impl Driver {
         loop {
             match run.next().await {
                 Event::Session(id) => self.agent().session = Some(id),
-                Event::Looked if self.agent().has_looked => continue,
-                Event::Looked => self.agent().has_looked = true,
+                Event::UsedTool if self.agent().has_looked => continue,
+                Event::UsedTool => self.agent().has_looked = true,
                 Event::Ended(outcome) => return Ok(outcome),
             }
             self.save()?;

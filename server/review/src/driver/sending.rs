@@ -142,7 +142,7 @@ impl Driver {
             review.chat.place(&self.binding.conversation)?.unwrap_or(self.binding.place.clone());
         (self.binding.turn, self.binding.messages) = (answer.turn, self.binding.messages + 1);
         self.binding.tokens +=
-            [prompt, &answer.text].map(review.environment.count_tokens).iter().sum::<usize>();
+            [prompt, &answer.text].map(solweb_core::count_tokens).iter().sum::<usize>();
         review.chat.leave(&self.binding.conversation, 0);
         self.progress.is_sending = false;
         self.record.text = Some(answer.text.clone());

@@ -21,7 +21,6 @@ async fn a_panic_pauses_the_workflow_and_frees_its_binding() {
         start: Default::default(),
         data: data.path().into(),
         window: 90_000,
-        count_tokens: str::len,
         shell: None,
         start_time: |_| panic!("a fault in the driver"),
         kill_tree: |_| {},

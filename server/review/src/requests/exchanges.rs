@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use solweb_workspace::secrets;
+use solweb_core::secrets;
 
 use crate::packet::PACKET_BYTES;
 use crate::review::{Opening, timeout};

@@ -4,7 +4,8 @@ use serde_json::{Map, Value, json};
 use solweb_board::resources::Touch;
 use solweb_board::tasks::leases::{Release, SetPublishing};
 use solweb_board::tasks::{BlockKind, Task};
-use solweb_workspace::text::{OUTPUT_BYTES, clip, some_of};
+use solweb_core::text::{clip, some_of};
+use solweb_workspace::text::OUTPUT_BYTES;
 use solweb_workspace::tools::running::{Bash, MAX_TIMEOUT_SECONDS};
 use solweb_workspace::{Changes, LaneState};
 

@@ -2,8 +2,8 @@
 
 use solweb_board::events;
 use solweb_board::tasks::{Task, reading};
+use solweb_core::text::{clip, fair_share};
 use solweb_toolcall::{Block, Choice, FollowUp, Offer};
-use solweb_workspace::text::{clip, fair_share};
 use solweb_workspace::tools::{browsing, notes};
 
 use super::{JobRunner, blocking, digest};

@@ -3,8 +3,8 @@
 use serde_json::json;
 use solweb_board::events::Append;
 use solweb_board::tasks::Task;
+use solweb_core::text::clip;
 use solweb_workspace::Claims;
-use solweb_workspace::text::clip;
 
 use super::JobRunner;
 use super::session::{AgentSpec, Halt};

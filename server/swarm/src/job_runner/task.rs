@@ -3,7 +3,7 @@
 use solweb_board::interrupts;
 use solweb_board::tasks::leases::{Outcome, Release};
 use solweb_board::tasks::{BlockKind, Task};
-use solweb_workspace::text::clip;
+use solweb_core::text::clip;
 use solweb_workspace::{Claims, LaneState};
 
 use super::session::{AgentSpec, Halt};

@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use solweb_core::text::some_of;
 
 use super::Sandbox;
-use crate::text::some_of;
 use crate::{Error, Result};
 
 const SHELL_METACHARACTERS: [char; 10] = [';', '&', '|', '<', '>', '$', '`', '\n', '\r', '~'];

@@ -179,7 +179,10 @@ impl Workspace {
         for (done, (name, Change { before, after })) in changes.iter().enumerate() {
             if diff.len() >= most {
                 return (
-                    format!("{diff}[Also changed: {}]\n", text::some_of(changes.keys().skip(done))),
+                    format!(
+                        "{diff}[Also changed: {}]\n",
+                        solweb_core::text::some_of(changes.keys().skip(done))
+                    ),
                     false,
                 );
             }
@@ -200,7 +203,7 @@ impl Workspace {
             }
             let room = (most - diff.len()).max(OUTPUT_BYTES / 30);
             is_whole &= part.len() <= room;
-            diff += &text::clip(&part, room);
+            diff += &solweb_core::text::clip(&part, room);
         }
         (diff, is_whole)
     }
@@ -214,7 +217,7 @@ impl Workspace {
 }
 
 pub(super) fn revision(id: &str, changes: &ChangeSet) -> String {
-    objects::digest(serde_json::json!([id, changes]).to_string())[..16].into()
+    solweb_core::text::digest(serde_json::json!([id, changes]).to_string())[..16].into()
 }
 
 /// Going up after going down could pass through another link, so that counts too.

@@ -5,13 +5,14 @@ use std::fs;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use solweb_core::text::some_of;
 
 use super::changes::revision;
 use super::{BASE, Base, Lane, LaneInfo, LaneState, Record, covers};
 use crate::folder::{Folder, is_under};
 use crate::journal::Journal;
 use crate::objects::{self, Change, ChangeSet, Version};
-use crate::text::{OUTPUT_BYTES, some_of};
+use crate::text::OUTPUT_BYTES;
 use crate::workspace::Index;
 use crate::{Error, Result, Workspace};
 
@@ -166,7 +167,9 @@ impl Workspace {
         }
         let (before, ours, theirs) = (before?, ours?, theirs?);
         let text = |version: &Version| version.mode.and(self.objects.text(version));
-        let merged = diffy::merge(&text(before)?, &text(ours)?, &text(theirs)?).ok()?;
+        let [base, left, right] = [text(before)?, text(ours)?, text(theirs)?];
+        let merge = similar::TextMerge::from_lines(&base, &left, &right);
+        let merged = (!merge.is_conflicted()).then(|| merge.to_string())?;
         let mode_giver = if ours.mode == before.mode { theirs } else { ours };
         folder.replace(name, mode_giver.into(), merged.as_bytes()).ok()
     }

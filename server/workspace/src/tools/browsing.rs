@@ -109,12 +109,12 @@ impl Tool for Search {
                 found += "Nothing matches.";
             }
             if !skipped.is_empty() {
-                let names = text::some_of(skipped);
+                let names = solweb_core::text::some_of(skipped);
                 found +=
                     &format!("[Not searched, being binary, too large or unreadable: {names}.]");
             }
             if !garbled.is_empty() {
-                let names = text::some_of(garbled);
+                let names = solweb_core::text::some_of(garbled);
                 found += &format!("[Not in UTF-8, so only their ASCII was searched: {names}.]");
             }
             Ok(found.into())
@@ -131,13 +131,11 @@ impl Tool for Summary {
         let name = place.workspace.root.file_name().unwrap_or_default().to_string_lossy();
         let mut parts = vec![format!(
             "The project is {name}. Its files:\n{}",
-            text::clip(&Tree::default().run(place)?.text, 4000)
+            solweb_core::text::clip(&Tree::default().run(place)?.text, 4000)
         )];
-        parts.extend(
-            GitStatus {}
-                .run(place)
-                .map(|status| format!("Its git status:\n{}", text::clip(&status.text, 1500))),
-        );
+        parts.extend(GitStatus {}.run(place).map(|status| {
+            format!("Its git status:\n{}", solweb_core::text::clip(&status.text, 1500))
+        }));
         let instructions = place.open(|site| {
             let read = |name| {
                 Some((name, site.folder.text(&site.to_read(name).ok()?, MAX_TEXT_BYTES).ok()?))
@@ -145,11 +143,15 @@ impl Tool for Summary {
             Ok(INSTRUCTION_FILES.into_iter().find_map(read))
         })?;
         parts.extend(instructions.map(|(name, text)| {
-            format!("Its instructions for agents, from {name}:\n{}", text::clip(&text, 16_000))
+            format!(
+                "Its instructions for agents, from {name}:\n{}",
+                solweb_core::text::clip(&text, 16_000)
+            )
         }));
         let notes = notes::names(&place.workspace);
         parts.extend(
-            (!notes.is_empty()).then(|| format!("Hand-off notes: {}.", text::some_of(notes))),
+            (!notes.is_empty())
+                .then(|| format!("Hand-off notes: {}.", solweb_core::text::some_of(notes))),
         );
         Ok(parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n").into())
     }
@@ -181,8 +183,10 @@ fn listing(names: &[String], above: usize, depth: usize) -> String {
     let line = |(name, count): (&&str, &usize)| {
         if name.ends_with('/') { format!("{name} ({count})\n") } else { format!("{name}\n") }
     };
-    let lines =
-        text::clip(&entries.iter().take(MAX_ENTRIES).map(line).collect::<String>(), OUTPUT_BYTES);
+    let lines = solweb_core::text::clip(
+        &entries.iter().take(MAX_ENTRIES).map(line).collect::<String>(),
+        OUTPUT_BYTES,
+    );
     match entries.len() {
         0 => "(none)".into(),
         count if count > MAX_ENTRIES => format!("{lines}[{} more]", count - MAX_ENTRIES),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, MAX_TEXT_BYTES, Output, Tool, ToolContext};
-use crate::{Result, objects, text};
+use crate::{Result, text};
 
 /// Create a text file, or replace all of one. Its line ends and its mode are kept.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -104,7 +104,9 @@ impl Tool for Edit {
 
 fn check_digest(name: &str, text: &str, expected: Option<String>) -> Result<()> {
     require!(
-        expected.is_none_or(|it| it.is_empty() || it.eq_ignore_ascii_case(&objects::digest(text))),
+        expected.is_none_or(
+            |it| it.is_empty() || it.eq_ignore_ascii_case(&solweb_core::text::digest(text))
+        ),
         Conflict,
         "{name} has changed since you read it. Read it again."
     );

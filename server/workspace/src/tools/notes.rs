@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Output, Tool, ToolContext};
-use crate::{Error, Result, Workspace, objects, secrets, text};
+use crate::{Error, Result, Workspace, objects, text};
 
 const MAX_LENGTH: usize = 16_000;
 const MAX_NAME_LENGTH: usize = 200;
@@ -45,7 +45,7 @@ impl Tool for WriteNote {
             Invalid,
             "A note may have {MAX_LENGTH} bytes, and its name {MAX_NAME_LENGTH}."
         );
-        secrets::refuse_new(&name, "", &self.text)?;
+        text::refuse_new_key(&name, "", &self.text)?;
         let _index = workspace.lock()?;
         let mut notes = load(workspace)?;
         let latest = notes.values().map(|(place, _)| *place).max().unwrap_or(0);
@@ -68,7 +68,7 @@ impl Tool for ReadNote {
         let (_, text) = notes.remove(&name).ok_or_else(|| {
             Error::NotFound(format!(
                 "There is no note {name:?}. The notes are: {}.",
-                text::some_of(notes.keys())
+                solweb_core::text::some_of(notes.keys())
             ))
         })?;
         Ok(text.into())

@@ -82,7 +82,7 @@ impl Tool for ApplyPatch {
                 edits.extend(to.map(|name| (name, Some(new))));
             }
             edits.retain(|name, new| new.is_some() || site.folder.metadata(name).is_some());
-            let said = format!("Patched {}.", text::some_of(edits.keys()));
+            let said = format!("Patched {}.", solweb_core::text::some_of(edits.keys()));
             site.apply(edits.into_iter().collect(), said, |name| moved.get(name).cloned())
         })
     }
@@ -189,7 +189,7 @@ impl<'a> FilePatch<'a> {
             _ => {
                 return Err(Error::Invalid(format!(
                     "A line of a hunk must begin with a space, + or -, unlike {:?}.",
-                    text::clip(line, 200)
+                    solweb_core::text::clip(line, 200)
                 )));
             }
         }

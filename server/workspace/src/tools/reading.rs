@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, Image, MAX_TEXT_BYTES, Output, Tool, ToolContext};
 use crate::text::{self, OUTPUT_BYTES};
-use crate::{Error, Result, objects};
+use crate::{Error, Result};
 
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_LINE_LENGTH: usize = 4000;
@@ -60,7 +60,8 @@ impl Tool for Read {
             site.folder.text(&name, MAX_TEXT_BYTES).map(|whole| (name, whole))
         })?;
         let (first, count) = (self.offset.unwrap_or(1).max(1), whole.lines().count());
-        let mut shown = format!("{name}: {count} lines, sha256 {}\n", objects::digest(&whole));
+        let mut shown =
+            format!("{name}: {count} lines, sha256 {}\n", solweb_core::text::digest(&whole));
         for (taken, (number, line)) in
             (1..).zip(text::split_mark(&whole).1.lines()).skip(first - 1).enumerate()
         {
@@ -68,7 +69,7 @@ impl Tool for Read {
                 shown += &format!("[Read on with offset {number}.]");
                 break;
             }
-            shown += &format!("{number}\t{}\n", text::clip(line, MAX_LINE_LENGTH));
+            shown += &format!("{number}\t{}\n", solweb_core::text::clip(line, MAX_LINE_LENGTH));
         }
         Ok(shown.into())
     }
@@ -101,7 +102,9 @@ impl Tool for ShowChanges {
         let Some(lane) = &place.lane else {
             let (status, diff) =
                 (GitStatus {}.run(place)?.text, GitDiff::default().run(place)?.text);
-            return Ok(format!("{}\n{diff}", text::clip(&status, OUTPUT_BYTES / 6)).into());
+            return Ok(
+                format!("{}\n{diff}", solweb_core::text::clip(&status, OUTPUT_BYTES / 6)).into()
+            );
         };
         let changes = place.workspace.changes(lane, OUTPUT_BYTES)?;
         Ok(format!(
@@ -119,7 +122,7 @@ impl Tool for GitStatus {
     const ACCESS: Access = Access::Reads;
 
     fn run(self, place: &ToolContext) -> Result<Output> {
-        Ok(text::clip(&place.workspace.git_status()?, OUTPUT_BYTES).into())
+        Ok(solweb_core::text::clip(&place.workspace.git_status()?, OUTPUT_BYTES).into())
     }
 }
 
@@ -132,12 +135,12 @@ impl Tool for GitDiff {
         let diff = if diff.is_empty() {
             "No tracked file has changed.".into()
         } else {
-            text::clip(&diff, OUTPUT_BYTES)
+            solweb_core::text::clip(&diff, OUTPUT_BYTES)
         };
         Ok(if rest.is_empty() {
             diff
         } else {
-            format!("{diff}[Also changed: {}]", text::some_of(rest))
+            format!("{diff}[Also changed: {}]", solweb_core::text::some_of(rest))
         }
         .into())
     }

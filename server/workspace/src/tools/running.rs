@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use solweb_core::text::some_of;
 
 use super::{Access, Output, Tool, ToolContext};
 use crate::commands::Running;
-use crate::text::some_of;
 use crate::{Claims, Error, Result};
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 120;

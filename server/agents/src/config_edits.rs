@@ -1,0 +1,200 @@
+//! Puts the host into a client's configuration, and leaves every other byte of it as it is.
+
+use anyhow::{Context, Result};
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde_json::Value;
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+use crate::Catalog;
+use crate::ccr;
+use crate::launch::{self, DEFAULT_EFFORT, Endpoint, PROVIDER};
+
+const CCR_ROUTES: [&str; 5] = ["background", "think", "longContext", "webSearch", "image"];
+
+pub struct Edit<'a> {
+    pub host: &'a Endpoint,
+    pub catalog: &'a Catalog,
+    /// Also make solweb the client's default.
+    pub as_default: bool,
+}
+
+impl Edit<'_> {
+    pub fn ccr(&self, text: &str) -> Result<String> {
+        let (file, root) = parse(text)?;
+        let key = if root.get("providers").is_some() && root.get("Providers").is_none() {
+            "providers"
+        } else {
+            "Providers"
+        };
+        let providers =
+            root.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"))?;
+        let is_ours =
+            |entry: &CstObject| entry.to_serde_value().is_some_and(|it| it["name"] == PROVIDER);
+        match providers.elements().iter().filter_map(|entry| entry.as_object()).find(is_ours) {
+            Some(ours) => {
+                let mut provider = ccr::provider(self.host);
+                let listed = ours
+                    .to_serde_value()
+                    .and_then(|it| it["models"].as_array().cloned())
+                    .unwrap_or_default();
+                let missing = provider["models"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| !listed.contains(it));
+                provider["models"] = listed.iter().chain(missing).cloned().collect();
+                merge(&ours, &provider);
+            }
+            None => drop(providers.append(input(&ccr::provider(self.host)))),
+        }
+        if self.as_default {
+            let router =
+                root.object_value_or_create("Router").context("`Router` is not an object")?;
+            let routes = router.to_serde_value().unwrap_or_default();
+            // Claude Code's requests nearly all ask for thinking, so they would never take `default`.
+            let in_use = CCR_ROUTES
+                .into_iter()
+                .filter(|route| routes[route].as_str().is_some_and(|it| !it.is_empty()));
+            for route in in_use.chain(["default"]) {
+                set_default(&router, route, ccr::route(DEFAULT_EFFORT));
+            }
+        }
+        Ok(file.to_string())
+    }
+
+    pub fn opencode(&self, text: &str) -> Result<String> {
+        let (file, root) = parse(text)?;
+        let providers =
+            root.object_value_or_create("provider").context("`provider` is not an object")?;
+        merge(
+            &providers,
+            &serde_json::json!({PROVIDER: launch::opencode_provider(self.host, self.catalog)}),
+        );
+        if self.as_default {
+            set_default(&root, "model", launch::opencode_model(DEFAULT_EFFORT));
+        }
+        Ok(file.to_string())
+    }
+
+    pub fn codex(&self, text: &str) -> Result<String> {
+        let mut file: DocumentMut = text.parse()?;
+        let is_ours = file.get("model_provider").and_then(Item::as_str) == Some(PROVIDER);
+        if self.as_default && !is_ours {
+            for (key, value) in launch::codex_defaults(self.catalog, DEFAULT_EFFORT) {
+                set_toml(file.as_table_mut(), key, value);
+            }
+        }
+        let provider = table(table(file.as_table_mut(), "model_providers")?, PROVIDER)?;
+        // Codex would insist on that variable.
+        provider.remove("env_key");
+        let key = ("experimental_bearer_token", self.host.key.as_str().into());
+        for (key, value) in launch::codex_provider(&self.host.url).into_iter().chain([key]) {
+            set_toml(provider, key, value);
+        }
+        Ok(like(text, &file))
+    }
+}
+
+/// Makes `entry` the whole of solweb's server in that table of Codex's.
+pub fn toml_server(text: &str, servers: &str, entry: &Value) -> Result<String> {
+    let mut file: DocumentMut = text.parse()?;
+    let servers = table(file.as_table_mut(), servers)?;
+    let ours = table(servers, PROVIDER)?;
+    ours.clear();
+    for (key, value) in entry.as_object().into_iter().flatten() {
+        set_toml(ours, key, toml::Value::try_from(value)?.to_string().parse()?);
+    }
+    Ok(like(text, &file))
+}
+
+/// Likewise, in the object at that path of a JSON file.
+pub fn json_server(text: &str, path: &[&str], entry: &Value) -> Result<String> {
+    let (file, mut servers) = parse(text)?;
+    for key in path {
+        servers = servers
+            .object_value_or_create(key)
+            .with_context(|| format!("`{key}` is not an object"))?;
+    }
+    match servers.get(PROVIDER) {
+        Some(field) => field.set_value(input(entry)),
+        None => drop(servers.append(PROVIDER, input(entry))),
+    }
+    Ok(file.to_string())
+}
+
+/// The parser drops carriage returns.
+pub fn like(text: &str, file: &DocumentMut) -> String {
+    if text.contains("\r\n") {
+        file.to_string().replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        file.to_string()
+    }
+}
+
+pub fn parse(text: &str) -> Result<(CstRootNode, CstObject)> {
+    let file = CstRootNode::parse(text, &ParseOptions::default())?;
+    let root = file.object_value_or_create().context("it does not hold a JSON object")?;
+    Ok((file, root))
+}
+
+/// Another of solweb's own models is the user's choice, and stays.
+fn set_default(object: &CstObject, key: &str, model: String) {
+    let chosen = object.to_serde_value().and_then(|it| Some(it[key].as_str()?.to_owned()));
+    if chosen.is_none_or(|it| !is_our_model(&it)) {
+        merge(object, &serde_json::json!({key: model}));
+    }
+}
+
+pub fn is_our_model(model: &str) -> bool {
+    model.split_once([',', '/']).is_some_and(|(provider, _)| provider == PROVIDER)
+}
+
+fn merge(object: &CstObject, fields: &Value) {
+    for (key, value) in fields.as_object().into_iter().flatten() {
+        match object.get(key) {
+            None => drop(object.append(key, input(value))),
+            Some(field) => match field.object_value().filter(|_| value.is_object()) {
+                Some(inner) => merge(&inner, value),
+                None if field.to_serde_value().as_ref() == Some(value) => {}
+                None => field.set_value(input(value)),
+            },
+        }
+    }
+}
+
+pub fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.iter().map(|(key, it)| (key.clone(), input(it))).collect())
+        }
+    }
+}
+
+fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, Item::Table(table));
+    }
+    parent
+        .get_mut(key)
+        .and_then(Item::as_table_like_mut)
+        .with_context(|| format!("`{key}` is not a table"))
+}
+
+/// A comment behind the old value stays.
+pub fn set_toml(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        None => drop(table.insert(key, Item::Value(value))),
+    }
+}

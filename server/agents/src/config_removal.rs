@@ -1,0 +1,93 @@
+//! Takes the host out of a client's configuration.
+//!
+//! `backups` are the file's earlier texts, newest first. They have the defaults that solweb replaced.
+
+use anyhow::Result;
+use jsonc_parser::cst::CstObject;
+use serde_json::Value;
+use toml_edit::{DocumentMut, Item};
+
+use crate::config_edits::{input, is_our_model, like, parse, set_toml};
+use crate::launch::{CODEX_DEFAULT_KEYS, PROVIDER};
+
+pub fn codex(text: &str, backups: &[String]) -> Result<String> {
+    let mut file: DocumentMut = text.parse()?;
+    let is_ours =
+        |file: &DocumentMut| file.get("model_provider").and_then(Item::as_str) == Some(PROVIDER);
+    if is_ours(&file) {
+        let mut earlier = backups.iter().filter_map(|text| text.parse().ok());
+        let earlier = earlier.find(|file| !is_ours(file)).unwrap_or_default();
+        for key in CODEX_DEFAULT_KEYS {
+            match earlier.get(key).and_then(Item::as_value) {
+                Some(value) => set_toml(file.as_table_mut(), key, value.clone()),
+                None => _ = file.remove(key),
+            }
+        }
+    }
+    toml_entry(&like(text, &file), "model_providers")
+}
+
+pub fn opencode(text: &str, backups: &[String]) -> Result<String> {
+    let (file, root) = parse(text)?;
+    restore_models(&root, backups, "");
+    json_entry(&file.to_string(), &["provider"])
+}
+
+pub fn ccr(text: &str, backups: &[String]) -> Result<String> {
+    let (file, root) = parse(text)?;
+    let lists = ["Providers", "providers"].into_iter().filter_map(|key| root.array_value(key));
+    for provider in lists.flat_map(|list| list.elements()).filter_map(|it| it.as_object()) {
+        if provider.to_serde_value().is_some_and(|it| it["name"] == PROVIDER) {
+            provider.remove();
+        }
+    }
+    if let Some(router) = root.object_value("Router") {
+        restore_models(&router, backups, "/Router");
+    }
+    Ok(file.to_string())
+}
+
+/// Removes solweb's entry from that table.
+pub fn toml_entry(text: &str, table: &str) -> Result<String> {
+    let mut file: DocumentMut = text.parse()?;
+    let entries = file.get_mut(table).and_then(Item::as_table_like_mut);
+    let Some(ours) = entries.and_then(|entries| entries.remove(PROVIDER)) else {
+        return Ok(text.into());
+    };
+    // The parser takes the comments above a table for a part of it, but they are the owner's.
+    let above = ours.as_table().and_then(|table| table.decor().prefix()?.as_str());
+    if let Some(comments) = above.filter(|text| text.contains('#')) {
+        file.set_trailing(format!("{comments}{}", file.trailing().as_str().unwrap_or_default()));
+    }
+    Ok(like(text, &file))
+}
+
+/// Removes solweb's entry from the object at that path, and the object if it has no other.
+pub fn json_entry(text: &str, path: &[&str]) -> Result<String> {
+    let (file, root) = parse(text)?;
+    let (last, parents) = path.split_last().expect("the path is not empty");
+    let parent = parents.iter().try_fold(root, |object, key| object.object_value(key));
+    if let Some(field) = parent.and_then(|parent| parent.get(last))
+        && let Some(entries) = field.object_value()
+        && let Some(ours) = entries.get(PROVIDER)
+    {
+        if entries.properties().len() == 1 { field.remove() } else { ours.remove() }
+    }
+    Ok(file.to_string())
+}
+
+/// `pointer` leads to `object` in the file.
+fn restore_models(object: &CstObject, backups: &[String], pointer: &str) {
+    let earlier: Vec<_> =
+        backups.iter().filter_map(|text| parse(text).ok()?.0.to_serde_value()).collect();
+    let is_ours = |value: &Value| value.as_str().is_some_and(is_our_model);
+    let fields = object.to_serde_value().unwrap_or_default();
+    for (key, _) in fields.as_object().into_iter().flatten().filter(|(_, value)| is_ours(value)) {
+        let mut values = earlier.iter().map(|file| file.pointer(&format!("{pointer}/{key}")));
+        let Some(field) = object.get(key) else { continue };
+        match values.find(|value| !value.is_some_and(is_ours)).flatten() {
+            Some(value) => field.set_value(input(value)),
+            None => field.remove(),
+        }
+    }
+}

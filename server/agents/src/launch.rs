@@ -1,0 +1,271 @@
+//! The settings with which each coding agent works against the host, and starting one with them.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value, json};
+use solweb_core::model_name;
+use solweb_system::home::Home;
+use solweb_system::processes;
+use solweb_wire::Effort;
+
+use crate::Catalog;
+
+pub const PROVIDER: &str = "solweb";
+pub const DEFAULT_EFFORT: Effort = Effort::Medium;
+/// What an agent keeps free of its window for a reply.
+const REPLY_TOKENS: usize = 8_000;
+const OPENCODE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
+/// The user may have given each of these a model of its own.
+const OPENCODE_AGENTS: [&str; 7] =
+    ["build", "plan", "general", "explore", "title", "summary", "compaction"];
+const CODEX_KEY_VARIABLE: &str = "SOLWEB_KEY";
+
+#[derive(Clone, Copy)]
+pub enum Agent {
+    Claude,
+    Codex,
+    Opencode,
+}
+
+/// Where an agent sends its requests.
+pub struct Endpoint {
+    pub url: String,
+    pub key: String,
+}
+
+/// Replaces this process where the system can. The agent's own configuration is not touched.
+///
+/// `connect` starts the host, and is called only once the agent has been found.
+pub fn start(
+    agent: Agent,
+    home: &Home,
+    catalog: &Catalog,
+    arguments: &[OsString],
+    connect: impl FnOnce() -> Result<Endpoint>,
+) -> Result<ExitCode> {
+    let program = find(match agent {
+        Agent::Claude => "claude",
+        Agent::Codex => "codex",
+        Agent::Opencode => "opencode",
+    })?;
+    let endpoint = connect()?;
+    // The window that an agent is told of depends on it.
+    let effort = take_option(&mut arguments.to_vec(), &["--model", "-m"])
+        .and_then(|model| catalog.models.effort(model.rsplit('/').next()?).ok())
+        .unwrap_or(DEFAULT_EFFORT);
+    let (mut command, mut arguments) = (command(program), arguments.to_vec());
+    match agent {
+        Agent::Claude => {
+            // Only the last `--settings` counts.
+            let mut settings = match take_option(&mut arguments, &["--settings"]) {
+                Some(json) if json.trim_start().starts_with('{') => object(&json),
+                Some(file) => {
+                    std::fs::read_to_string(file).map_err(Into::into).and_then(|text| object(&text))
+                }
+                None => Ok(json!({})),
+            }
+            .context("could not read --settings")?;
+            overlay(&mut settings, set_up_claude(&mut command, &endpoint, catalog, effort, false));
+            remove_unused_settings(home);
+            let name = format!("claude-{}.json", std::process::id());
+            home.write(&name, settings.to_string().as_bytes())?;
+            command.arg("--settings").arg(home.path(&name));
+        }
+        Agent::Codex => {
+            let provider = codex_provider(&endpoint.url)
+                .into_iter()
+                .chain([("env_key", CODEX_KEY_VARIABLE.into())]);
+            let provider =
+                provider.map(|(key, value)| (format!("model_providers.{PROVIDER}.{key}"), value));
+            for (key, value) in codex_defaults(catalog, effort)
+                .map(|(key, value)| (key.into(), value))
+                .chain(provider)
+            {
+                command.arg("--config").arg(format!("{key}={value}"));
+            }
+            command.env(CODEX_KEY_VARIABLE, &endpoint.key);
+        }
+        Agent::Opencode => {
+            let given = std::env::var(OPENCODE_SETTINGS).ok().filter(|it| !it.trim().is_empty());
+            let mut settings =
+                object(given.as_deref().unwrap_or("{}")).context(OPENCODE_SETTINGS)?;
+            let model = opencode_model(effort);
+            let agents =
+                Map::from_iter(OPENCODE_AGENTS.map(|name| (name.into(), json!({"model": model}))));
+            let ours = json!({
+                "model": model, "small_model": model, "agent": agents, "enabled_providers": [PROVIDER],
+                "provider": {PROVIDER: opencode_provider(&endpoint, catalog)},
+            });
+            overlay(&mut settings, ours);
+            command.env(OPENCODE_SETTINGS, settings.to_string());
+        }
+    }
+    hand_over(command.args(arguments))
+}
+
+/// The agent takes this process's place, so its settings file can only be removed by a later one.
+pub fn remove_unused_settings(home: &Home) {
+    for entry in std::fs::read_dir(home.root()).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let owner = name.to_str().and_then(|it| it.strip_prefix("claude-")?.strip_suffix(".json"));
+        if owner.is_some_and(|id| id.parse().ok().and_then(processes::start_time).is_none())
+            && let Err(error) = std::fs::remove_file(entry.path())
+        {
+            tracing::warn!(%error, "could not remove an agent's settings");
+        }
+    }
+}
+
+pub fn find(program: &str) -> Result<PathBuf> {
+    which::which(program)
+        .ok()
+        .with_context(|| format!("`{program}` is not on PATH; install it first"))
+}
+
+/// No proxy can reach the host.
+pub fn command(program: PathBuf) -> Command {
+    let mut command = Command::new(program);
+    let others =
+        std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")).unwrap_or_default();
+    let direct = format!("127.0.0.1,{others}");
+    command.envs(["no_proxy", "NO_PROXY"].map(|name| (name, direct.trim_end_matches(','))));
+    command
+}
+
+/// Gives the same again as a file for `--settings`, because an `env` in the user's own settings
+/// would win over the environment.
+pub fn set_up_claude(
+    command: &mut Command,
+    endpoint: &Endpoint,
+    catalog: &Catalog,
+    effort: Effort,
+    via_ccr: bool,
+) -> Value {
+    let model = model_name(effort);
+    let (window, reply) = (catalog.windows[&effort].to_string(), REPLY_TOKENS.to_string());
+    let mut variables = vec![
+        ("ANTHROPIC_BASE_URL", &*endpoint.url),
+        ("ANTHROPIC_AUTH_TOKEN", &endpoint.key),
+        // The user's key for Anthropic must not be sent along, nor another provider be chosen.
+        ("ANTHROPIC_API_KEY", ""),
+        ("CLAUDE_CODE_USE_BEDROCK", ""),
+        ("CLAUDE_CODE_USE_VERTEX", ""),
+        ("CLAUDE_CODE_USE_FOUNDRY", ""),
+        // Sub-agents and side requests ask for these.
+        ("ANTHROPIC_MODEL", &model),
+        ("ANTHROPIC_DEFAULT_HAIKU_MODEL", &model),
+        ("ANTHROPIC_DEFAULT_SONNET_MODEL", &model),
+        ("ANTHROPIC_DEFAULT_OPUS_MODEL", &model),
+        // It takes an unknown model's window for a million tokens.
+        ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", &window),
+        ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", &reply),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        // Each guess at the user's next prompt would cost a message.
+        ("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION", "false"),
+        ("CLAUDE_STREAM_IDLE_TIMEOUT_MS", "1800000"),
+        ("API_TIMEOUT_MS", "7200000"),
+    ];
+    if via_ccr {
+        // ccr drops system messages in mid-history, and the working directory with them.
+        variables.push(("CLAUDE_CODE_MODEL_CAPABILITIES", "-mid_conv_system"));
+    }
+    command.envs(variables.iter().copied());
+    let variables: Map<_, _> =
+        variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    // Auto mode needs a check that only Anthropic's server makes.
+    json!({"env": variables, "permissions": {"disableAutoMode": "disable"}})
+}
+
+pub fn codex_provider(url: &str) -> [(&'static str, toml_edit::Value); 3] {
+    [
+        ("name", PROVIDER.into()),
+        ("base_url", format!("{url}/v1").into()),
+        ("wire_api", "responses".into()),
+    ]
+}
+
+/// The keys that [`codex_defaults`] sets.
+pub const CODEX_DEFAULT_KEYS: [&str; 4] =
+    ["model_provider", "model", "model_context_window", "model_auto_compact_token_limit"];
+
+/// Codex does not recover from an overflow within a turn, so it is told to compact in good time.
+pub fn codex_defaults(
+    catalog: &Catalog,
+    effort: Effort,
+) -> impl Iterator<Item = (&'static str, toml_edit::Value)> {
+    let window = catalog.windows[&effort] as i64;
+    let values =
+        [PROVIDER.into(), model_name(effort).into(), window.into(), (window * 3 / 4).into()];
+    CODEX_DEFAULT_KEYS.into_iter().zip(values)
+}
+
+pub fn opencode_model(effort: Effort) -> String {
+    format!("{PROVIDER}/{}", model_name(effort))
+}
+
+pub fn opencode_provider(endpoint: &Endpoint, catalog: &Catalog) -> Value {
+    let model = |(name, effort): (String, Effort)| {
+        let modalities = json!({"input": ["text", "image", "pdf"], "output": ["text"]});
+        (
+            name,
+            json!({"limit": {"context": catalog.windows[&effort], "output": REPLY_TOKENS}, "modalities": modalities}),
+        )
+    };
+    let aliases = catalog.models.0.clone().into_iter().filter(|(name, _)| !name.contains('*'));
+    let models = Effort::ALL.map(|effort| (model_name(effort), effort)).into_iter().chain(aliases);
+    json!({
+        "npm": "@ai-sdk/openai-compatible",
+        "name": PROVIDER,
+        "options": {"baseURL": format!("{}/v1", endpoint.url), "apiKey": endpoint.key},
+        "models": models.map(model).collect::<Map<_, _>>(),
+    })
+}
+
+/// Removes an option from the agent's arguments, and gives its value.
+fn take_option(arguments: &mut Vec<OsString>, names: &[&str]) -> Option<String> {
+    let words: Vec<_> = arguments
+        .iter()
+        .map(|it| it.to_string_lossy().into_owned())
+        .take_while(|it| it != "--")
+        .collect();
+    let at = words
+        .iter()
+        .position(|word| names.contains(&word.split('=').next().unwrap_or_default()))?;
+    let (value, last) = match words[at].split_once('=') {
+        Some((_, value)) => (value, at),
+        None => (words.get(at + 1)?.as_str(), at + 1),
+    };
+    arguments.drain(at..=last);
+    Some(value.into())
+}
+
+fn object(text: &str) -> Result<Value> {
+    Ok(jsonc_parser::parse_to_serde_value::<Map<_, _>>(text, &Default::default())?.into())
+}
+
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            top.into_iter()
+                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, top) => *base = top,
+    }
+}
+
+#[cfg(unix)]
+fn hand_over(command: &mut Command) -> Result<ExitCode> {
+    Err(std::os::unix::process::CommandExt::exec(command)).context("could not start the agent")
+}
+
+#[cfg(windows)]
+fn hand_over(command: &mut Command) -> Result<ExitCode> {
+    // Ctrl-C is meant for the agent.
+    let runtime = tokio::runtime::Runtime::new()?;
+    let _ignored = runtime.block_on(async { tokio::signal::windows::ctrl_c() })?;
+    let status = command.status().context("could not start the agent")?;
+    Ok(u8::try_from(status.code().unwrap_or(1)).unwrap_or(1).into())
+}

@@ -1,0 +1,39 @@
+//! All that solweb knows of Claude Code, Codex, opencode and ccr: their settings, how they are
+//! started, and what they print. It knows nothing of turns or tasks.
+
+pub mod ccr;
+pub mod claude;
+pub mod codex;
+pub mod config_edits;
+pub mod config_files;
+pub mod config_removal;
+pub mod launch;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use solweb_core::Models;
+use solweb_wire::Effort;
+
+/// The models that an agent is told of.
+pub struct Catalog {
+    pub models: Models,
+    /// Each effort's context window, in tokens.
+    pub windows: BTreeMap<Effort, usize>,
+}
+
+/// Where an unattended agent works, and what it may do there.
+pub struct Session<'a> {
+    pub workspace: &'a Path,
+    pub may_write: bool,
+    /// The id of an earlier session to resume.
+    pub id: Option<&'a str>,
+}
+
+/// The progress of an unattended agent.
+pub enum Event {
+    Session(String),
+    UsedTool,
+    /// It holds the agent's final message, or the reason why there is none.
+    Ended(Result<String, String>),
+}

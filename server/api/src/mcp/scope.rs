@@ -1,0 +1,108 @@
+//! The folders to which `solweb mcp` confines the paths that a model gives.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use percent_encoding::percent_decode_str;
+use rmcp::RoleServer;
+use rmcp::service::RequestContext;
+use serde_json::{Map, Value};
+use solweb_core::{Code, Error};
+use solweb_system::home::Home;
+use solweb_workspace::roots;
+
+use super::WORKSPACE_FIELD;
+use crate::config::Config;
+
+const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub enum Scope {
+    /// The caller holds the owner's token.
+    Anywhere,
+    /// Given to every tool that takes one, whatever the model says.
+    Fixed(PathBuf),
+    /// The project in which it was started, the client's roots, and the owner's own list.
+    Project(Home),
+}
+
+impl Scope {
+    /// Makes `input` name a workspace that is allowed. Attached files must then be inside that.
+    pub async fn confine(
+        &self,
+        input: &mut Map<String, Value>,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<(), Error> {
+        let asked = input.get(WORKSPACE_FIELD).and_then(Value::as_str).map(PathBuf::from);
+        let file = input.get("files").and_then(|files| files[0].as_str()).map(PathBuf::from);
+        let workspace = match self {
+            Self::Fixed(folder) => folder.clone(),
+            Self::Project(home) if asked.is_some() || file.is_some() => {
+                let allowed = allowed_folders(home, client_roots(context).await)
+                    .map_err(|error| Code::InvalidRequest.because(format!("{error:#}")))?;
+                choose(&allowed, asked, file)?
+            }
+            _ => return Ok(()),
+        };
+        input.insert(WORKSPACE_FIELD.into(), workspace.to_string_lossy().into());
+        Ok(())
+    }
+}
+
+fn choose(
+    allowed: &[PathBuf],
+    asked: Option<PathBuf>,
+    file: Option<PathBuf>,
+) -> Result<PathBuf, Error> {
+    let base = allowed.first().cloned().unwrap_or_default();
+    let path = base.join(asked.as_ref().or(file.as_ref()).unwrap_or(&base));
+    // A glob or a mistyped name is judged by the folder that it is in.
+    let real = path.ancestors().find_map(|it| dunce::canonicalize(it).ok()).unwrap_or_default();
+    match allowed.iter().find(|folder| real.starts_with(folder)) {
+        Some(_) if asked.is_some() => Ok(path),
+        Some(folder) => Ok(folder.clone()),
+        None => {
+            let names: Vec<_> = allowed.iter().map(|it| it.to_string_lossy()).collect();
+            let inside = if names.is_empty() { "no folder".into() } else { names.join(", ") };
+            Err(Code::Refused.because(format!(
+                "{} is outside this server's project. It may work in {inside}. The owner can name \
+                 another with --workspace, or under `workspace.roots` in config.toml.",
+                path.display()
+            )))
+        }
+    }
+}
+
+fn allowed_folders(home: &Home, mut starts: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    starts.extend(std::env::current_dir());
+    let mut allowed = Vec::new();
+    for start in starts.iter().filter_map(|it| dunce::canonicalize(it).ok()) {
+        // Agents keep their worktrees in hidden folders of the home.
+        let worktree = roots::worktree(&start);
+        worktree.map(|it| solweb_workspace::roots::name(home.root(), it)).transpose()?;
+        let project = worktree.unwrap_or(&start);
+        // A desktop client starts its servers in the home or in `/`, which are no projects.
+        allowed.extend((!roots::holds_home(project)).then(|| Path::to_path_buf(project)));
+    }
+    let named = Config::load(home)?.workspace_settings(home).roots;
+    allowed.extend(named.iter().filter_map(|it| dunce::canonicalize(it).ok()));
+    allowed.dedup();
+    Ok(allowed)
+}
+
+#[expect(deprecated, reason = "editors still say with roots which projects are open")]
+async fn client_roots(context: &RequestContext<RoleServer>) -> Vec<PathBuf> {
+    if context.client_capabilities().is_none_or(|it| it.roots.is_none()) {
+        return Vec::new();
+    }
+    let Ok(Ok(listed)) = tokio::time::timeout(ROOTS_TIMEOUT, context.peer.list_roots()).await
+    else {
+        return Vec::new();
+    };
+    let path_of = |uri: &str| {
+        let scheme = if cfg!(windows) { "file:///" } else { "file://" };
+        Some(PathBuf::from(&*percent_decode_str(uri.strip_prefix(scheme)?).decode_utf8().ok()?))
+    };
+    listed.roots.iter().filter_map(|root| path_of(&root.uri)).collect()
+}

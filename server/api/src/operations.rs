@@ -1,0 +1,140 @@
+//! Operations. Each is defined once, and that gives `POST /api/<name>`, `solweb call <name>`, the
+//! MCP tool and the reference page.
+
+pub mod checks;
+mod errors;
+mod lanes;
+#[cfg(test)]
+mod reference;
+pub mod review;
+pub mod swarm;
+pub mod table;
+pub mod turns;
+mod workspace;
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use axum::routing::post;
+use axum::{Json, Router};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use solweb_board::{Action, Board, Effect};
+use solweb_chat::Chat;
+use solweb_core::{Code, Error};
+use solweb_review::Review;
+use solweb_swarm::Swarm;
+use solweb_workspace::Workspaces;
+
+use self::errors::Coded;
+use crate::config::Config;
+use crate::version;
+
+pub const MAX_INPUT_BYTES: usize = 64 << 20;
+const MIN_SLOW_INPUT: usize = 256 << 10;
+const MAX_VALUES: usize = 5_000_000;
+
+/// Its fields are its input, and its doc comments are what users and models read of it.
+pub trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const EFFECT: Effect;
+    type Output: Serialize + DeserializeOwned + JsonSchema;
+
+    fn run(self, host: &Host) -> impl Future<Output = Result<Self::Output, Error>> + Send;
+}
+
+/// What operations work on.
+#[derive(Clone)]
+pub struct Host {
+    pub chat: Chat,
+    pub board: Board,
+    pub swarm: Swarm,
+    pub review: Review,
+    pub workspaces: Arc<Workspaces>,
+    pub config: Arc<Config>,
+}
+
+impl Host {
+    /// Nothing is under way that a stop would hold up.
+    pub fn is_idle(&self) -> bool {
+        let status = self.chat.status();
+        status.in_flight + status.queue == 0 && self.review.is_idle() && !self.swarm.is_running()
+    }
+}
+
+/// An error as part of an output.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ErrorInfo {
+    pub code: String,
+    pub message: String,
+}
+
+pub fn routes(host: Host) -> Router {
+    Router::new().route("/api/{name}", post(call)).with_state(host)
+}
+
+async fn call(
+    State(host): State<Host>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Value>, Error> {
+    let input = read_input(body).await?;
+    let entry = table::find(&name)?;
+    if entry.effect != Effect::Reads {
+        version::admit(&headers)?;
+    }
+    (entry.run)(host, input).await.map(Json)
+}
+
+pub async fn read_input(body: Body) -> Result<Bytes, Error> {
+    let input = axum::body::to_bytes(body, MAX_INPUT_BYTES).await.map_err(|_| {
+        Code::RequestTooLarge.because(format!("An input may have {MAX_INPUT_BYTES} bytes at most."))
+    })?;
+    on_input(&input, || solweb_gateway::limit_values(&input, MAX_VALUES)).map(|()| input)
+}
+
+/// Reading a large input would hold up every other task of its thread.
+fn on_input<T>(input: &[u8], work: impl FnOnce() -> T) -> T {
+    if input.len() < MIN_SLOW_INPUT { work() } else { solweb_store::blocking(work) }
+}
+
+pub fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {
+    let input = if input.trim_ascii().is_empty() { b"{}" } else { input };
+    let wrong = |error: &dyn std::fmt::Display| {
+        Code::InvalidRequest.because(format!("The input of {} is wrong: {error}.", O::NAME))
+    };
+    // A struct would also be read from a list of its fields.
+    if !input.trim_ascii().starts_with(b"{") {
+        return Err(wrong(&"it must be a JSON object"));
+    }
+    let mut reader = serde_json::Deserializer::from_slice(input);
+    let operation = serde_path_to_error::deserialize(&mut reader).map_err(|error| wrong(&error))?;
+    reader.end().map(|()| operation).map_err(|error| wrong(&error))
+}
+
+impl<A: Action> Operation for A {
+    const NAME: &str = A::NAME;
+    const EFFECT: Effect = A::EFFECT;
+    type Output = A::Output;
+
+    async fn run(self, host: &Host) -> Result<A::Output, Error> {
+        host.board.serve(self).await.map_err(Coded::coded)
+    }
+}
+
+impl From<Error> for ErrorInfo {
+    fn from(error: Error) -> Self {
+        Self { code: error.code.name().into(), message: error.message }
+    }
+}
+
+impl From<solweb_wire::Fault> for ErrorInfo {
+    fn from(fault: solweb_wire::Fault) -> Self {
+        Error::from(fault).into()
+    }
+}

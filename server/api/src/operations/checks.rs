@@ -1,0 +1,221 @@
+//! How the host is, and whether the page still works.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::Effect;
+use solweb_chat::{Ask, Reader};
+use solweb_core::{Error, iso_time};
+use solweb_wire::{Effort, Finding, Pick, Survey, TurnId};
+
+use super::{ErrorInfo, Host, Operation};
+
+const SAMPLE: &str = "This is a test of a browser extension. Reply with exactly the following \
+    Markdown, and nothing else. Do not save it to memory.\n\n\
+    A **bold** word and `inline_code`, as in `https://example.com/my_page`.\n\n- one\n- two\n\n\
+    ```json\n{\"tool\": \"final\", \"text\": \"a < b\"}\n```";
+
+/// Show the browser, the work under way, and what holds it up.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Status {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct HostStatus {
+    pub version: String,
+    /// The build that the browser has loaded.
+    pub extension: Option<String>,
+    /// Why no browser is connected.
+    pub no_browser: Option<ErrorInfo>,
+    pub no_browser_for_s: f64,
+    /// Other browser profiles that have asked to connect.
+    #[serde(default)]
+    pub waiting_browsers: Vec<WaitingBrowser>,
+    pub paused_by_owner: bool,
+    pub pauses: Vec<Pause>,
+    pub lesser_models: BTreeMap<Effort, String>,
+    pub tabs: usize,
+    pub in_flight: usize,
+    pub queue: usize,
+    pub unknown_turns: Vec<TurnId>,
+    pub turn_p50_s: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WaitingBrowser {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Pause {
+    #[serde(flatten)]
+    pub trouble: ErrorInfo,
+    pub efforts: Vec<Effort>,
+    pub resume_at: Option<String>,
+}
+
+/// Load chatgpt.com in a tab, and say which selectors find their element. Sends nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckPage {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PageCheck {
+    pub generation: String,
+    pub obstacle: Option<ErrorInfo>,
+    /// Each `found`, `missing` or `unseen`.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub selectors: BTreeMap<String, Finding>,
+    pub outline: String,
+}
+
+/// Send a test prompt with a URL and code, and give the reply as each reader has it. Spends one message.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckRoundTrip {}
+
+/// The one reply, as each reader has it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RoundTrip {
+    pub turn: TurnId,
+    pub model: Option<String>,
+    /// The page's request held the prompt exactly. False where that is not known.
+    pub is_prompt_exact: bool,
+    pub from_stream: Option<String>,
+    pub from_page: Option<String>,
+    pub page_error: Option<ErrorInfo>,
+}
+
+impl Operation for Status {
+    const NAME: &str = "status";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = HostStatus;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<HostStatus, Error> {
+        let status = chat.status();
+        let pauses = status.pauses.into_iter().map(|pause| Pause {
+            efforts: Effort::ALL.into_iter().filter(|it| pause.fault.covers(*it)).collect(),
+            resume_at: pause.fault.limit.as_ref().and_then(|limit| limit.until).map(iso_time),
+            trouble: pause.fault.into(),
+        });
+        let waiting = status.waiting_browsers.into_iter();
+        let unknown = chat.turns(0)?.into_iter().filter(|turn| turn.state == "unknown");
+        Ok(HostStatus {
+            version: env!("CARGO_PKG_VERSION").into(),
+            extension: status.browser.clone().ok(),
+            no_browser: status.browser.err().map(ErrorInfo::from),
+            no_browser_for_s: status.absent_for as f64 / 1000.0,
+            waiting_browsers: waiting
+                .map(|it| WaitingBrowser { id: it.id, name: it.name })
+                .collect(),
+            paused_by_owner: status.paused_by_owner,
+            pauses: pauses.collect(),
+            lesser_models: status.demotions,
+            tabs: status.conversations,
+            in_flight: status.in_flight,
+            queue: status.queue,
+            unknown_turns: unknown.map(|turn| turn.id).collect(),
+            turn_p50_s: status.median_turn.map(|median| median as f64 / 1000.0),
+        })
+    }
+}
+
+/// Fail as a sign-out, a challenge or a cap would fail a turn of this effort. Loads one page, and sends
+/// nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckAccess {
+    pub effort: Effort,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Access {
+    pub ok: bool,
+}
+
+impl Operation for CheckAccess {
+    const NAME: &str = "check_access";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Access;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Access, Error> {
+        chat.check_access(self.effort).await?;
+        Ok(Access { ok: true })
+    }
+}
+
+/// Count the messages that solweb has sent lately, by effort. Your own on the site are not counted.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CountMessages {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct MessageCounts {
+    /// In the last 24 hours.
+    pub day: BTreeMap<Effort, u32>,
+    /// In the last 7 days, of the conversations that are still kept.
+    pub week: BTreeMap<Effort, u32>,
+}
+
+impl Operation for CountMessages {
+    const NAME: &str = "count_messages";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = MessageCounts;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<MessageCounts, Error> {
+        let within = |days: u64| chat.messages_since(solweb_core::wall_clock() - days * 86_400_000);
+        Ok(MessageCounts { day: within(1)?, week: within(7)? })
+    }
+}
+
+impl Operation for CheckPage {
+    const NAME: &str = "check_page";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = PageCheck;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<PageCheck, Error> {
+        let Survey { generation, obstacle, selectors, outline } = chat.survey().await?;
+        let selectors = selectors.into_iter().collect();
+        Ok(PageCheck { generation, obstacle: obstacle.map(ErrorInfo::from), selectors, outline })
+    }
+}
+
+impl Operation for CheckRoundTrip {
+    const NAME: &str = "check_round_trip";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = RoundTrip;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<RoundTrip, Error> {
+        let conversation = solweb_chat::new_conversation();
+        let key = format!("check/{}", conversation.0);
+        let ask = Ask {
+            conversation,
+            prompt: SAMPLE.into(),
+            files: Vec::new(),
+            effort: Effort::Instant,
+            pick: Pick::Current,
+            must_be_exact: true,
+            live: false,
+        };
+        let answer = chat.ask(&key, ask, |_| {}).await.map_err(|mut failure| {
+            if failure.has_another_insertion() {
+                failure.fault.detail += " The next prompt will be inserted in another way.";
+            }
+            failure.fault
+        })?;
+        let (from_stream, from_page) = match answer.reader {
+            Reader::Stream => (Some(answer.text), chat.reread(answer.turn).await),
+            Reader::Page => (None, Ok(answer.text)),
+        };
+        Ok(RoundTrip {
+            turn: answer.turn,
+            model: answer.model,
+            is_prompt_exact: answer.reader == Reader::Stream,
+            from_stream,
+            page_error: from_page.clone().err().map(ErrorInfo::from),
+            from_page: from_page.ok(),
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Lanes, for agents that work beside the swarm or without it.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::Effect;
+use solweb_core::Error;
+use solweb_workspace::{Claims, LaneInfo};
+
+use super::workspace::within;
+use super::{Host, Operation};
+
+macro_rules! input {
+    ($(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            /// The project's folder, as an absolute path.
+            workspace: PathBuf,
+            $($field)*
+        }
+    };
+}
+
+input! {
+    /// Make a private copy of the workspace. Give its id as `lane` to the workspace tools. A claim is a
+    /// path, which covers all below it, or a name. With no claims at all, it may write anywhere.
+    pub struct Start {
+        /// Its commit fails if others change these.
+        #[serde(default)]
+        reads: Vec<String>,
+        #[serde(default)]
+        writes: Vec<String>,
+        /// It may write here too, and nothing of that is published.
+        #[serde(default)]
+        scratch: Vec<String>,
+    }
+}
+
+input! {
+    /// Publish all of a lane's changes, or none. On lane_conflict, fork it. Safe to repeat.
+    pub struct Commit {
+        lane: String,
+        /// Refuse unless the lane is still at this revision, as show_changes gave it.
+        revision: Option<String>,
+    }
+}
+
+input! {
+    /// Start a lane from the workspace as it is now, with another lane's changes merged in.
+    pub struct Fork {
+        lane: String,
+    }
+}
+
+input! {
+    /// Roll back a commit that was cut short, and so open a workspace that is closed.
+    pub struct Recover {
+        /// Leave files that have been edited since as they are.
+        #[serde(default)]
+        keep_edits: bool,
+    }
+}
+
+input! {
+    /// List a workspace's lanes.
+    pub struct List {}
+}
+
+input! {
+    /// Remove a lane with all that it has not published.
+    pub struct Discard {
+        lane: String,
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Recovered {
+    /// The files that were put back.
+    restored: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Lanes {
+    lanes: Vec<LaneInfo>,
+}
+
+impl Operation for Start {
+    const NAME: &str = "swarm_lane_start";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = LaneInfo;
+
+    async fn run(self, host: &Host) -> Result<LaneInfo, Error> {
+        let Self { workspace, reads, writes, scratch } = self;
+        within(
+            host,
+            workspace,
+            |it| it.start_lane(Claims { reads, writes, scratch }, true),
+            |_| &[],
+        )
+        .await
+    }
+}
+
+impl Operation for Commit {
+    const NAME: &str = "swarm_lane_commit";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = LaneInfo;
+
+    async fn run(self, host: &Host) -> Result<LaneInfo, Error> {
+        let Self { workspace, lane, revision } = self;
+        let revision = revision.filter(|revision| !revision.is_empty());
+        within(host, workspace, move |it| it.commit(&lane, revision.as_deref()), |it| &it.published)
+            .await
+    }
+}
+
+impl Operation for Fork {
+    const NAME: &str = "swarm_lane_fork";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = solweb_workspace::Fork;
+
+    async fn run(self, host: &Host) -> Result<Self::Output, Error> {
+        within(host, self.workspace, move |it| it.fork(&self.lane), |_| &[]).await
+    }
+}
+
+impl Operation for Recover {
+    const NAME: &str = "swarm_lane_recover";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Recovered;
+
+    async fn run(self, host: &Host) -> Result<Recovered, Error> {
+        let restored = within(host, self.workspace, move |it| it.recover(self.keep_edits), |it| it);
+        Ok(Recovered { restored: restored.await? })
+    }
+}
+
+impl Operation for List {
+    const NAME: &str = "swarm_lane_list";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Lanes;
+
+    async fn run(self, host: &Host) -> Result<Lanes, Error> {
+        within(host, self.workspace, |it| Ok(Lanes { lanes: it.lanes() }), |_| &[]).await
+    }
+}
+
+impl Operation for Discard {
+    const NAME: &str = "swarm_lane_discard";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = LaneInfo;
+
+    async fn run(self, host: &Host) -> Result<LaneInfo, Error> {
+        within(host, self.workspace, move |it| it.discard_lane(&self.lane), |_| &[]).await
+    }
+}

@@ -1,0 +1,191 @@
+//! Planning, starting, scaling, watching and stopping the swarm.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::Effect;
+use solweb_core::{Code, Error};
+use solweb_swarm::{self as swarm, Run, RunConfig};
+use solweb_workspace::Permit;
+
+use super::{Coded, Host, Operation};
+
+const MAX_WAIT_SECONDS: f64 = 600.0;
+const DEFAULT_ENTRIES: u32 = 50;
+const MAX_ENTRIES: u32 = 500;
+
+/// The two inputs that describe a run. What they leave out is as `config.toml` has it.
+macro_rules! wish {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            /// The project's folder, as an absolute path.
+            pub workspace: PathBuf,
+            /// With a goal, an orchestrator fills the board. With none, the tasks on it are worked.
+            pub goal: Option<String>,
+            /// Those that take tasks: all unless given.
+            #[serde(default)]
+            pub roles: Vec<String>,
+            /// By role, the total of workers that it is to have.
+            #[serde(default)]
+            pub instances: BTreeMap<String, usize>,
+            pub max_workers: Option<usize>,
+            pub max_messages: Option<u32>,
+            /// Whether a lone long task may get helpers.
+            pub sidecars: Option<bool>,
+            /// False ends the run when it cannot go on by itself, though a person might move it.
+            pub waits: Option<bool>,
+            /// What commands may do, beside what config.toml allows. It cannot be given over MCP.
+            pub permit: Option<Permit>,
+        }
+
+        impl $name {
+            fn terms(self, host: &Host) -> Result<RunConfig, Error> {
+                let config = &host.config;
+                Ok(RunConfig {
+                    workspace: self.workspace,
+                    goal: self.goal,
+                    roles: if self.roles.is_empty() { config.roles().map_err(Coded::coded)?.names() } else { self.roles },
+                    instances: self.instances,
+                    max_workers: self.max_workers.unwrap_or(config.swarm.max_workers.get()),
+                    max_messages: self.max_messages.unwrap_or(config.swarm.max_messages.get()),
+                    sidecars: self.sidecars.unwrap_or(config.swarm.sidecars),
+                    waits: self.waits.unwrap_or(true),
+                    permit: config.permit().and(self.permit.unwrap_or_default()),
+                })
+            }
+        }
+    };
+}
+
+wish! {
+    /// Show what swarm_start would do: its workers and roles, what they may run, and the most that it
+    /// may spend. This opens no tab.
+    Plan
+}
+
+wish! {
+    /// Set ChatGPT tabs to work on the board, in the background. This spends the owner's messages, so
+    /// show them swarm_plan first. The same workspace and goal again resume an unfinished run.
+    Start
+}
+
+/// Change how many workers the running swarm has. No worker is taken off its task.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    /// By role, the total of workers that it is to have. Null leaves that to the scheduler again.
+    #[serde(default)]
+    pub instances: BTreeMap<String, Option<usize>>,
+    pub max_workers: Option<usize>,
+}
+
+/// Show the latest run: its workers, what they have done, and what holds it up.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Status {
+    /// The `cursor` of the call before. Without it, the latest activity is given.
+    pub after: Option<i64>,
+    /// With `after`, how long to wait for a change, up to 600.
+    #[serde(default)]
+    pub wait_seconds: f64,
+}
+
+/// Stop the swarm. Its tasks go back to the board with their work kept, and swarm_start resumes.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stop {}
+
+/// Read what a job was told and has answered, and its diff.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Transcript {
+    /// Such as `task/t1`. swarm_status lists the latest.
+    pub job: String,
+    /// The id of the last entry seen. Without it, the latest are given.
+    pub after: Option<i64>,
+    /// 50 unless given, and never over 500.
+    pub limit: Option<u32>,
+}
+
+impl Operation for Plan {
+    const NAME: &str = "swarm_plan";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = swarm::Plan;
+
+    async fn run(self, host: &Host) -> Result<swarm::Plan, Error> {
+        host.swarm.plan(self.terms(host)?).await.map_err(Coded::coded)
+    }
+}
+
+impl Operation for Start {
+    const NAME: &str = "swarm_start";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Run;
+
+    async fn run(self, host: &Host) -> Result<Run, Error> {
+        host.swarm.start(self.terms(host)?).await.map_err(Coded::coded)
+    }
+}
+
+impl Operation for Scale {
+    const NAME: &str = "swarm_scale";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Run;
+
+    async fn run(self, host: &Host) -> Result<Run, Error> {
+        host.swarm.scale(self.instances, self.max_workers).map_err(Coded::coded)
+    }
+}
+
+impl Operation for Status {
+    const NAME: &str = "swarm_status";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = swarm::Status;
+
+    async fn run(self, host: &Host) -> Result<swarm::Status, Error> {
+        if !(0.0..=MAX_WAIT_SECONDS).contains(&self.wait_seconds) {
+            let why = format!("wait_seconds must be between 0 and {MAX_WAIT_SECONDS}.");
+            return Err(Code::InvalidRequest.because(why));
+        }
+        let (mut of_swarm, mut of_board) = (host.swarm.changes(), host.board.changes());
+        let status = host.swarm.status(self.after).await.map_err(Coded::coded)?;
+        let is_under_way = status.run.as_ref().is_some_and(|run| run.ended_at.is_none());
+        if !is_under_way || self.after != Some(status.cursor) {
+            return Ok(status);
+        }
+        tokio::select! {
+            _ = of_swarm.changed() => {}
+            _ = of_board.changed() => {}
+            () = tokio::time::sleep(Duration::from_secs_f64(self.wait_seconds)) => return Ok(status),
+        }
+        host.swarm.status(self.after).await.map_err(Coded::coded)
+    }
+}
+
+impl Operation for Stop {
+    const NAME: &str = "swarm_stop";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = swarm::Status;
+
+    async fn run(self, host: &Host) -> Result<swarm::Status, Error> {
+        host.swarm.stop().await.map_err(Coded::coded)?;
+        Status::default().run(host).await
+    }
+}
+
+impl Operation for Transcript {
+    const NAME: &str = "swarm_transcript";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = swarm::Transcript;
+
+    async fn run(self, host: &Host) -> Result<swarm::Transcript, Error> {
+        let limit = self.limit.unwrap_or(DEFAULT_ENTRIES).min(MAX_ENTRIES);
+        host.swarm.transcript(self.job, self.after, limit).await.map_err(Coded::coded)
+    }
+}

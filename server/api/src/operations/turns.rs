@@ -1,0 +1,186 @@
+//! Inspecting turns, and settling those that need the owner.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use solweb_board::Effect;
+use solweb_chat::{Chat, Reader, TurnRecord};
+use solweb_core::{Error, iso_time};
+use solweb_wire::{Effort, TurnId};
+
+use super::{ErrorInfo, Host, Operation};
+
+/// After this the turn is given as it stands, and goes on by itself.
+const WAIT_FOR_END: Duration = Duration::from_secs(20);
+pub const DEFAULT_COUNT: u32 = 20;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Turn {
+    pub id: TurnId,
+    pub state: String,
+    pub effort: Effort,
+    pub conversation: String,
+    pub url: Option<String>,
+    pub message_id: Option<String>,
+    pub created_at: String,
+    pub seconds: f64,
+    /// The one that really answered.
+    pub model: Option<String>,
+    /// `stream` or `page`.
+    #[schemars(with = "Option<String>")]
+    pub reader: Option<Reader>,
+    pub error: Option<ErrorInfo>,
+    /// What keeps it from being read.
+    pub waiting_for: Option<ErrorInfo>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Turns {
+    pub turns: Vec<Turn>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct WholeTurn {
+    #[serde(flatten)]
+    pub turn: Turn,
+    pub prompt: String,
+    pub reply: Option<String>,
+}
+
+/// List every unresolved turn and the latest ones, oldest first.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    /// How many of the latest: 20 unless given.
+    pub limit: Option<u32>,
+}
+
+/// Read a turn, with its prompt and its reply.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Get {
+    pub id: TurnId,
+}
+
+/// End a turn, and press Stop if it has been sent. Waits 20 s at most for its end.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cancel {
+    pub id: TurnId,
+}
+
+/// Look for an unknown turn on the site again, and read its reply. Never sends. Waits 20 s at most.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reconcile {
+    pub id: TurnId,
+    /// The chat's address, where solweb does not have it.
+    pub url: Option<String>,
+}
+
+/// Give an unknown turn up, so that its request can go into a fresh chat.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Abandon {
+    pub id: TurnId,
+}
+
+impl Operation for List {
+    const NAME: &str = "list_turns";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = Turns;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turns, Error> {
+        let records = chat.turns(self.limit.unwrap_or(DEFAULT_COUNT))?;
+        Ok(Turns { turns: records.into_iter().map(Turn::from).collect() })
+    }
+}
+
+impl Operation for Get {
+    const NAME: &str = "get_turn";
+    const EFFECT: Effect = Effect::Reads;
+    type Output = WholeTurn;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<WholeTurn, Error> {
+        let (record, prompt) = chat.turn(self.id)?;
+        let reply = record.outcome.iter().flatten().next().map(|answer| answer.text.clone());
+        Ok(WholeTurn { turn: record.into(), prompt, reply })
+    }
+}
+
+impl Operation for Cancel {
+    const NAME: &str = "cancel_turn";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Turn;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turn, Error> {
+        chat.cancel(self.id)?;
+        once_ended(chat, self.id).await
+    }
+}
+
+impl Operation for Reconcile {
+    const NAME: &str = "reconcile_turn";
+    const EFFECT: Effect = Effect::Changes;
+    type Output = Turn;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turn, Error> {
+        chat.reconcile(self.id, self.url.as_deref())?;
+        once_ended(chat, self.id).await
+    }
+}
+
+impl Operation for Abandon {
+    const NAME: &str = "abandon_turn";
+    const EFFECT: Effect = Effect::Destroys;
+    type Output = Turn;
+
+    async fn run(self, Host { chat, .. }: &Host) -> Result<Turn, Error> {
+        chat.abandon(self.id)?;
+        once_ended(chat, self.id).await
+    }
+}
+
+async fn once_ended(chat: &Chat, id: TurnId) -> Result<Turn, Error> {
+    drop(tokio::time::timeout(WAIT_FOR_END, chat.ended(id)).await);
+    Ok(chat.turn(id)?.0.into())
+}
+
+impl From<TurnRecord> for Turn {
+    fn from(record: TurnRecord) -> Self {
+        let TurnRecord {
+            id,
+            state,
+            effort,
+            conversation,
+            url,
+            message,
+            created_at,
+            ended_at,
+            outcome,
+            obstacle,
+        } = record;
+        let millis = ended_at.unwrap_or_else(solweb_core::wall_clock).saturating_sub(created_at);
+        let (model, reader, error) = match outcome {
+            Some(Ok(answer)) => (answer.model, Some(answer.reader), None),
+            Some(Err(failure)) => (None, None, Some(failure.fault.into())),
+            None => (None, None, None),
+        };
+        let (created_at, seconds) = (iso_time(created_at), millis as f64 / 1000.0);
+        Self {
+            id,
+            state,
+            effort,
+            conversation,
+            url,
+            message_id: message,
+            created_at,
+            seconds,
+            model,
+            reader,
+            error,
+            waiting_for: obstacle.map(ErrorInfo::from),
+        }
+    }
+}

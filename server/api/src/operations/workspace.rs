@@ -1,0 +1,78 @@
+//! Each workspace tool as an operation.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use solweb_board::Effect;
+use solweb_board::resources::Touch;
+use solweb_core::{Code, Error};
+use solweb_workspace::Workspace;
+use solweb_workspace::tools::{Access, Output, Tool, ToolContext};
+
+use super::{Coded, Host, Operation};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct At<T> {
+    workspace: PathBuf,
+    lane: Option<String>,
+    #[serde(flatten)]
+    tool: T,
+}
+
+impl<T: Tool> Operation for At<T> {
+    const NAME: &str = T::NAME;
+    const EFFECT: Effect = match T::ACCESS {
+        Access::Reads => Effect::Reads,
+        Access::Notes | Access::Writes | Access::Runs => Effect::Destroys,
+    };
+    type Output = Output;
+
+    async fn run(self, host: &Host) -> Result<Output, Error> {
+        let (Self { workspace, lane, tool }, permit) = (self, host.config.permit());
+        let run = |workspace| {
+            let lane = lane.filter(|lane| !lane.is_empty());
+            ToolContext { workspace, lane, permit, is_untracked: false, note: "main".into() }
+                .run(tool)
+        };
+        within(host, workspace, run, |output| &output.published).await
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for At<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = T::json_schema(generator).to_value();
+        schema["properties"]["workspace"] =
+            json!({"type": "string", "description": "The project's folder, as an absolute path."});
+        schema["properties"]["lane"] = json!({"type": "string", "description": "Act in this lane, not in the workspace itself."});
+        let own = schema["required"].as_array().cloned().unwrap_or_default();
+        schema["required"] = own.into_iter().chain(["workspace".into()]).collect();
+        schema.try_into().unwrap_or_default()
+    }
+}
+
+/// Advances the versions of the files that the work has `changed`, even if the caller has left.
+pub async fn within<T: Send + Sync + 'static>(
+    host: &Host,
+    path: PathBuf,
+    work: impl FnOnce(Arc<Workspace>) -> solweb_workspace::Result<T> + Send + 'static,
+    changed: fn(&T) -> &[String],
+) -> Result<T, Error> {
+    let (workspaces, board) = (host.workspaces.clone(), host.board.clone());
+    let whole = tokio::task::spawn_blocking(move || {
+        let output = workspaces.get(&path).and_then(work).map_err(Coded::coded)?;
+        for touch in Touch::all(changed(&output)) {
+            tokio::runtime::Handle::current().block_on(board.run(touch)).map_err(Coded::coded)?;
+        }
+        Ok(output)
+    });
+    whole.await.map_err(|error| Code::FileSystem.because(format!("The tool failed: {error}.")))?
+}

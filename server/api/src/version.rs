@@ -1,0 +1,38 @@
+//! Programs of different versions on one data folder. A newer one takes over from an idle host, and an
+//! older one changes nothing.
+
+use axum::http::HeaderMap;
+use semver::Version;
+use solweb_core::{Code, Error};
+use solweb_system::home::Home;
+use solweb_system::instance;
+
+use crate::client::Client;
+
+pub const HEADER: &str = "solweb-client";
+/// Stops the host, unless it has work under way.
+pub const RETIRE: &str = "/retire";
+
+/// Only solweb's own MCP process sends the header: it lives long, with the tools of its own version.
+pub fn admit(headers: &HeaderMap) -> Result<(), Error> {
+    match headers.get(HEADER).and_then(|stamp| stamp.to_str().ok()).is_some_and(is_older) {
+        true => Err(Code::RestartRequired.because(
+            "solweb has been upgraded, and this MCP server is older than the host. Nothing was changed. Restart it, or the agent.",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// A host that is busy stays, and serves on.
+pub fn retire_older_host(home: &Home) {
+    if home.read(instance::VERSION_FILE).ok().flatten().is_some_and(|stamp| is_older(&stamp))
+        && Client::connect(home).and_then(|client| client.post(RETIRE, "")).is_ok()
+    {
+        drop(instance::wait_until_stopped(home));
+    }
+}
+
+fn is_older(stamp: &str) -> bool {
+    let version = |stamp: &str| Version::parse(stamp.rsplit('/').next()?.trim()).ok();
+    version(stamp).is_some_and(|theirs| Some(theirs) < version(instance::STAMP))
+}

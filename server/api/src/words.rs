@@ -1,0 +1,138 @@
+//! Tasks and events in words, for the terminal and the dashboard alike.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+use solweb_board::events::Event;
+use solweb_board::tasks::{Status, Task};
+use solweb_review::Workflow;
+use solweb_swarm::{Run, RunState};
+
+use crate::operations::checks::{HostStatus, WaitingBrowser};
+
+/// The one thing to know beside its status.
+pub fn remark(task: &Task) -> Option<String> {
+    let worker = task.worker.as_ref().map(|worker| format!("By {worker}."));
+    match task.status {
+        Status::Waiting => Some(task.waiting.as_ref()?.message.clone()),
+        Status::Claimed | Status::Done => worker,
+        Status::Blocked => task.blocked.as_ref().map(|it| format!("({}) {}", it.kind, it.reason)),
+        Status::Ready => task.error.as_ref().map(|error| format!("Last time: {error}")),
+        Status::Failed | Status::Cancelled => task.error.clone(),
+    }
+}
+
+/// Those that it has.
+pub fn facts(task: &Task) -> Vec<(&'static str, String)> {
+    let spec = &task.spec;
+    let json = |value: &Value| if value.is_null() { String::new() } else { text(value, true) };
+    let answers =
+        task.answers.iter().map(|it| format!("{} → {}", it.question, text(&it.answer, false)));
+    let mut facts = vec![
+        ("Criteria", spec.acceptance_criteria.join("\n")),
+        ("Verify", spec.verify.clone().unwrap_or_default()),
+        ("Review", if spec.review { "required" } else { "" }.into()),
+        ("Priority", if spec.priority == 0 { String::new() } else { spec.priority.to_string() }),
+        ("Role", spec.role.clone().unwrap_or_default()),
+        ("Needs", spec.capabilities.join(", ")),
+        ("Depends on", spec.depends_on.join(", ")),
+        ("Reads", spec.reads.join(", ")),
+        ("Writes", spec.writes.join(", ")),
+        ("Attempts", format!("{} of {}", task.attempts, spec.max_attempts)),
+        ("Lease until", task.lease_expires_at.map(|at| local(&at.to_string())).unwrap_or_default()),
+        ("Superstep", task.superstep_id.clone().unwrap_or_default()),
+        ("Fan-out", task.fanout_id.clone().unwrap_or_default()),
+        ("Answers", answers.collect::<Vec<_>>().join("\n")),
+        ("Payload", json(&spec.payload)),
+        ("Result", json(&task.result)),
+    ];
+    facts.retain(|(_, value)| !value.is_empty());
+    facts
+}
+
+pub fn event(Event { kind, data, .. }: &Event) -> String {
+    let field =
+        |name| data.get(name).filter(|it| !it.is_null() && *it != "").map(|it| text(it, false));
+    let (what, detail) = match kind.as_str() {
+        "interrupt.created" => ("asked".into(), field("reason")),
+        "interrupt.resumed" => ("answered".into(), field("answer")),
+        "finding" if field("text").is_some() => ("finding".into(), field("text")),
+        "task.released" => ("handed back".into(), field("reason")),
+        kind => match kind.strip_prefix("task.") {
+            Some(verb) => (verb.replace('_', " "), field("reason").or(field("answer"))),
+            None => return format!("{kind}: {}", text(data, false)),
+        },
+    };
+    let worker = field("worker").map(|worker| format!(" ({worker})")).unwrap_or_default();
+    format!("{what}{worker}{}", detail.map(|detail| format!(": {detail}")).unwrap_or_default())
+}
+
+/// Those that it has, but for its status, its error and its reply.
+pub fn workflow_facts(workflow: &Workflow) -> Vec<(&'static str, String)> {
+    let chat = workflow.conversation.as_ref();
+    let facts = [
+        ("Kind", Some(workflow.kind.to_string())),
+        ("Binding", Some(workflow.binding.clone())),
+        ("Chat", chat.and_then(|it| it.url.clone())),
+        ("Size", chat.map(|it| format!("{} sent, {} tokens", it.messages, it.tokens))),
+        ("Doing", workflow.phase.clone()),
+        ("Cycles", workflow.cycle.map(|cycle| cycle.to_string())),
+        ("Model", workflow.model.clone()),
+        ("Effort", workflow.effort.map(|effort| effort.to_string())),
+        ("Redacted", (workflow.redactions > 0).then(|| workflow.redactions.to_string())),
+    ];
+    let alerts = workflow.alerts.iter().map(|alert| ("Alert", alert.clone()));
+    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(alerts).collect()
+}
+
+pub fn run_state(run: &Run) -> &'static str {
+    match run.state {
+        RunState::Running => "running",
+        RunState::Done => "done",
+        RunState::Stuck => "stuck",
+        RunState::Spent => "out of messages",
+        RunState::Stopped => "stopped",
+    }
+}
+
+fn text(value: &Value, is_indented: bool) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        value if is_indented => format!("{value:#}"),
+        value => value.to_string(),
+    }
+}
+
+/// What holds work up, or spoils it.
+pub fn concerns(status: &HostStatus) -> Vec<(&'static str, String)> {
+    let mut concerns = Vec::new();
+    if status.paused_by_owner {
+        concerns.push(("Paused", "Pause is on in the extension's popup.".into()));
+    }
+    concerns.extend(status.pauses.iter().map(|pause| ("Paused", pause.trouble.message.clone())));
+    for WaitingBrowser { id, name } in &status.waiting_browsers {
+        let advice =
+            format!("To move there, with every history, run `solweb accept-browser {id}`.");
+        concerns
+            .push(("Waiting", format!("{name} (profile {id}) has the extension too. {advice}")));
+    }
+    for (effort, model) in &status.lesser_models {
+        concerns.push(("Model", format!("The effort {effort} is being answered by {model}.")));
+    }
+    for id in &status.unknown_turns {
+        concerns.push((
+            "Unknown",
+            format!("Turn {id} may have been sent. See `solweb turns show {id}`."),
+        ));
+    }
+    concerns
+}
+
+pub fn local(time: &str) -> String {
+    let local = |time: Timestamp| time.to_zoned(TimeZone::system()).strftime("%F %T").to_string();
+    time.parse().map_or_else(|_| time.into(), local)
+}
+
+pub fn span(seconds: f64) -> String {
+    if seconds < 120.0 { format!("{seconds:.1} s") } else { format!("{:.0} min", seconds / 60.0) }
+}

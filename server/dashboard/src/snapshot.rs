@@ -1,0 +1,140 @@
+//! All that the dashboard shows at one moment, read through the operations.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use solweb_api::operations::checks::{self, HostStatus, MessageCounts};
+use solweb_api::operations::review::Reviewing;
+use solweb_api::operations::turns::{self, Turn};
+use solweb_api::operations::{Host, Operation, swarm};
+use solweb_board::events::{self, Event};
+use solweb_board::graphs::evaluation::Evaluation;
+use solweb_board::graphs::{self, Graph};
+use solweb_board::interrupts::{self, Interrupts};
+use solweb_board::tasks::reading::{self, Counts};
+use solweb_board::tasks::{Status, Task};
+use solweb_core::{Code, Error};
+use solweb_review::requests::conversations::ListConversations;
+use solweb_review::requests::models::GetModelPolicy;
+use solweb_review::requests::workflows::{ListWorkflows, WorkflowStatus};
+use solweb_review::{Conversation, ModelPolicy, Workflow};
+
+use super::layout::MAX_NODES;
+use super::{Focus, Page};
+
+const CARDS: u32 = 30;
+const TURNS: u32 = 8;
+const WORKFLOWS: u32 = 30;
+
+pub struct Snapshot {
+    pub status: HostStatus,
+    pub messages: MessageCounts,
+    pub turns: Vec<Turn>,
+    pub counts: Counts,
+    pub cards: BTreeMap<Status, Vec<Task>>,
+    pub inbox: Interrupts,
+    pub graph: Option<ActiveGraph>,
+    /// The task that is open, with its history.
+    pub focus: Option<Result<(Task, Vec<Event>), Error>>,
+    pub swarm: solweb_swarm::Status,
+    /// Only on their page.
+    pub reviews: Option<Reviews>,
+    pub workflow: Option<Result<Workflow, Error>>,
+    /// Of the job or the task that is open.
+    pub transcript: Option<Result<solweb_swarm::Transcript, Error>>,
+}
+
+pub struct Reviews {
+    pub workflows: Vec<Workflow>,
+    pub conversations: Vec<Conversation>,
+    pub policy: ModelPolicy,
+}
+
+pub struct ActiveGraph {
+    pub graph: Graph,
+    pub evaluation: Evaluation,
+    /// Empty where the graph is too large to draw.
+    pub tasks: Vec<Task>,
+}
+
+impl Snapshot {
+    pub async fn take(host: &Host, focus: &Focus) -> Result<Self, Error> {
+        let cards = try_join_all(Status::ALL.map(async |status| {
+            let list_top = reading::ListTop {
+                status: Some(status),
+                limit: CARDS as usize,
+                ..Default::default()
+            };
+            Ok::<_, Error>((status, list_top.run(host).await?))
+        }));
+        // Asked together, they are mostly answered from one transaction.
+        let (cards, counts, inbox) = tokio::try_join!(
+            cards,
+            reading::Count {}.run(host),
+            interrupts::List::default().run(host)
+        )?;
+        let graph = match active_graph(host).await {
+            Err(error) if error.code == Code::NotFound => None,
+            graph => Some(graph?),
+        };
+        Ok(Self {
+            status: checks::Status {}.run(host).await?,
+            messages: checks::CountMessages {}.run(host).await?,
+            turns: turns::List { limit: Some(TURNS) }.run(host).await?.turns,
+            counts,
+            cards: cards.into_iter().collect(),
+            inbox,
+            graph,
+            swarm: swarm::Status::default().run(host).await?,
+            reviews: match focus.page {
+                Page::Board => None,
+                Page::Reviews => Some(reviews(host).await?),
+            },
+            workflow: match focus.workflow.clone() {
+                None => None,
+                workflow_id => Some(
+                    Reviewing(WorkflowStatus { workflow_id, operation_id: None }).run(host).await,
+                ),
+            },
+            transcript: match focus
+                .task
+                .as_ref()
+                .map(|id| format!("task/{id}"))
+                .or(focus.job.clone())
+            {
+                Some(job) => {
+                    Some(swarm::Transcript { job, after: None, limit: None }.run(host).await)
+                }
+                None => None,
+            },
+            focus: match &focus.task {
+                Some(id) => Some(task_with_history(host, id).await),
+                None => None,
+            },
+        })
+    }
+}
+
+async fn reviews(host: &Host) -> Result<Reviews, Error> {
+    Ok(Reviews {
+        workflows: Reviewing(ListWorkflows { limit: Some(WORKFLOWS) }).run(host).await?.workflows,
+        conversations: Reviewing(ListConversations {}).run(host).await?.conversations,
+        policy: Reviewing(GetModelPolicy {}).run(host).await?,
+    })
+}
+
+async fn active_graph(host: &Host) -> Result<ActiveGraph, Error> {
+    let graph = graphs::reading::Get::default().run(host).await?;
+    let (nodes, edges) = (Some(graph.design.nodes.clone()), graph.design.edges.clone());
+    let evaluation =
+        graphs::reading::Preview { nodes, edges, ..Default::default() }.run(host).await?;
+    let drawn = graph.design.task_ids().filter(|_| graph.design.nodes.len() <= MAX_NODES);
+    let tasks: Vec<_> = drawn.map(|id| reading::Get { task_id: id.into() }.run(host)).collect();
+    Ok(ActiveGraph { tasks: try_join_all(tasks).await?, graph, evaluation })
+}
+
+async fn task_with_history(host: &Host, id: &str) -> Result<(Task, Vec<Event>), Error> {
+    let task = reading::Get { task_id: id.into() }.run(host).await?;
+    let history = events::List { task_id: Some(id.into()), latest: true, ..Default::default() };
+    Ok((task, history.run(host).await?.events))
+}

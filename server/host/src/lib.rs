@@ -1,0 +1,10 @@
+//! The server process: its routes and their guard, the link to the extension, its own browser, the
+//! database's file, and set-up. It never prints.
+
+pub mod browser;
+pub mod database;
+mod guard;
+pub mod link;
+pub mod relay;
+pub mod serve;
+pub mod setup;

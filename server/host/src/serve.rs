@@ -1,0 +1,255 @@
+//! Starts every part of the host, serves its routes, and stops it in order.
+
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use axum::extract::State;
+use axum::http::{Method, Uri};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
+use serde_json::{Value, json};
+use solweb_api::config::{self, Config, Mode};
+use solweb_api::mcp;
+use solweb_api::operations;
+use solweb_api::operations::Host;
+use solweb_api::version;
+use solweb_board::Board;
+use solweb_chat::Chat;
+use solweb_core::Code;
+use solweb_dashboard::Dashboard;
+use solweb_gateway::Gateway;
+use solweb_review::Review;
+use solweb_swarm::Swarm;
+use solweb_system::home::Home;
+use solweb_system::instance::{self, Instance};
+use solweb_system::processes;
+use solweb_wire::LINK_PATH;
+use solweb_workspace::Workspaces;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, watch};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+
+use crate::browser::Browser;
+use crate::database;
+use crate::guard;
+use crate::link::{self, LinkState};
+use crate::setup;
+
+const LOG_BYTES: usize = 4 << 20;
+const MAX_ROTATED_LOGS: usize = 4;
+const PRUNE_INTERVAL: Duration = Duration::from_secs(10 * 60);
+/// Lanes, transcripts and reviews are kept this long, however short `keep_days` is.
+const MIN_WORK_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Serves until it is told to stop. `on_ready` is given the port.
+pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>, on_ready: fn(u16)) -> Result<()> {
+    version::retire_older_host(home);
+    let instance = Instance::claim(home)?;
+    let files = Mutex::new(FileRotate::new(
+        home.folder("logs")?.join("solweb.log"),
+        AppendCount::new(MAX_ROTATED_LOGS),
+        ContentLimit::BytesSurpassed(LOG_BYTES),
+        Compression::None,
+        None,
+    ));
+    drop(std::fs::remove_file(home.path(instance::FAILED_START)));
+    let log = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
+    log.with_writer(files.and(std::io::stderr)).init();
+    // A host that the browser started has no stderr. A panic's own text could quote a prompt.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        tracing::error!(at = panic.location().map(ToString::to_string), "panicked");
+        print(panic);
+    }));
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(serve(home, &instance, port, mode, on_ready));
+    runtime.shutdown_background();
+    if let Err(error) = &served {
+        // A host that the browser started has no terminal.
+        drop(home.write(instance::FAILED_START, format!("{error:#}\n").as_bytes()));
+    }
+    served
+}
+
+async fn serve(
+    home: &Home,
+    instance: &Instance<'_>,
+    port: Option<u16>,
+    mode: Option<Mode>,
+    on_ready: fn(u16),
+) -> Result<()> {
+    let config = Arc::new(Config::load(home)?);
+    let profile = config::page_profile(home)?;
+    let mode = Some(mode.unwrap_or(config.mode)).filter(|mode| *mode != Mode::Attach);
+    let browser = mode.map(|mode| Browser::set_up(home, &config, mode)).transpose()?;
+    let port = port.unwrap_or(config.port);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.with_context(|| {
+        format!(
+            "could not listen on 127.0.0.1:{port}; choose another with --port or in config.toml"
+        )
+    })?;
+    let port = listener.local_addr()?.port();
+
+    let store = database::open(home)?;
+    let chat = Chat::start(store.clone(), home.folder("images")?, config.chat_settings(&profile)?)?;
+
+    let (stop, stopping) = watch::channel(false);
+    let board = Board::start(store.clone(), stopping.clone());
+    let workspaces = Arc::new(Workspaces::new(config.workspace_settings(home))?);
+    let swarm = Swarm::open(
+        chat.clone(),
+        board.clone(),
+        workspaces.clone(),
+        store.clone(),
+        config.swarm_settings()?,
+    )
+    .await?;
+    let parts = (chat.clone(), workspaces.clone(), store.clone());
+    let review = Review::open(
+        parts,
+        config.review.clone(),
+        config.review_surroundings(home)?,
+        stopping.clone(),
+    )?;
+    let host = Host {
+        chat: chat.clone(),
+        board,
+        swarm,
+        review: review.clone(),
+        workspaces,
+        config: config.clone(),
+    };
+    let dashboard = Dashboard::new(host.clone(), home.token()?, stopping.clone());
+    let gateway =
+        Gateway::new(chat.clone(), store.clone(), config.gateway_settings(), stopping.clone())?;
+    tokio::spawn(keep_pruning(home.clone(), gateway.clone(), host.clone()));
+    let (open, mut links_closed) = mpsc::channel(1);
+    let link_state = LinkState {
+        host: host.clone(),
+        home: home.clone(),
+        secret: home.pairing_secret()?,
+        profile: json!(profile),
+        stopping: stopping.clone(),
+        _open: open,
+    };
+    let tokens = guard::Tokens { owner: home.token()?, model: home.model_token()? };
+    let router = Router::new()
+        .route("/healthz", get(health).with_state(chat.clone()))
+        .route("/shutdown", post(shut_down).with_state(stop.clone()))
+        .route(version::RETIRE, post(retire).with_state((stop.clone(), host.clone())))
+        .route(LINK_PATH, get(link::accept).with_state(Arc::new(link_state)))
+        .route(link::ACCEPT_PATH, post(link::move_to_browser).with_state(chat.clone()))
+        .merge(operations::routes(host.clone()))
+        .merge(mcp::routes(host))
+        .merge(dashboard.link_route())
+        .merge(solweb_gateway::routes(gateway.clone()))
+        .fallback(not_found)
+        .method_not_allowed_fallback(not_found)
+        .layer(middleware::from_fn_with_state(Arc::new(tokens), guard::check))
+        .merge(dashboard.pages());
+
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let server =
+        axum::serve(listener, router).with_graceful_shutdown(told_to_stop(stopping.clone()));
+    let server = tokio::spawn(server.into_future());
+    let signalled = processes::signalled()?;
+    setup::refresh_pairing(home, &config, port)?;
+    instance.announce(port)?;
+    let browser = browser.map(|it| tokio::spawn(it.keep_running(chat.clone(), stopping.clone())));
+    on_ready(port);
+
+    let has_failed = tokio::select! {
+        () = told_to_stop(stopping) => false,
+        () = signalled => false,
+        () = chat.failed() => true,
+    };
+    instance.withdraw();
+    stop.send_replace(true);
+    review.close().await?;
+    drop(
+        tokio::time::timeout(STOP_TIMEOUT, async { (server.await, links_closed.recv().await) })
+            .await,
+    );
+    if let Some(browser) = browser {
+        browser.await?;
+    }
+    chat.flush();
+    gateway.close()?;
+    store.checkpoint()?;
+    tracing::info!("stopped");
+    ensure!(!has_failed, "solweb met a fault of its own, and stopped. Its log has the details");
+    Ok(())
+}
+
+async fn keep_pruning(home: Home, gateway: Gateway, host: Host) {
+    loop {
+        solweb_agents::launch::remove_unused_settings(&home);
+        let (gateway, host) = (gateway.clone(), host.clone());
+        drop(tokio::task::spawn_blocking(move || prune(&gateway, &host)).await);
+        tokio::time::sleep(PRUNE_INTERVAL).await;
+    }
+}
+
+fn prune(gateway: &Gateway, host: &Host) {
+    let retention = host.config.retention();
+    let age = Duration::from_millis(retention.age).max(MIN_WORK_AGE);
+    for error in host.workspaces.tidy(age) {
+        tracing::error!(%error, "could not tidy a workspace");
+    }
+    if let Err(error) = host.swarm.prune(age) {
+        tracing::error!(%error, "could not remove old transcripts");
+    }
+    if let Err(error) = host.review.prune(age) {
+        tracing::error!(%error, "could not empty old reviews");
+    }
+    match gateway.prune(retention) {
+        Ok(0) => {}
+        Ok(conversations) => tracing::info!(conversations, "removed old conversations"),
+        Err(error) => tracing::error!(%error, "could not remove old conversations"),
+    }
+}
+
+async fn health(State(chat): State<Chat>) -> Json<Value> {
+    let status = chat.status();
+    Json(json!({
+        "ok": status.browser.is_ok(),
+        "conversations": status.conversations,
+        "queue": status.queue,
+        "turn_p50_s": status.median_turn.map(|median| median as f64 / 1000.0),
+    }))
+}
+
+async fn shut_down(State(stop): State<watch::Sender<bool>>) -> Json<Value> {
+    stop.send_replace(true);
+    Json(json!({"ok": true}))
+}
+
+async fn retire(
+    State((stop, host)): State<(watch::Sender<bool>, Host)>,
+) -> Result<Json<Value>, solweb_core::Error> {
+    match host.is_idle() {
+        true => Ok(shut_down(State(stop)).await),
+        false => Err(Code::Conflict.because("The host has work under way.")),
+    }
+}
+
+async fn not_found(method: Method, uri: Uri) -> Response {
+    let path = uri.path();
+    let message = format!(
+        "There is no {method} {path}. POST to /v1/chat/completions, /v1/messages or /v1/responses."
+    );
+    solweb_gateway::refusal(path, &Code::NotFound.because(message))
+}
+
+async fn told_to_stop(mut stopping: watch::Receiver<bool>) {
+    drop(stopping.wait_for(|stopping| *stopping).await);
+}

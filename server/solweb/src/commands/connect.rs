@@ -1,0 +1,223 @@
+//! `solweb connect`: a lasting configuration for a client.
+
+pub mod mcp;
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use etcetera::BaseStrategy;
+use similar::TextDiff;
+use solweb_agents::ccr;
+use solweb_agents::config_edits::Edit;
+use solweb_agents::config_files::{Client, Target};
+use solweb_agents::config_removal;
+use solweb_agents::launch::{DEFAULT_EFFORT, Endpoint, PROVIDER};
+use solweb_api::config::Config;
+use solweb_core::text::plain;
+use solweb_system::home::Home;
+use solweb_system::instance;
+
+use crate::exit::Exit;
+
+const MAX_BACKUPS_READ: u32 = 1000;
+const BOM: &str = "\u{feff}";
+
+#[derive(clap::Args)]
+pub struct Options {
+    client: Target,
+    /// Register the reviewer's MCP server and its skill, in place of the endpoint
+    #[arg(long, conflicts_with = "keep_default")]
+    mcp: bool,
+    /// Replace an entry or a skill of that name which is different
+    #[arg(long, requires = "mcp")]
+    force: bool,
+    /// Add solweb, but leave the client's default model as it is
+    #[arg(long)]
+    keep_default: bool,
+    /// Take solweb out again, and put back the default model that it replaced
+    #[arg(long, conflicts_with_all = ["force", "keep_default"])]
+    undo: bool,
+    /// Show the change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// From a file's text to its new text.
+type Rewrite<'a> = &'a dyn Fn(&str) -> Result<String>;
+
+pub fn run(home: &Home, options: &Options) -> Result<()> {
+    let client = Client::here(options.client);
+    if options.undo {
+        return undo(home, &client, options);
+    }
+    match options.mcp {
+        true => mcp::register(home, &client, options)?,
+        false => add_provider(home, &client, options)?,
+    }
+    if options.dry_run { Ok(()) } else { client.record(home) }
+}
+
+/// Leaves alone what leads to the host of another data folder. One client's failure stops no other.
+pub fn undo_all(home: &Home) -> Result<()> {
+    let address = format!("//127.0.0.1:{}/v1", Config::load(home).unwrap_or_default().port);
+    let marks = [home.token()?, home.model_token()?, address];
+    let is_ours = |text: String| marks.iter().any(|mark| text.contains(mark));
+    let undo_one = |client: &Client| {
+        if client
+            .provider_file()?
+            .and_then(|path| fs::read_to_string(path).ok())
+            .is_some_and(is_ours)
+        {
+            remove_provider(client, false)?;
+        }
+        if mcp::is_registered_for(home, client) {
+            mcp::unregister(home, client, false)?;
+        }
+        anyhow::Ok(())
+    };
+    let outcomes: Vec<_> = Client::all(home)?.iter().map(undo_one).collect();
+    outcomes.into_iter().collect()
+}
+
+fn undo(home: &Home, client: &Client, options: &Options) -> Result<()> {
+    let had_provider = !options.mcp && remove_provider(client, options.dry_run)?;
+    let had_server = mcp::unregister(home, client, options.dry_run)?;
+    if client.target == Target::Ccr && ccr_database()?.is_some() {
+        println!("ccr 3 keeps its own settings. Run `ccr ui`, and remove the provider solweb.");
+    } else if !had_provider && !had_server {
+        println!("There is nothing of solweb's to remove.");
+    }
+    Ok(())
+}
+
+fn add_provider(home: &Home, client: &Client, options: &Options) -> Result<()> {
+    let config = Config::load(home)?;
+    let port = instance::running_port(home).unwrap_or(config.port);
+    ensure!(
+        port != 0,
+        "`port` is 0 in config.toml, and a lasting configuration needs a lasting port"
+    );
+    let host = Endpoint { url: format!("http://127.0.0.1:{port}"), key: home.model_token()? };
+    let edit = Edit { host: &host, catalog: &config.catalog(), as_default: !options.keep_default };
+    let Some(path) = client.provider_file()? else {
+        return Err(Exit::BadArguments
+            .because("that client needs --mcp. To use ChatGPT as its model, run `solweb claude`"));
+    };
+    if let Some(database) = ccr_database()?.filter(|_| client.target == Target::Ccr) {
+        print_for_ccr_3(&database, &host);
+        return Ok(());
+    }
+    let edit = |text: &str| match client.target {
+        Target::Ccr => edit.ccr(text),
+        Target::Codex => edit.codex(text),
+        _ => edit.opencode(text),
+    };
+    match rewrite(&path, &edit, options.dry_run)? {
+        false => println!("{} is set up already.", path.display()),
+        true if client.target == Target::Ccr && !options.dry_run => println!("Run `ccr restart`."),
+        true => {}
+    }
+    Ok(())
+}
+
+/// True if there was one.
+fn remove_provider(client: &Client, is_dry_run: bool) -> Result<bool> {
+    let Some(Ok(path)) = client.provider_file()?.map(dunce::canonicalize) else { return Ok(false) };
+    let read = |number| fs::read_to_string(backup_path(&path, number)).ok();
+    let mut backups: Vec<_> =
+        (1..=MAX_BACKUPS_READ).filter_map(read).map(|it| it.replace(BOM, "")).collect();
+    backups.reverse();
+    let remove = match client.target {
+        Target::Ccr => config_removal::ccr,
+        Target::Codex => config_removal::codex,
+        _ => config_removal::opencode,
+    };
+    let edit =
+        |text: &str| if text.contains(PROVIDER) { remove(text, &backups) } else { Ok(text.into()) };
+    rewrite(&path, &edit, is_dry_run)
+}
+
+/// Shows the change and keeps a backup. False if there is nothing to change.
+fn rewrite(path: &Path, edit: Rewrite, is_dry_run: bool) -> Result<bool> {
+    // A link into somebody's dotfiles stays a link.
+    let path = dunce::canonicalize(path).unwrap_or(path.into());
+    let old = match fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        read => Some(read.with_context(|| format!("could not read {}", path.display()))?),
+    };
+    let text = old.as_deref().unwrap_or_default().trim_start_matches(BOM);
+    let new = edit(text).with_context(|| format!("{} was left as it is", path.display()))?;
+    if new == text {
+        return Ok(false);
+    }
+    let change = TextDiff::from_lines(text, &new)
+        .unified_diff()
+        .context_radius(0)
+        .missing_newline_hint(false)
+        .to_string();
+    let keys =
+        regex::Regex::new(r#"(?i)((?:key|token|secret|authorization)["']?\s*[:=]\s*["'])[^"']+"#)?;
+    let change = keys.replace_all(&change, "$1<token>");
+    println!("{}\n{}", path.display(), plain(&change.replace('\r', "")));
+    if !is_dry_run {
+        if let Some(old) = old {
+            println!("Backup: {}", back_up(&path, &old)?.display());
+        }
+        draft(&path, &new)?
+            .persist(&path)
+            .with_context(|| format!("could not write {}", path.display()))?;
+        println!("Written.");
+    }
+    Ok(true)
+}
+
+fn ccr_database() -> Result<Option<PathBuf>> {
+    let on_windows =
+        etcetera::base_strategy::choose_native_strategy()?.config_dir().join("claude-code-router");
+    let folder = if cfg!(windows) { on_windows } else { etcetera::home_dir()?.join(ccr::FOLDER) };
+    Ok(Some(folder.join("config.sqlite")).filter(|path| path.exists()))
+}
+
+fn print_for_ccr_3(database: &Path, host: &Endpoint) {
+    let provider = ccr::provider(host);
+    let models: Vec<_> =
+        provider["models"].as_array().into_iter().flatten().filter_map(|it| it.as_str()).collect();
+    println!(
+        "ccr 3 keeps its settings in {} and ignores config.json, so nothing was written.\n\
+         Run `ccr ui`, and add a provider:\n\n  \
+         Name      solweb\n  Protocol  OpenAI Chat Completions\n  Base URL  {}/v1\n  \
+         API key   what `solweb token --model` prints\n  Models    {}\n\n\
+         Then route to {}. `solweb claude` needs no ccr.",
+        database.display(),
+        host.url,
+        models.join(", "),
+        solweb_core::model_name(DEFAULT_EFFORT),
+    );
+}
+
+fn backup_path(path: &Path, number: u32) -> PathBuf {
+    path.with_added_extension(format!("solweb-backup-{number}"))
+}
+
+/// No earlier backup is replaced.
+fn back_up(path: &Path, text: &str) -> Result<PathBuf> {
+    let named = |number| backup_path(path, number);
+    let backup = (1..).map(named).find(|it| !it.exists()).context("every name is taken")?;
+    draft(path, text)?
+        .persist_noclobber(&backup)
+        .with_context(|| format!("could not write {}", backup.display()))?;
+    Ok(backup)
+}
+
+/// Only its owner can read it, since it holds keys.
+fn draft(beside: &Path, text: &str) -> Result<tempfile::NamedTempFile> {
+    let folder = beside.parent().context("it has no folder")?;
+    let write = || {
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(text.as_bytes()).map(|()| draft)
+    };
+    write().with_context(|| format!("could not write in {}", folder.display()))
+}

@@ -1,0 +1,236 @@
+//! `solweb connect --mcp`: the reviewer's server and its skill, in a client's own configuration.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use solweb_agents::launch::{self, PROVIDER};
+use solweb_system::home::{self, Home};
+
+use super::{Client, Options, Target, draft, rewrite};
+use crate::exit::Exit;
+
+/// The longest wait, and five minutes more.
+const TIMEOUT_SECONDS: u64 = 29_100;
+const SKILL: &str = include_str!("../../../skill/SKILL.md");
+/// A skill that has this line is ours, of whatever version.
+const SKILL_MARK: &str =
+    "<!-- solweb connect replaces this file. Remove this line to keep your own edits. -->";
+
+const REMOVE: [&str; 4] = ["remove", "--scope", "user", PROVIDER];
+
+struct Registration {
+    name: &'static str,
+    file: PathBuf,
+    /// Where the file has its servers.
+    servers: &'static [&'static str],
+    entry: Value,
+    skill: PathBuf,
+}
+
+pub(super) fn register(home: &Home, client: &Client, options: &Options) -> Result<()> {
+    let unfit = || Exit::BadArguments.because("--mcp is for claude, codex and zcode");
+    let it = Registration::of(client, home)?.ok_or_else(unfit)?;
+    let (found, skill) = (it.found()?, std::fs::read_to_string(&it.skill).ok());
+    let is_current = found.as_ref().is_some_and(|found| it.is_met_by(found));
+    let is_foreign_skill = skill.as_ref().is_some_and(|text| !text.contains(SKILL_MARK));
+    for (is_different, path) in
+        [(found.is_some() && !is_current, &it.file), (is_foreign_skill, &it.skill)]
+    {
+        ensure!(
+            !is_different || options.force,
+            "{} has a different entry for solweb, so nothing was changed; --force replaces it",
+            path.display()
+        );
+    }
+    match options.client {
+        _ if is_current => println!("{} is set up already.", it.file.display()),
+        Target::Claude => {
+            if found.is_some() {
+                tell_claude(client, &REMOVE, options.dry_run)?;
+            }
+            let entry = it.entry.to_string();
+            tell_claude(
+                client,
+                &["add-json", "--scope", "user", PROVIDER, &entry],
+                options.dry_run,
+            )?;
+        }
+        Target::Codex => drop(rewrite(
+            &it.file,
+            &|text| solweb_agents::config_edits::toml_server(text, it.servers[0], &it.entry),
+            options.dry_run,
+        )?),
+        _ => drop(rewrite(
+            &it.file,
+            &|text| solweb_agents::config_edits::json_server(text, it.servers, &it.entry),
+            options.dry_run,
+        )?),
+    }
+    if skill.as_deref() != Some(SKILL) {
+        println!("Skill: {}", it.skill.display());
+        if !options.dry_run {
+            skill
+                .filter(|_| is_foreign_skill)
+                .map(|text| super::back_up(&it.skill, &text))
+                .transpose()?;
+            draft(&it.skill, SKILL)?.persist(&it.skill)?;
+        }
+    }
+    Ok(())
+}
+
+/// True if there was an entry or a skill. A skill that the owner has made their own stays.
+pub(super) fn unregister(home: &Home, client: &Client, is_dry_run: bool) -> Result<bool> {
+    let Some(it) = Registration::of(client, home)? else { return Ok(false) };
+    let has_entry = it.found()?.is_some();
+    match client.target {
+        _ if !has_entry => {}
+        Target::Claude => tell_claude(client, &REMOVE, is_dry_run)?,
+        Target::Codex => {
+            _ = rewrite(
+                &it.file,
+                &|text| solweb_agents::config_removal::toml_entry(text, it.servers[0]),
+                is_dry_run,
+            )?
+        }
+        _ => {
+            _ = rewrite(
+                &it.file,
+                &|text| solweb_agents::config_removal::json_entry(text, it.servers),
+                is_dry_run,
+            )?
+        }
+    }
+    let has_skill = std::fs::read_to_string(&it.skill).is_ok_and(|text| text.contains(SKILL_MARK));
+    if has_skill {
+        println!("Skill to remove: {}", it.skill.display());
+        if !is_dry_run {
+            std::fs::remove_file(&it.skill)?;
+            // The folder stays if the owner has put anything into it.
+            it.skill.parent().map(std::fs::remove_dir);
+        }
+    }
+    Ok(has_entry || has_skill)
+}
+
+pub(super) fn is_registered_for(home: &Home, client: &Client) -> bool {
+    let Ok(Some(it)) = Registration::of(client, home) else { return false };
+    it.found()
+        .ok()
+        .flatten()
+        .is_some_and(|found| found["env"][home::VARIABLE] == it.entry["env"][home::VARIABLE])
+}
+
+/// For each client that has an entry for solweb: what is right with it, or wrong.
+pub fn check(home: &Home) -> Vec<Result<String, String>> {
+    let check = |target| {
+        let it = Registration::of(&Client::here(target), home).ok()??;
+        let found = match it.found() {
+            Ok(found) => found?,
+            Err(error) => {
+                return it.skill.exists().then(|| {
+                    Err(format!("{} cannot be read: {}", it.file.display(), error.root_cause()))
+                });
+            }
+        };
+        let remedy = format!("`solweb connect {} --mcp --force` mends that.", it.name);
+        // An entry for other tools alone is the owner's own business.
+        let arguments = found["args"].to_string();
+        let has_reviewer = arguments.contains("review") || !arguments.contains("--tools");
+        has_reviewer.then(|| match std::fs::read_to_string(&it.skill) {
+            _ if !it.is_met_by(&found) => Err(format!(
+                "{}: its entry has another program, data folder or time-out. {remedy}",
+                it.name
+            )),
+            Ok(text) if text == SKILL || !text.contains(SKILL_MARK) => {
+                Ok(format!("{}: {}", it.name, it.file.display()))
+            }
+            _ => Err(format!("{}: its skill is missing or old. {remedy}", it.name)),
+        })
+    };
+    [Target::Claude, Target::Codex, Target::Zcode].into_iter().filter_map(check).collect()
+}
+
+impl Registration {
+    fn of(client: &Client, home: &Home) -> Result<Option<Self>> {
+        let user = etcetera::home_dir()?;
+        let (name, folder, file, servers, timeout): (_, _, _, &[&str], _) = match client.target {
+            Target::Claude => {
+                let moved = client.moved.clone();
+                let file = moved.as_ref().unwrap_or(&user).join(".claude.json");
+                (
+                    "claude",
+                    moved.unwrap_or(user.join(".claude")),
+                    file,
+                    &["mcpServers"],
+                    ("timeout", TIMEOUT_SECONDS * 1000),
+                )
+            }
+            Target::Codex => {
+                let folder = client.moved.clone().unwrap_or(user.join(".codex"));
+                (
+                    "codex",
+                    folder.clone(),
+                    folder.join("config.toml"),
+                    &["mcp_servers"],
+                    ("tool_timeout_sec", TIMEOUT_SECONDS),
+                )
+            }
+            Target::Zcode => (
+                "zcode",
+                user.join(".zcode"),
+                user.join(".zcode/cli/config.json"),
+                &["mcp", "servers"],
+                ("timeoutMs", TIMEOUT_SECONDS * 1000),
+            ),
+            Target::Ccr | Target::Opencode => return Ok(None),
+        };
+        let mut entry = solweb_api::mcp::entry(home, &["--tools", "review"])?;
+        entry[timeout.0] = timeout.1.into();
+        Ok(Some(Self {
+            name,
+            file,
+            servers,
+            entry,
+            skill: folder.join("skills/solweb-review/SKILL.md"),
+        }))
+    }
+
+    fn found(&self) -> Result<Option<Value>> {
+        let Ok(bytes) = std::fs::read(&self.file) else { return Ok(None) };
+        let read = || -> Result<Value> {
+            let text = home::decode(&bytes)?;
+            Ok(match self.file.extension().is_some_and(|it| it == "toml") {
+                true => toml::from_str(&text)?,
+                false => {
+                    jsonc_parser::parse_to_serde_value::<Option<Value>>(&text, &Default::default())?
+                        .unwrap_or_default()
+                }
+            })
+        };
+        let all = read().with_context(|| format!("{} was left as it is", self.file.display()))?;
+        Ok(self.servers.iter().fold(&all, |value, key| &value[key]).get(PROVIDER).cloned())
+    }
+
+    /// The client, or the owner, may have added fields. Codex writes its seconds as a fraction.
+    fn is_met_by(&self, found: &Value) -> bool {
+        let is_same = |(key, ours): (&String, &Value)| {
+            found[key] == *ours || (ours.is_number() && found[key].as_f64() == ours.as_f64())
+        };
+        self.entry.as_object().into_iter().flatten().all(is_same)
+    }
+}
+
+/// Claude Code rewrites its own file all the time, so only it may.
+fn tell_claude(client: &Client, arguments: &[&str], is_dry_run: bool) -> Result<()> {
+    let mut command = launch::command(launch::find("claude")?);
+    println!("claude mcp {}", arguments.join(" "));
+    if !is_dry_run {
+        command.envs(client.target.variable().zip(client.moved.as_ref()));
+        let status = command.arg("mcp").args(arguments).stdin(Stdio::null()).status()?;
+        ensure!(status.success(), "Claude Code refused that");
+    }
+    Ok(())
+}

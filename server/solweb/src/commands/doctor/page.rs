@@ -1,0 +1,117 @@
+//! The checks that need the site.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use solweb_api::client::Client;
+use solweb_api::operations::checks::{CheckPage, CheckRoundTrip, PageCheck, RoundTrip};
+use solweb_wire::{Cause, Finding};
+
+use super::{Doctor, Verdict};
+
+impl Doctor<'_> {
+    pub(super) fn check_site(&mut self, client: &Client) -> Option<PageCheck> {
+        let page = waiting("Looking at chatgpt.com…", || client.run(&CheckPage {}));
+        let page = self.require("page", page, "")?;
+        let is_limit =
+            |code: &str| [Cause::UsageCap, Cause::RateLimited].iter().any(|it| it.code() == code);
+        match &page.obstacle {
+            Some(obstacle) if is_limit(&obstacle.code) => {
+                self.note("sign-in", Verdict::Warning, &obstacle.message)
+            }
+            Some(obstacle) => {
+                self.note("sign-in", Verdict::Broken, &obstacle.message);
+                return Some(page);
+            }
+            None => {
+                self.note("sign-in", Verdict::Ok, "The page shows no sign-out and no challenge.")
+            }
+        }
+        if self.check_selectors(&page) && self.options.live {
+            let trip = waiting("Sending one message…", || client.run(&CheckRoundTrip {}));
+            if let Some(trip) = self.require("round trip", trip, "") {
+                self.compare_readers(trip);
+            }
+        }
+        Some(page)
+    }
+
+    fn check_selectors(&mut self, page: &PageCheck) -> bool {
+        let keys = |wanted| page.selectors.iter().filter(move |it| *it.1 == wanted).map(|it| it.0);
+        for (table, key) in keys(Finding::Missing).filter_map(|key| key.rsplit_once('.')) {
+            let detail = format!(
+                "`{key}` under [{table}] matches nothing. Update solweb, or mend it in {}.",
+                self.home.path("page.toml").display()
+            );
+            self.note("selectors", Verdict::Broken, detail);
+        }
+        let all_match = keys(Finding::Missing).count() == 0;
+        if all_match {
+            let (found, unseen) = (keys(Finding::Found).count(), keys(Finding::Unseen).count());
+            let generation = &page.generation;
+            let detail = format!(
+                "{found} match on the {generation} page; {unseen} are for states that it is not in"
+            );
+            self.note("selectors", Verdict::Ok, detail);
+        }
+        all_match
+    }
+
+    fn compare_readers(
+        &mut self,
+        RoundTrip { turn, model, is_prompt_exact, from_stream, from_page, page_error }: RoundTrip,
+    ) {
+        let by = model.map(|model| format!(" by {model}")).unwrap_or_default();
+        self.note("round trip", Verdict::Ok, format!("turn {turn} was answered{by}"));
+        match is_prompt_exact {
+            true => self.note("prompt", Verdict::Ok, "It has a URL and code, and arrived exactly."),
+            false => {
+                self.note("prompt", Verdict::Warning, "It is not known whether it arrived exactly.")
+            }
+        }
+        // The two write the same Markdown with different spacing and list marks.
+        let words =
+            |text: &str| text.replace("\n* ", "\n- ").split_whitespace().collect::<String>();
+        let (verdict, detail) = match (from_stream, from_page, page_error) {
+            (_, _, Some(error)) if error.code == Cause::ChatClosed.code() => {
+                (Verdict::Warning, "The page reader was not tried: the chat is temporary.".into())
+            }
+            (_, _, Some(error)) => (Verdict::Broken, format!("The page reader failed. {}", error.message)),
+            (Some(stream), Some(page), _) if words(&stream) == words(&page) => {
+                (Verdict::Ok, "The stream and the page give the same reply.".into())
+            }
+            (Some(stream), Some(page), _) => (
+                Verdict::Broken,
+                format!("They differ. Update solweb, or mend [content] in page.toml.\nStream: {stream:?}\nPage:   {page:?}"),
+            ),
+            _ => (Verdict::Broken, "The stream was not understood, so every reply takes the slow way through the page. Update solweb.".into()),
+        };
+        self.note("readers", verdict, detail);
+    }
+
+    /// It has none of the checks' details, which hold the owner's paths.
+    pub(super) fn write_report(&mut self, path: &Path, page: &PageCheck) -> Result<()> {
+        let mut report = format!("solweb {} on {}\n\n", solweb_bundle::BUILD, std::env::consts::OS);
+        for check in &self.checks {
+            writeln!(report, "{}: {}", check.name, serde_json::json!(check.verdict))?;
+        }
+        writeln!(report, "\nobstacle: {:?}\n", page.obstacle.as_ref().map(|it| &it.code))?;
+        for (key, finding) in &page.selectors {
+            writeln!(report, "{key}: {finding:?}")?;
+        }
+        write!(report, "\n{}", page.outline)?;
+        std::fs::write(path, report)
+            .with_context(|| format!("could not write {}", path.display()))?;
+        self.note("report", Verdict::Ok, format!("written to {}", path.display()));
+        Ok(())
+    }
+}
+
+fn waiting<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = indicatif::ProgressBar::new_spinner().with_message(what);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    let done = work();
+    spinner.finish_and_clear();
+    done
+}

@@ -1,0 +1,52 @@
+//! `solweb mcp`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use solweb_api::mcp::{Server, public, stdio};
+use solweb_system::home::Home;
+
+use crate::exit::Exit;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Sets or single tools, joined by commas [default: all]. The sets are tasks, shared, interrupts,
+    /// graphs, supersteps, checkpoints, steps, transfer, review, swarm, workspace, lanes and host
+    #[arg(long, value_name = "NAMES")]
+    tools: Vec<String>,
+    /// The only folder that the tools may work in [default: the project that this is started in]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Serve the chosen tools alone, on a loopback port and with a token of their own
+    #[arg(long, requires = "tools")]
+    http: bool,
+    /// 0 takes a free one
+    #[arg(long, requires = "http", default_value_t = 8792)]
+    port: u16,
+}
+
+pub fn run(home: &Home, Options { tools, workspace, http, port }: Options) -> Result<()> {
+    let bad = |why: &dyn std::fmt::Display| Exit::BadArguments.because(why);
+    let is_unchosen = tools.iter().all(|names| names.trim_matches([',', ' ']).is_empty());
+    let workspace = workspace.map(std::path::absolute).transpose()?;
+    if let Some(path) = workspace.as_ref().filter(|path| !path.is_dir()) {
+        return Err(bad(&format_args!("{} is not a folder", path.display())));
+    }
+    let server = Server::forwarding(home.clone(), &tools.join(","), workspace)
+        .map_err(|error| bad(&error))?;
+    if http && (is_unchosen || server.is_unconfined()) {
+        return Err(bad(&"--http needs --tools, and --workspace for tools that work on files"));
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = match http {
+        true => runtime.block_on(public::serve(server, home, port, announce)),
+        false => runtime.block_on(stdio::serve(server)),
+    };
+    runtime.shutdown_background();
+    served
+}
+
+fn announce(address: &str, tools: usize) {
+    println!("{address}");
+    eprintln!("Whoever has this address can use these {tools} tools. Keep it secret.");
+}

@@ -1,0 +1,157 @@
+//! The monitor's loop.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use solweb_api::client::Client;
+use solweb_api::config::{Config, MonitorSettings};
+use solweb_api::operations::review::Reviewing;
+use solweb_api::operations::{checks, swarm};
+use solweb_board::interrupts;
+use solweb_review::requests::workflows::ListWorkflows;
+use solweb_review::{Kind, Status};
+use solweb_swarm::RunState;
+use solweb_system::home::Home;
+use solweb_system::instance;
+
+use super::incidents::{Incident, Incidents};
+use super::{Mode, WatchOptions, desktop, service};
+
+const DEAD: &str = "host_dead";
+const AWAY_SECONDS: f64 = 120.0;
+/// What has been left for longer, the owner has seen or given up.
+const FRESH: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Default)]
+struct Look {
+    troubles: BTreeMap<String, String>,
+    is_working: bool,
+}
+
+pub fn watch(home: &Home, orders: WatchOptions) -> Result<()> {
+    let _lock = service::claim(home, orders)?;
+    let (settings, mut incidents, mut awake) =
+        (Config::load(home)?.monitor, Incidents::load(home), None);
+    loop {
+        let (now, before) = (Timestamp::now(), incidents.clone());
+        let Look { mut troubles, is_working } = look(home, &settings, now);
+        if !(orders.keep_awake && is_working) {
+            awake = None;
+        } else if let Err(error) = desktop::keep_awake(&mut awake) {
+            troubles.insert(
+                "keep_awake".into(),
+                format!("The machine cannot be kept awake: {error:#}."),
+            );
+        }
+        incidents.update(troubles, now);
+        if orders.mode == Mode::Safe {
+            incidents
+                .due(now)
+                .into_iter()
+                .for_each(|incident| incident.action = Some(act(home, incident)));
+        }
+        if incidents != before {
+            // A full disk is no reason to stop watching.
+            drop(incidents.save(home));
+        }
+        std::thread::sleep(Duration::from_secs(settings.every_s.get().into()));
+    }
+}
+
+fn act(home: &Home, incident: &Incident) -> String {
+    let mut message = incident.message.clone();
+    if incident.key == DEAD {
+        match Client::running(home) {
+            Ok(_) => return "It was started again.".into(),
+            Err(error) => message += &format!(" It could not be started: {error:#}"),
+        }
+    }
+    match desktop::notify("solweb needs you", &message) {
+        Ok(()) => "You were notified.".into(),
+        Err(error) => format!("No notification could be shown: {error:#}."),
+    }
+}
+
+fn look(home: &Home, settings: &MonitorSettings, now: Timestamp) -> Look {
+    let only = |key: &str, message: &str| Look {
+        troubles: [(key.into(), message.into())].into(),
+        is_working: false,
+    };
+    match Client::connect(home).map(|client| ask_host(&client, settings, now)) {
+        Ok(Ok(look)) => look,
+        _ if instance::has_died(home) => only(DEAD, "The host has died."),
+        // It may be alive, so it is never killed.
+        Ok(Err(_)) if instance::running_port(home).is_some() => {
+            only("host_silent", "The host is running, but does not answer.")
+        }
+        _ => Look::default(),
+    }
+}
+
+/// No message has a word of a prompt or a reply, as notifications show on a locked screen.
+fn ask_host(client: &Client, settings: &MonitorSettings, now: Timestamp) -> Result<Look> {
+    let (host, swarm) = (client.run(&checks::Status {})?, client.run(&swarm::Status::default())?);
+    let workflows = client.run(&Reviewing(ListWorkflows::default()))?.workflows;
+    let mut look = Look { is_working: host.in_flight + host.queue > 0, ..Look::default() };
+    let mut note = |key: String, message: String| drop(look.troubles.insert(key, message));
+    let is_stalled =
+        |since: Timestamp| now.duration_since(since).as_secs() >= settings.stall_s.get().into();
+
+    for workflow in &workflows {
+        let (id, is_fresh) =
+            (&workflow.workflow_id, now.duration_since(workflow.updated_at) < FRESH);
+        let code = workflow.error.as_ref().map_or("", |error| &error.code);
+        match workflow.status {
+            Status::Running if is_stalled(workflow.updated_at) => {
+                note(format!("stall/{id}"), format!("The review {id} has stalled."))
+            }
+            Status::Unknown => {
+                note(format!("person/{id}"), format!("The review {id} needs you: {code}."))
+            }
+            Status::Paused | Status::Stopped if is_fresh && workflow.kind == Kind::Convergence => {
+                note(format!("person/{id}"), format!("The convergence {id} needs you: {code}."));
+            }
+            _ => {}
+        }
+    }
+    let run = swarm.run.filter(|run| run.ended_at.is_none_or(|at| now.duration_since(at) < FRESH));
+    match run.as_ref().map(|run| (run.id, run.state)) {
+        Some((id, RunState::Running))
+            if swarm.activity.last().is_some_and(|it| {
+                is_stalled(it.at) && run.as_ref().is_some_and(|run| it.at > run.started_at)
+            }) =>
+        {
+            note(format!("stall/run-{id}"), "The swarm has stalled.".into());
+        }
+        Some((id, RunState::Stuck | RunState::Spent)) => {
+            note(format!("person/run-{id}"), "The swarm has ended unfinished.".into())
+        }
+        _ => {}
+    }
+    for question in client.run(&interrupts::List::default())?.interrupts {
+        note(
+            format!("person/{}", question.id),
+            format!("Task {} has a question for you.", question.task_id),
+        );
+    }
+    for pause in
+        host.pauses.iter().filter(|it| ["signed_out", "challenged"].contains(&&*it.trouble.code))
+    {
+        note(format!("person/{}", pause.trouble.code), pause.trouble.message.clone());
+    }
+    if !host.unknown_turns.is_empty() {
+        note(
+            "person/unknown_turns".into(),
+            "A prompt may have been sent. See `solweb turns`.".into(),
+        );
+    }
+    let is_working = look.is_working
+        || workflows.iter().any(|it| it.status == Status::Running)
+        || run.is_some_and(|run| run.ended_at.is_none());
+    if is_working && host.no_browser_for_s > AWAY_SECONDS {
+        look.troubles.insert("person/no_browser".into(), "Work is waiting for the browser.".into());
+    }
+    Ok(Look { is_working, ..look })
+}

@@ -1,0 +1,191 @@
+//! `solweb run`, or `sw`: one task for Claude Code, and one line of JSON about how it went.
+
+mod claude;
+pub mod options;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use serde_json::{Value, json};
+use solweb_agents::ccr::PrivateCcr;
+use solweb_agents::launch::{self, Endpoint};
+use solweb_api::client::{Client, LONG_TIMEOUT, Refused};
+use solweb_api::config::{Config, Via};
+use solweb_api::operations::checks;
+use solweb_core::model_name;
+use solweb_core::text::plain;
+use solweb_system::home::Home;
+use solweb_system::processes;
+use solweb_wire::Cause;
+
+use self::claude::Account;
+use self::options::{Options, Plan};
+use crate::exit::Exit;
+
+pub fn run(options: &Options) -> ExitCode {
+    let mut status = json!({"task_slug": options.task_slug});
+    let outcome = attempt(options, &mut status);
+    conclude(outcome, status)
+}
+
+/// Even a mistake in the arguments gets its line.
+pub fn refuse(error: &clap::Error) -> ExitCode {
+    let text = error.to_string();
+    conclude(
+        Err(Exit::BadArguments.because(text.trim_start_matches("error: ").trim_end())),
+        json!({}),
+    )
+}
+
+fn conclude(outcome: Result<()>, details: Value) -> ExitCode {
+    let exit = outcome.as_ref().err().map_or(Exit::Completed, Exit::of);
+    let mut status = json!({"status": exit, "exit_code": exit.code()});
+    for (key, value) in details.as_object().into_iter().flatten() {
+        status[key] = value.clone();
+    }
+    if let Err(error) = outcome {
+        drop(writeln!(std::io::stderr(), "solweb: {}", plain(&format!("{error:#}"))));
+        status["error"] = format!("{error:#}").into();
+        if exit == Exit::UsageCap {
+            status["resume_at"] =
+                json!(error.downcast_ref::<Refused>().and_then(|it| it.resume_at.as_ref()));
+        }
+    }
+    println!("{status}");
+    exit.into()
+}
+
+fn attempt(options: &Options, status: &mut Value) -> Result<()> {
+    let bad = |error| Exit::BadArguments.because(error);
+    let home = Home::open()?;
+    let config = Config::load(&home).map_err(bad)?;
+    if options.list_models {
+        *status = json!({"models": config.models().names()});
+        return Ok(());
+    }
+    let plan = options.plan(&config).map_err(bad)?;
+    (status["model"], status["via"]) = (model_name(plan.effort).into(), json!(plan.via));
+    let program = launch::find("claude")?;
+
+    let (started, mut account) = (Instant::now(), Account::default());
+    let mut runner = Runner { home: home.into(), config, program, plan, host: None };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(runner.supervise(&mut account));
+    runtime.shutdown_background();
+    if account.log.is_some() {
+        status["session_id"] = json!(account.session_id);
+        status["result"] = account.result["result"].take();
+        if let Some(denials) =
+            account.result["permission_denials"].as_array().filter(|it| !it.is_empty())
+        {
+            status["denied"] = denials.iter().map(|it| it["tool_name"].clone()).collect();
+        }
+        status["steps"] = account.result["num_turns"].take();
+        status["seconds"] = (started.elapsed().as_millis() as f64 / 1000.0).into();
+        status["log"] = json!(account.log.map(|path| path.display().to_string()));
+    }
+    outcome
+}
+
+struct Runner {
+    home: Arc<Home>,
+    config: Config,
+    program: std::path::PathBuf,
+    plan: Plan,
+    /// Set once the host is up, with its process if this one started it.
+    host: Option<Option<u32>>,
+}
+
+impl Runner {
+    async fn supervise(&mut self, account: &mut Account) -> Result<()> {
+        let (signalled, timeout) = (processes::signalled()?, self.plan.timeout);
+        let mut ccr = None;
+        let outcome = tokio::select! {
+            outcome = self.work(account, &mut ccr) => outcome,
+            () = tokio::time::sleep(timeout) => Err(Exit::TimedOut.because(format!("timed out after {} s", timeout.as_secs()))),
+            () = signalled => Err(Exit::Killed.because("killed")),
+        };
+        let is_cut_short =
+            outcome.as_ref().is_err_and(|error| Exit::of(error).code() == Exit::Killed.code());
+        if let Some(host) = self.host.filter(|_| is_cut_short) {
+            processes::kill_tree(std::process::id(), host);
+        }
+        outcome
+    }
+
+    async fn work(&mut self, account: &mut Account, ccr: &mut Option<PrivateCcr>) -> Result<()> {
+        let (effort, home) = (self.plan.effort, self.home.clone());
+        let mut client = blocking(move || Client::ready(&home)).await?;
+        client.timeout = LONG_TIMEOUT;
+        self.host = Some(client.started);
+        let client = Arc::new(client);
+        let checker = client.clone();
+        blocking(move || checker.run(&checks::CheckAccess { effort })).await.map_err(|error| {
+            match Exit::of(&error) {
+                Exit::UsageCap => error,
+                _ => Exit::Unreachable.because(error),
+            }
+        })?;
+        processes::adopt_orphans();
+        let host = Endpoint { url: client.url.clone(), key: self.home.model_token()? };
+        if self.plan.via == Via::Ccr {
+            *ccr = Some(
+                PrivateCcr::start(&self.home, &host, effort)
+                    .map_err(|it| Exit::Unreachable.because(it))?,
+            );
+        }
+        let Some(task) = &self.plan.task else { return Ok(()) };
+
+        let mut command = launch::command(self.program.clone());
+        let endpoint = ccr.as_ref().map_or(&host, |ccr| &ccr.endpoint);
+        let (path, log) = claude::new_log(
+            &self.home,
+            &task.slug,
+            Duration::from_millis(self.config.retention().age),
+        )?;
+        let mut settings =
+            tempfile::Builder::new().suffix(".json").tempfile_in(self.home.path("runs"))?;
+        write!(
+            settings,
+            "{}",
+            launch::set_up_claude(
+                &mut command,
+                endpoint,
+                &self.config.catalog(),
+                effort,
+                ccr.is_some(),
+            )
+        )?;
+        command.arg("--settings").arg(settings.path()).args(["--model", &model_name(effort)]);
+        account.log = Some(path);
+        match claude::run(command, task, log, account).await?.code() {
+            Some(0) if account.result["is_error"] == false => Ok(()),
+            // It turns SIGINT and SIGTERM into these.
+            None | Some(130 | 143) => Err(Exit::Killed.because("Claude Code was killed")),
+            Some(code) => {
+                Err(self.cap(&client).unwrap_or_else(|| match account.result["result"].as_str() {
+                    Some(why) => anyhow!("Claude Code failed: {why}"),
+                    None => anyhow!("Claude Code ended with {code}"),
+                }))
+            }
+        }
+    }
+
+    fn cap(&self, client: &Client) -> Option<anyhow::Error> {
+        let pauses = client.run(&checks::Status {}).ok()?.pauses;
+        let is_ours = |it: &checks::Pause| {
+            it.trouble.code == Cause::UsageCap.code() && it.efforts.contains(&self.plan.effort)
+        };
+        let checks::Pause { trouble, resume_at, .. } = pauses.into_iter().find(is_ours)?;
+        Some(Refused { code: trouble.code, message: trouble.message, resume_at }.into())
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

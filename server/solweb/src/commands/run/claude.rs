@@ -1,0 +1,121 @@
+//! Running Claude Code on one task: its stream goes to a log, and its steps to stderr.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use solweb_agents::claude::{self, Output};
+use solweb_core::text::plain;
+use solweb_system::home::Home;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+
+use super::options::Task;
+
+/// Bypassing permissions outright is refused to root, so these are allowed by name.
+const TRUSTED_TOOLS: &str =
+    "--allowedTools=Bash,Read,Write,Edit,NotebookEdit,Glob,Grep,WebFetch,WebSearch";
+/// A workspace's own settings could run hooks and servers, and the user's could accept edits.
+const UNTRUSTED: [&str; 4] = [
+    "--permission-mode=dontAsk",
+    "--disallowedTools=Write,Edit,NotebookEdit",
+    "--setting-sources=user",
+    "--strict-mcp-config",
+];
+const PROGRESS_CHARS: usize = 160;
+/// A process that it left behind may keep its output open for ever.
+const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// What Claude Code has said so far.
+#[derive(Default)]
+pub struct Account {
+    pub log: Option<PathBuf>,
+    pub session_id: Option<String>,
+    /// Its `result` event.
+    pub result: Value,
+}
+
+pub async fn run(
+    command: std::process::Command,
+    task: &Task,
+    mut log: File,
+    account: &mut Account,
+) -> Result<ExitStatus> {
+    let mut command = Command::from(command);
+    command.args(["--print", "--verbose", "--output-format", "stream-json"]);
+    if task.trust {
+        command.args(["--permission-mode", "acceptEdits", TRUSTED_TOOLS]);
+    } else {
+        command.args(UNTRUSTED);
+    }
+    command.args(task.session.iter().map(|id| format!("--resume={id}")));
+    command.current_dir(&task.workspace);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("could not start Claude Code")?;
+    // As an argument it would be limited in length and, by a .cmd file, to one line.
+    let (mut input, prompt) = (child.stdin.take().context("it has no input")?, task.prompt.clone());
+    tokio::spawn(async move { input.write_all(prompt.as_bytes()).await });
+    let mut lines = BufReader::new(child.stdout.take().context("it has no output")?).split(b'\n');
+    let reading = async {
+        while let Ok(Some(line)) = lines.next_segment().await {
+            // A full disk is no reason to end the task.
+            drop(log.write_all(&[&line[..], b"\n"].concat()));
+            account.take(serde_json::from_slice(&line).unwrap_or_default());
+        }
+    };
+    let ended = async {
+        drop(child.wait().await);
+        tokio::time::sleep(OUTPUT_DRAIN_TIMEOUT).await;
+    };
+    tokio::select! {
+        () = reading => {}
+        () = ended => {}
+    }
+    Ok(child.wait().await?)
+}
+
+/// Logs that are older than `age` go.
+pub fn new_log(home: &Home, slug: &str, age: Duration) -> Result<(PathBuf, File)> {
+    for old in fs::read_dir(home.folder("runs")?)?.flatten() {
+        if old
+            .metadata()
+            .and_then(|it| it.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|it| it > age))
+        {
+            drop(fs::remove_file(old.path()));
+        }
+    }
+    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
+    let name = format!("runs/{time}-{slug}-{}.jsonl", std::process::id());
+    Ok((home.path(&name), home.file(&name)?))
+}
+
+impl Account {
+    fn take(&mut self, event: Value) {
+        for output in claude::parse(&event) {
+            match output {
+                Output::Session(id) => self.session_id = Some(id.into()),
+                Output::Text(text) => progress(text),
+                Output::ToolCall { tool, input } => progress(&format!("{tool} {input}")),
+                Output::ToolResult { .. } => {}
+                Output::Retry { status } => {
+                    progress(&format!("The request failed with {status}, and is tried again."))
+                }
+                Output::Result(result) => self.result = result.clone(),
+            }
+        }
+    }
+}
+
+fn progress(text: &str) {
+    let line =
+        text.split_whitespace().flat_map(|word| word.chars().chain([' '])).take(PROGRESS_CHARS);
+    drop(writeln!(std::io::stderr(), "· {}", plain(line.collect::<String>().trim_end())));
+}

@@ -1,0 +1,92 @@
+//! The arguments of `solweb run`, and the profiles that fill them in.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use solweb_agents::launch::DEFAULT_EFFORT;
+use solweb_api::config::{Config, RunProfile, Via};
+use solweb_wire::Effort;
+
+const DEFAULT_TIMEOUT_S: u32 = 3600;
+const MAX_SLUG_LENGTH: usize = 80;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    given: RunProfile,
+    /// Names the task in the status and the log: letters, digits, '.', '_' and '-'
+    #[arg(long, value_name = "SLUG")]
+    pub task_slug: Option<String>,
+    /// Take defaults from [profiles.NAME] in config.toml
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Resume this session of Claude Code's, in the same workspace
+    #[arg(long, value_name = "ID")]
+    pub session_id: Option<String>,
+    /// Only check that a task could be run
+    #[arg(long)]
+    pub health: bool,
+    /// Only list the models
+    #[arg(long)]
+    pub list_models: bool,
+    prompt: Option<String>,
+}
+
+pub struct Plan {
+    pub effort: Effort,
+    pub via: Via,
+    pub timeout: Duration,
+    /// None for `--health`.
+    pub task: Option<Task>,
+}
+
+pub struct Task {
+    pub workspace: PathBuf,
+    pub trust: bool,
+    pub slug: String,
+    pub session: Option<String>,
+    pub prompt: String,
+}
+
+impl Options {
+    pub fn plan(&self, config: &Config) -> Result<Plan> {
+        let named =
+            self.profile.as_ref().map(|name| {
+                let known = config.profiles.keys().cloned().collect::<Vec<_>>().join(", ");
+                config.profiles.get(name).cloned().with_context(|| {
+                    format!("config.toml has no [profiles.{name}]; it has [{known}]")
+                })
+            });
+        let (given, defaults) = (self.given.clone(), named.transpose()?.unwrap_or_default());
+        let effort =
+            given.model.or(defaults.model).map(|model| config.effort(&model)).transpose()?;
+        let timeout = given.timeout.or(defaults.timeout).map_or(DEFAULT_TIMEOUT_S, NonZeroU32::get);
+        let task =
+            || self.task(given.workspace.or(defaults.workspace), given.trust || defaults.trust);
+        Ok(Plan {
+            effort: effort.unwrap_or(DEFAULT_EFFORT),
+            via: given.via.or(defaults.via).unwrap_or(Via::Direct),
+            timeout: Duration::from_secs(timeout.into()),
+            task: (!self.health).then(task).transpose()?,
+        })
+    }
+
+    fn task(&self, workspace: Option<PathBuf>, trust: bool) -> Result<Task> {
+        let workspace = workspace.context("--workspace is missing")?;
+        ensure!(workspace.is_dir(), "the workspace {} is not a folder", workspace.display());
+        let slug = self.task_slug.clone().context("--task-slug is missing")?;
+        let is_plain = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
+        ensure!(
+            (1..=MAX_SLUG_LENGTH).contains(&slug.len()) && slug.chars().all(is_plain),
+            "--task-slug must be 1 to {MAX_SLUG_LENGTH} letters, digits, '.', '_' or '-'"
+        );
+        let prompt = self
+            .prompt
+            .clone()
+            .filter(|it| !it.trim().is_empty())
+            .context("the prompt is missing")?;
+        Ok(Task { workspace, trust, slug, session: self.session_id.clone(), prompt })
+    }
+}

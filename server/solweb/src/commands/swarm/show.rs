@@ -1,0 +1,167 @@
+//! The swarm, for a person at a terminal.
+
+use solweb_api::words;
+use solweb_core::text::plain;
+use solweb_core::text::short;
+use solweb_swarm::{Entry, EntryKind, Obstacle, Plan, RunConfig, Score, Status, Transcript};
+use solweb_workspace::Sandbox;
+
+use crate::output::field;
+
+pub fn plan(plan: &Plan) -> String {
+    let Plan { terms, open_tasks, parallel, task_messages, sidecar_messages, .. } = plan;
+    let mut rows = vec![("Workspace", terms.workspace.display().to_string())];
+    rows.extend(terms.goal.as_ref().map(|goal| ("Goal", short(goal, 200))));
+    rows.extend(plan.resumes.map(|id| match plan.is_running {
+        true => ("Run", format!("Run {id} is under way already, on these terms.")),
+        false => ("Run", format!("It goes on with run {id}.")),
+    }));
+    rows.push(("Tasks", format!("{open_tasks} open on the board.")));
+    rows.extend(plan.first_tasks.iter().map(|task| ("", short(task, 100))));
+    let first: Vec<_> =
+        plan.workers.iter().map(|(role, count)| format!("{count} {role}")).collect();
+    let first = if first.is_empty() { "none".into() } else { first.join(", ") };
+    rows.push(("Workers", format!("At first: {first}. {}", crew(terms))));
+    if *parallel < terms.max_workers {
+        rows.push(("", format!("{parallel} replies are written at a time, as `parallel` allows.")));
+    }
+    for (place, role) in plan.roles.iter().enumerate() {
+        let rights = match (role.can("write"), role.can("run") && terms.permit.allows_any()) {
+            (true, true) => "writes files, runs commands",
+            (true, false) => "writes files",
+            (false, true) => "runs commands",
+            (false, false) => "only reads files",
+        };
+        rows.push((
+            if place == 0 { "Roles" } else { "" },
+            format!("{:<13} {:<8} {rights}", role.name, role.effort.name()),
+        ));
+    }
+    rows.push(("Commands", terms.permit.to_string()));
+    rows.push((
+        "",
+        match (terms.permit.allows_any(), plan.sandbox, terms.permit.network) {
+            (false, ..) => "To allow one: --allow \"npm test\"",
+            (_, Sandbox::None, _) => {
+                "This system has NO SANDBOX: a command can do all that you can."
+            }
+            (.., true) => "They run in a sandbox, write only in their lane, and have the network.",
+            (.., false) => "They run in a sandbox, write only in their lane, and have no network.",
+        }
+        .into(),
+    ));
+    rows.push((
+        "Messages",
+        format!("At most {} in all, and {task_messages} for one task.", terms.max_messages),
+    ));
+    rows.push(("Sidecars", match sidecar_messages {
+        0 => "Off.".into(),
+        most => format!("A lone long task may get helpers, for up to {most} of those messages. Off with --no-sidecars."),
+    }));
+    for (name, tasks) in [("Held up", &plan.obstacles), ("Left alone", &plan.left_alone)] {
+        rows.extend(
+            tasks.iter().map(|it| (name, format!("{}: {}", it.task_id, short(&it.why, 200)))),
+        );
+    }
+
+    rows.iter().map(|(name, text)| plain(&format!("{name:<10} {text}\n"))).collect()
+}
+
+pub fn crew(terms: &RunConfig) -> String {
+    let targets = terms.instances.iter().map(|(role, count)| format!(", {count} of them {role}"));
+    format!("At most {} workers{}.", terms.max_workers, targets.collect::<String>())
+}
+
+pub fn status(status: &Status) {
+    let Some(run) = &status.run else {
+        return println!("No swarm has been started. See `solweb swarm run --help`.");
+    };
+    field(
+        "Run",
+        &format!("{}, {}, in {}", run.id, words::run_state(run), run.terms.workspace.display()),
+    );
+    run.terms.goal.iter().for_each(|goal| field("Goal", &short(goal, 200)));
+    field("Progress", &progress(status));
+    for worker in &status.workers {
+        field(
+            "Worker",
+            &format!("{:<15} {}", worker.name, worker.job.as_deref().unwrap_or("idle")),
+        );
+    }
+    status.obstacles.iter().for_each(|it| field("Held up", &obstacle(it, false)));
+    run.conclusion.iter().for_each(|text| println!("\n{}", plain(text)));
+}
+
+pub fn ending(status: &Status) {
+    let Some(run) = &status.run else { return };
+    run.conclusion.iter().for_each(|text| println!("\n{}", plain(text)));
+    println!("\nThe run is {}: {}", words::run_state(run), progress(status));
+    status.obstacles.iter().for_each(|it| println!("{}", plain(&obstacle(it, false))));
+}
+
+pub fn progress(Status { run, counts, workers, .. }: &Status) -> String {
+    let tasks = counts
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(status, count)| format!("{count} {status}"));
+    let busy = workers.iter().filter(|worker| worker.job.is_some()).count();
+    let parts: Vec<_> = tasks
+        .chain((busy > 0).then(|| format!("{busy} at work")))
+        .chain(
+            run.iter()
+                .map(|run| format!("{} of {} messages", run.messages, run.terms.max_messages)),
+        )
+        .collect();
+    parts.join(", ")
+}
+
+pub fn obstacle(
+    Obstacle { task_id, title, why, interrupt_id, options }: &Obstacle,
+    is_typed_here: bool,
+) -> String {
+    let task = format!("Task {task_id} ({})", short(title, 60));
+    if interrupt_id.is_none() {
+        return format!("{task}: {why}");
+    }
+    let options =
+        if options.is_empty() { String::new() } else { format!(" [{}]", options.join(" / ")) };
+    match is_typed_here {
+        true => format!("{task} asks: {why}{options}\nType your answer, and press Enter."),
+        false => format!(
+            "{task} asks: {why}{options}\nAnswer with `solweb task resolve {task_id} ANSWER`, or in `solweb open`."
+        ),
+    }
+}
+
+pub fn activity(Entry { job, worker, text, .. }: &Entry) -> String {
+    let who = if worker.is_empty() { "host" } else { worker };
+    format!("{who:<14} {:<14} {}", job.strip_prefix("task/").unwrap_or(job), short(text, 160))
+}
+
+pub fn transcript(Transcript { entries, diff, .. }: &Transcript) {
+    for Entry { kind, worker, text, .. } in entries {
+        match kind {
+            EntryKind::Prompt => println!("\n--- To {worker} ---\n{}", plain(text)),
+            EntryKind::Reply => println!("\n--- From {worker} ---\n{}\n", plain(text)),
+            EntryKind::Call | EntryKind::Note => println!("* {}", plain(text)),
+        }
+    }
+    if !diff.is_empty() {
+        print!("\n{}", plain(&diff.replace("\r\n", "\n")));
+    }
+}
+
+pub fn scores(episodes: &[Score], total: f64) {
+    println!(
+        "{:<18} {:>7} {:>7} {:>8} {:>9} {:>6}",
+        "EPISODE", "TIME", "IDEAL", "WORKERS", "MESSAGES", "SCORE"
+    );
+    for Score { episode, seconds, ideal_seconds, most_workers, messages, broken, score } in episodes
+    {
+        println!(
+            "{episode:<18} {seconds:>5} s {ideal_seconds:>5} s {most_workers:>8} {messages:>9} {score:>6.0}"
+        );
+        broken.iter().for_each(|invariant| println!("  Broken: {invariant}"));
+    }
+    println!("\nScore: {total:.0} of 100");
+}

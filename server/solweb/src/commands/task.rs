@@ -1,0 +1,326 @@
+//! `solweb task`.
+
+mod show;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::{Value, json};
+use solweb_api::client::{Client, LONG_TIMEOUT};
+use solweb_api::operations::MAX_INPUT_BYTES;
+use solweb_board::tasks::leases::{self, Outcome};
+use solweb_board::tasks::transfer::{Export, Import};
+use solweb_board::tasks::{BlockKind, Status, editing, queue, reading};
+use solweb_board::{events, interrupts};
+use solweb_system::home::{self, Home};
+
+use crate::output::Print;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  solweb task add \"Write the parser\" --writes src/parser
+  solweb task add \"Test the parser\" --after t1 --role tester
+  solweb task list --status waiting
+  solweb task export > tasks.json
+
+`solweb call` reaches graphs, supersteps, checkpoints and the rest.";
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    verb: Option<Verb>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Put a task on the board
+    Add(Box<NewTask>),
+    /// List tasks, oldest first
+    List {
+        #[arg(long, value_parser = PossibleValuesParser::new(STATUSES).try_map(|it| it.parse::<Status>()))]
+        status: Option<Status>,
+        /// Stop after this many
+        #[arg(long, short = 'n')]
+        limit: Option<u32>,
+    },
+    /// Print a task with its history
+    Show { task: String },
+    /// Show what could run now, and why the rest must wait
+    Plan,
+    /// Take the next ready task, or this one, and print its lease
+    Claim {
+        task: Option<String>,
+        /// Your name
+        #[arg(long)]
+        worker: String,
+        #[arg(long)]
+        role: Option<String>,
+        /// A capability that you have
+        #[arg(long, value_name = "CAPABILITY", value_delimiter = ',')]
+        can: Vec<String>,
+        /// [default: 300]
+        #[arg(long)]
+        lease_seconds: Option<f64>,
+    },
+    /// Extend a lease
+    Heartbeat { task: String, lease: String },
+    /// End a lease, and say how the task went
+    Release {
+        task: String,
+        lease: String,
+        /// done, failed, blocked, or ready to hand it back
+        #[arg(long, default_value = "done")]
+        status: Outcome,
+        #[arg(long, value_name = "JSON", value_parser = json_value)]
+        result: Option<Value>,
+        /// Why it failed or is blocked
+        #[arg(long)]
+        reason: Option<String>,
+        /// Of a block: verification, human or recoverable
+        #[arg(long)]
+        kind: Option<BlockKind>,
+    },
+    /// Cancel a task
+    Cancel {
+        task: String,
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Make a failed or cancelled task ready again
+    Retry { task: String },
+    /// Make a blocked task ready again, with a note or the answer to its question
+    Resolve { task: String, answer: Option<String> },
+    /// List the questions that wait for your answer
+    Inbox,
+    /// Create the tasks of a JSON file, all or none
+    Import {
+        /// A list of tasks, or what export prints; - for stdin
+        file: PathBuf,
+    },
+    /// Print every task as JSON
+    Export,
+    /// Remove ended tasks for good, but for those that others need
+    Prune {
+        /// Only those that ended at least this long ago
+        #[arg(long, value_name = "DAYS", default_value_t = 0)]
+        older_than: u16,
+    },
+}
+
+const STATUSES: [&str; 7] =
+    ["waiting", "ready", "claimed", "blocked", "done", "failed", "cancelled"];
+
+#[derive(clap::Args)]
+struct NewTask {
+    title: String,
+    #[arg(long, short)]
+    description: Option<String>,
+    /// An id of your own
+    #[arg(long)]
+    id: Option<String>,
+    /// Higher goes first
+    #[arg(long, short, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// A task that must be done first
+    #[arg(long, visible_alias = "depends-on", value_name = "TASK", value_delimiter = ',')]
+    after: Vec<String>,
+    /// The role that it prefers
+    #[arg(long)]
+    role: Option<String>,
+    /// A capability that its worker must have
+    #[arg(long, value_name = "CAPABILITY", value_delimiter = ',')]
+    needs: Vec<String>,
+    /// A path or resource that it reads
+    #[arg(long, value_name = "PATH")]
+    reads: Vec<String>,
+    /// A path or resource that it writes
+    #[arg(long, value_name = "PATH")]
+    writes: Vec<String>,
+    /// An acceptance criterion
+    #[arg(long, value_name = "TEXT")]
+    accept: Vec<String>,
+    /// A command that must pass before the swarm publishes the work
+    #[arg(long, value_name = "COMMAND")]
+    verify: Option<String>,
+    /// Have the swarm review the work before it publishes it
+    #[arg(long)]
+    review: bool,
+    #[arg(long, value_name = "JSON", value_parser = json_value)]
+    payload: Option<Value>,
+    /// [default: 3]
+    #[arg(long)]
+    max_attempts: Option<u32>,
+}
+
+pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
+    let client = Client { timeout: LONG_TIMEOUT, ..Client::running(home)? };
+    match verb.unwrap_or(Verb::List { status: None, limit: None }) {
+        Verb::Add(task) => client.print(&editing::Create::from(*task), json, show::line).map(drop),
+        Verb::List { status, limit } => list(&client, status, limit, json),
+        Verb::Show { task: task_id } => {
+            let task_id = Some(client.print(&reading::Get { task_id }, json, show::task)?.id);
+            if !json {
+                show::history(&client.run(&events::List {
+                    task_id,
+                    latest: true,
+                    ..Default::default()
+                })?);
+            }
+            Ok(())
+        }
+        Verb::Plan => client.print(&queue::Plan::default(), json, show::plan).map(drop),
+        Verb::Claim { task: task_id, worker, role, can: capabilities, lease_seconds } => {
+            let claim = leases::Claim {
+                worker,
+                task_id,
+                lease_seconds,
+                role,
+                capabilities,
+                wait_seconds: 0.0,
+            };
+            client.print(&claim, json, show::claimed).map(drop)
+        }
+        Verb::Heartbeat { task: task_id, lease } => client
+            .print(&leases::Heartbeat { task_id, lease, lease_seconds: None }, json, show::extended)
+            .map(drop),
+        Verb::Release { task: task_id, lease, status, result, reason, kind } => {
+            let result = result.unwrap_or_default();
+            let release =
+                leases::Release { task_id, lease, status, result, reason, retryable: None, kind };
+            client.print(&release, json, show::line).map(drop)
+        }
+        Verb::Cancel { task: task_id, reason } => {
+            client.print(&editing::Cancel { task_id, reason }, json, show::line).map(drop)
+        }
+        Verb::Retry { task: task_id } => {
+            client.print(&editing::Retry { task_id }, json, show::line).map(drop)
+        }
+        Verb::Resolve { task, answer } => resolve(&client, task, answer, json),
+        Verb::Inbox => client.print(&interrupts::List::default(), json, show::inbox).map(drop),
+        Verb::Import { file } => {
+            let import = read_tasks(&file)
+                .with_context(|| format!("could not import {}", file.display()))?;
+            client
+                .print(&import, json, |it| println!("Imported {}.", show::count(it.task_ids.len())))
+                .map(drop)
+        }
+        Verb::Export => export(&client),
+        Verb::Prune { older_than } => {
+            let prune =
+                editing::Prune { older_than_seconds: u32::from(older_than).saturating_mul(86_400) };
+            client
+                .print(&prune, json, |it| println!("Removed {}.", show::count(it.removed)))
+                .map(drop)
+        }
+    }
+}
+
+fn list(client: &Client, status: Option<Status>, limit: Option<u32>, as_json: bool) -> Result<()> {
+    let mut all = reading::Tasks { tasks: Vec::new(), next: None };
+    loop {
+        let left = limit.unwrap_or(u32::MAX).saturating_sub(all.tasks.len() as u32);
+        if left == 0 {
+            break;
+        }
+        let page = client.run(&reading::List {
+            status,
+            after: all.next,
+            limit: Some(left),
+            ..Default::default()
+        })?;
+        all.tasks.extend(page.tasks);
+        all.next = page.next;
+        if all.next.is_none() {
+            break;
+        }
+    }
+    if as_json {
+        println!("{}", json!(all))
+    } else {
+        show::tasks(&all, status)
+    }
+    Ok(())
+}
+
+fn resolve(client: &Client, task_id: String, answer: Option<String>, as_json: bool) -> Result<()> {
+    let block = client.run(&reading::Get { task_id: task_id.clone() })?.blocked;
+    match block.and_then(|block| Some((block.interrupt_id?, block.reason))) {
+        Some((interrupt_id, question)) => {
+            let answer =
+                answer.with_context(|| format!("{task_id} needs an answer to: {question}"))?.into();
+            client.print(&interrupts::Resume { interrupt_id, answer }, as_json, show::line)
+        }
+        None => client.print(
+            &editing::Resolve { task_id, note: answer.unwrap_or_default() },
+            as_json,
+            show::line,
+        ),
+    }
+    .map(drop)
+}
+
+fn export(client: &Client) -> Result<()> {
+    let (mut tasks, mut after) = (Vec::new(), None);
+    loop {
+        let page = client.run(&Export { after, limit: Some(u32::MAX), max_bytes: None })?;
+        tasks.extend(page.tasks);
+        after = page.next;
+        if after.is_none() {
+            println!("{}", serde_json::to_string_pretty(&Import { tasks })?);
+            return Ok(());
+        }
+    }
+}
+
+fn read_tasks(path: &Path) -> Result<Import> {
+    let source: Box<dyn Read> =
+        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    // Indentation and UTF-16 make a file larger than what is sent.
+    let (mut bytes, most) = (Vec::new(), 4 * MAX_INPUT_BYTES);
+    source.take(most as u64 + 1).read_to_end(&mut bytes)?;
+    anyhow::ensure!(bytes.len() <= most, "it has over {most} bytes; split it");
+    let text = home::decode(&bytes)?;
+    let mut reader = serde_json::Deserializer::from_str(&text);
+    let import = match text.trim_start().starts_with('[') {
+        true => Import { tasks: serde_path_to_error::deserialize(&mut reader)? },
+        false => serde_path_to_error::deserialize(&mut reader)?,
+    };
+    reader.end()?;
+    let size = serde_json::to_vec(&import)?.len();
+    anyhow::ensure!(
+        size <= MAX_INPUT_BYTES,
+        "its tasks have over {MAX_INPUT_BYTES} bytes; split it"
+    );
+    Ok(import)
+}
+
+fn json_value(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text)
+        .map_err(|error| format!("not JSON ({error}); text needs quotes, as in '\"done\"'"))
+}
+
+impl From<NewTask> for editing::Create {
+    fn from(task: NewTask) -> Self {
+        Self {
+            id: task.id,
+            title: task.title,
+            description: task.description.unwrap_or_default(),
+            payload: task.payload.unwrap_or_default(),
+            priority: task.priority,
+            depends_on: task.after,
+            role: task.role,
+            capabilities: task.needs,
+            reads: task.reads,
+            writes: task.writes,
+            acceptance_criteria: task.accept,
+            verify: task.verify,
+            review: task.review,
+            max_attempts: task.max_attempts,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The host's status and its turns, for a person at a terminal.
+
+use comfy_table::{ContentArrangement, Table, presets};
+use solweb_api::client::Client;
+use solweb_api::operations::Operation;
+use solweb_api::operations::checks::HostStatus;
+use solweb_api::operations::turns::{Turn, Turns, WholeTurn};
+use solweb_api::words::{concerns, local, span};
+use solweb_core::text::plain;
+
+pub trait Print {
+    /// Runs an operation, and prints its output as JSON or for a person.
+    fn print<O: Operation>(
+        &self,
+        input: &O,
+        as_json: bool,
+        show: impl Fn(&O::Output),
+    ) -> anyhow::Result<O::Output>;
+}
+
+impl Print for Client {
+    fn print<O: Operation>(
+        &self,
+        input: &O,
+        as_json: bool,
+        show: impl Fn(&O::Output),
+    ) -> anyhow::Result<O::Output> {
+        let output = self.run(input)?;
+        if as_json {
+            println!("{}", serde_json::json!(output))
+        } else {
+            show(&output)
+        }
+        Ok(output)
+    }
+}
+
+pub fn status(url: &str, status: &HostStatus) {
+    let HostStatus { tabs, in_flight, queue, .. } = status;
+    field("Host", &format!("{url}, version {}", status.version));
+    match &status.no_browser {
+        Some(trouble) => field("Browser", &trouble.message),
+        None => field(
+            "Browser",
+            &format!("connected, with {tabs} tab{}", if *tabs == 1 { "" } else { "s" }),
+        ),
+    }
+    let median =
+        status.turn_p50_s.map(|seconds| format!("; the median turn took {}", span(seconds)));
+    field("Turns", &format!("{in_flight} in flight, {queue} queued{}", median.unwrap_or_default()));
+    for (name, text) in concerns(status) {
+        field(name, &text);
+    }
+}
+
+pub fn turns(Turns { turns }: &Turns) {
+    if turns.is_empty() {
+        return println!("No turns yet.");
+    }
+    let row = |Turn { id, state, effort, created_at, seconds, model, error, .. }: &Turn| {
+        let detail = error.as_ref().map(|error| &error.code).or(model.as_ref());
+        [
+            id.to_string(),
+            local(created_at),
+            state.clone(),
+            effort.to_string(),
+            span(*seconds),
+            detail.cloned().unwrap_or_default(),
+        ]
+    };
+    table(["TURN", "STARTED", "STATE", "EFFORT", "TIME", "MODEL OR ERROR"], turns.iter().map(row));
+    if turns.iter().any(|turn| turn.state == "unknown") {
+        println!("\nAn unknown turn needs you. See `solweb turns show TURN`.");
+    }
+}
+
+pub fn turn(turn: &Turn) {
+    let Turn { id, state, .. } = turn;
+    field("Turn", &format!("{id}, {state} after {}", span(turn.seconds)));
+    field("Started", &local(&turn.created_at));
+    field("Effort", turn.effort.name());
+    let error = turn.error.as_ref().map(|error| format!("{}: {}", error.code, error.message));
+    let held = turn.waiting_for.as_ref().map(|it| it.message.clone());
+    for (name, value) in
+        [("Held up", &held), ("Model", &turn.model), ("Chat", &turn.url), ("Error", &error)]
+    {
+        value.iter().for_each(|value| field(name, value));
+    }
+    if state == "unknown" {
+        let url = if turn.url.is_some() { "" } else { " --url ADDRESS" };
+        println!(
+            "\nIf the prompt is on chatgpt.com, read its reply:  solweb turns reconcile {id}{url}\n\
+             If not, let its request be sent again:            solweb turns abandon {id}"
+        );
+    }
+}
+
+pub fn whole_turn(whole: &WholeTurn) {
+    turn(&whole.turn);
+    println!("\n--- Prompt ---\n{}", plain(&whole.prompt));
+    whole.reply.iter().for_each(|reply| println!("\n--- Reply ---\n{}", plain(reply)));
+}
+
+pub fn field(name: &str, value: &str) {
+    println!("{name:<8} {}", plain(value));
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    if let Some((_, columns)) = console::Term::stdout().size_checked() {
+        table.set_width(columns);
+    }
+    table.set_header(header).add_rows(rows.map(|row| row.map(|cell| plain(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    println!("{}", table.trim_fmt());
+}

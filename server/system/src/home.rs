@@ -1,0 +1,144 @@
+//! The data folder and its secrets. Only the owner can read them.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use etcetera::BaseStrategy;
+
+pub const VARIABLE: &str = "SOLWEB_HOME";
+
+#[derive(Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn open() -> Result<Self> {
+        match env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+            Some(path) => Self::at(Path::new(&path)),
+            None => Self::at(
+                &etcetera::base_strategy::choose_native_strategy()?.data_dir().join("solweb"),
+            ),
+        }
+    }
+
+    pub fn at(path: &Path) -> Result<Self> {
+        let home = Self(std::path::absolute(path)?);
+        home.folder("")?;
+        Ok(home)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Makes the folder if it is missing.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path(name);
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder
+            .recursive(true)
+            .create(&path)
+            .with_context(|| format!("could not make {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Makes the file if it is missing.
+    pub fn file(&self, name: &str) -> Result<fs::File> {
+        let path = self.path(name);
+        let mut options = fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.append(true).read(true).create(true);
+        options.open(&path).with_context(|| format!("could not open {}", path.display()))
+    }
+
+    /// Whether a process holds that file's lock. The system frees it however the process ends.
+    pub fn is_locked(&self, name: &str) -> bool {
+        self.file(name)
+            .is_ok_and(|it| matches!(it.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    /// None when there is no such file.
+    pub fn read(&self, name: &str) -> Result<Option<String>> {
+        let path = self.path(name);
+        match fs::read(&path).and_then(|bytes| decode(&bytes)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            text => text.map(Some).with_context(|| format!("could not read {}", path.display())),
+        }
+    }
+
+    /// A reader sees the old contents or the new, never a part.
+    pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let path = self.path(name);
+        let write = || anyhow::Ok(self.draft(contents)?.persist(&path)?);
+        write().map(drop).with_context(|| format!("could not write {}", path.display()))
+    }
+
+    /// What agents give as their API key. It opens `/v1` alone.
+    pub fn model_token(&self) -> Result<String> {
+        self.secret("model-token")
+    }
+
+    /// The owner's key, which opens every route.
+    pub fn token(&self) -> Result<String> {
+        self.secret("token")
+    }
+
+    /// What `solweb mcp --http` has in its address. It opens nothing else.
+    pub fn mcp_token(&self) -> Result<String> {
+        self.secret("mcp-token")
+    }
+
+    /// What the extension and the host prove to each other.
+    pub fn pairing_secret(&self) -> Result<String> {
+        self.secret("pairing-secret")
+    }
+
+    fn secret(&self, name: &str) -> Result<String> {
+        let path = self.path(name);
+        if !path.exists() {
+            // Of two processes that start together, the first one's secret stays.
+            match self.draft(random_hex()?.as_bytes())?.persist_noclobber(&path) {
+                Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => {
+                    return Err(failed.error)
+                        .with_context(|| format!("could not write {}", path.display()));
+                }
+                _ => {}
+            }
+        }
+        let secret = self.read(name)?.unwrap_or_default().trim().to_owned();
+        ensure!(
+            !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic()),
+            "{} must hold one word of plain ASCII; delete it to get a new one",
+            path.display()
+        );
+        Ok(secret)
+    }
+
+    fn draft(&self, contents: &[u8]) -> Result<tempfile::NamedTempFile> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+        draft.write_all(contents)?;
+        Ok(draft)
+    }
+}
+
+/// A file that a user wrote: UTF-8, or whatever its byte order mark says.
+pub fn decode(bytes: &[u8]) -> std::io::Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(std::io::Error::other("it is not valid UTF-8; save it in that encoding")),
+    }
+}
+
+pub fn random_hex() -> Result<String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}
