@@ -1,5 +1,5 @@
-//! The running board. Actions that arrive together share one transaction, and so one flush to the
-//! disk; none is answered before that.
+//! The running board, with group commit. Actions that arrive together share one transaction, and so
+//! one flush to disk. None of them is answered before that flush.
 
 use std::time::Duration;
 
@@ -12,9 +12,11 @@ use crate::{Action, Effect, Error, Result, Transaction};
 
 const BATCH: usize = 256;
 const MAX_WAIT_SECONDS: f64 = 600.0;
-/// Timers stop while the computer sleeps, so the clock is looked at this often while a lease runs.
+/// The longest sleep between clock checks while a lease is live. Timers stop while the computer is
+/// suspended, so one long sleep could overshoot the expiry.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
 
+/// A cloneable handle to the background task that applies and commits actions.
 #[derive(Clone)]
 pub struct Board {
     store: Store,
@@ -23,13 +25,15 @@ pub struct Board {
     stopping: watch::Receiver<bool>,
 }
 
-/// When it arrived, and what applies its action unless the transaction is lost already.
+/// A queued action: its arrival time and a closure that applies it. The closure receives an error
+/// instead if the transaction has already failed.
 type Job = (i64, Box<dyn FnOnce(Result<&Transaction>) -> Reply + Send>);
-/// Answers its caller, once told how the commit went.
+/// Sends an action's result to its caller, given the outcome of the commit.
 type Reply = Box<dyn FnOnce(Result<()>) + Send>;
 
 impl Board {
-    /// Needs a Tokio runtime. Every wait ends when `stopping` turns true.
+    /// Starts the board on the current Tokio runtime. All waiting actions return when `stopping`
+    /// becomes true.
     pub fn start(store: Store, stopping: watch::Receiver<bool>) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (changed, changes) = watch::channel(());
@@ -37,6 +41,8 @@ impl Board {
         Self { store, jobs, changes, stopping }
     }
 
+    /// Applies an action and returns its output once it is committed. An action that waits is
+    /// retried after each change until it finds something or times out.
     pub async fn run<A: Action>(&self, action: A) -> Result<A::Output> {
         let seconds = action.wait_seconds();
         require!(
@@ -61,7 +67,8 @@ impl Board {
         }
     }
 
-    /// As [`Self::run`], but an action that only reads does not queue behind the writes under way.
+    /// Works like [`Self::run`], except that a read-only action does not queue behind pending
+    /// writes.
     pub async fn serve<A: Action>(&self, action: A) -> Result<A::Output> {
         if A::EFFECT == Effect::Reads && action.wait_seconds() == 0.0 {
             let read = |db: &rusqlite::Transaction| {
@@ -75,7 +82,7 @@ impl Board {
         self.run(action).await
     }
 
-    /// Ticks after each change from now on.
+    /// Returns a receiver that is notified of every later change to the board.
     pub fn changes(&self) -> watch::Receiver<()> {
         let mut changes = self.changes.clone();
         changes.mark_unchanged();
@@ -109,7 +116,8 @@ async fn work(store: Store, mut queue: mpsc::UnboundedReceiver<Job>, changed: wa
     }
 }
 
-/// Gives the time until the next lease runs out.
+/// Applies and commits a batch of jobs. Returns how long to sleep before checking for expired
+/// leases, or `None` if no lease is live.
 fn commit(store: &Store, jobs: Vec<Job>, changed: &watch::Sender<()>) -> Option<Duration> {
     let arrived = jobs.first().map(|(at, _)| *at);
     let (mut jobs, mut replies) = (jobs.into_iter().map(|(_, job)| job), Vec::new());

@@ -8,8 +8,9 @@ use crate::limits::{self, MIB};
 use crate::transaction::time;
 use crate::{Action, Effect, Error, Result, Transaction, supersteps};
 
-/// Events, counters and resource versions only ever grow, and so are left out: no lease, revision or
-/// fingerprint from before a restore can mean something else after it.
+/// The tables that a checkpoint saves. Events, counters and resource versions are left out because
+/// they must only grow: that way no lease, revision or fingerprint from before a restore can mean
+/// something else after it.
 const TABLES: [&str; 7] = [
     "board_tasks",
     "board_dependencies",
@@ -29,13 +30,13 @@ const PREFIX: &str = "checkpoint-";
 #[apply(output)]
 pub struct Checkpoint {
     pub id: String,
-    /// The one that was made or restored last before it.
+    /// The checkpoint most recently created or restored before this one.
     pub parent_id: Option<String>,
     pub label: String,
     pub created_at: Timestamp,
     pub tasks: u32,
     pub bytes: u32,
-    /// False once newer ones have taken its room.
+    /// False once its data has been evicted to make room for newer checkpoints.
     pub restorable: bool,
 }
 
@@ -43,18 +44,18 @@ pub struct Checkpoint {
 pub struct Restored {
     #[serde(flatten)]
     pub checkpoint: Checkpoint,
-    /// The checkpoint that holds the board as it was. Restore that to undo this.
+    /// The checkpoint of the board just before this restore. Restore it to undo.
     pub saved_as: String,
-    /// How many tasks are no longer on the board.
+    /// The number of tasks that the restore removed.
     pub dropped: usize,
-    /// The first 100 of them.
+    /// The ids of the first 100 removed tasks.
     pub dropped_task_ids: Vec<String>,
 }
 
 #[apply(output)]
 pub struct Checkpoints {
     pub checkpoints: Vec<Checkpoint>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,
 }
 
@@ -65,8 +66,8 @@ pub struct Create {
     pub label: String,
 }
 
-/// Put the board back as it was at a checkpoint. The board that this replaces is first saved as a
-/// checkpoint of its own. Refused while a lease or a superstep is live.
+/// Restore the board to a checkpoint. The current board is first saved as a new checkpoint. Refused
+/// while a lease or a superstep is live.
 #[apply(input)]
 pub struct Restore {
     pub checkpoint_id: String,
@@ -75,16 +76,16 @@ pub struct Restore {
 /// List a checkpoint and its ancestors, newest first.
 #[apply(paged_input)]
 pub struct Lineage {
-    /// Unless given, the one that was made or restored last.
+    /// Defaults to the checkpoint most recently created or restored.
     pub checkpoint_id: Option<String>,
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
 }
 
 /// List all checkpoints, newest first.
 #[apply(paged_input)]
 pub struct List {
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
 }
 
@@ -219,7 +220,7 @@ impl Transaction<'_> {
         Ok(seq)
     }
 
-    /// Without the generated ones.
+    /// Returns the table's column names, excluding generated columns.
     fn columns_of(&self, table: &str) -> Result<Vec<String>> {
         self.column("SELECT name FROM pragma_table_info(?)", [table])
     }
@@ -248,7 +249,8 @@ impl Transaction<'_> {
         Ok(self.checkpoint(&name(seq))?.1)
     }
 
-    /// Drops the oldest snapshots, but keeps their place in the lineage.
+    /// Evicts the oldest snapshots beyond the count and size limits. Their checkpoints stay in the
+    /// lineage.
     fn make_room(&self) -> Result<()> {
         let sql = "UPDATE board_checkpoints SET restorable = 0 WHERE seq IN (
                      SELECT seq FROM (

@@ -1,4 +1,4 @@
-//! Finding tasks that would wait for each other for ever.
+//! Detection of dependency cycles, in which tasks would wait for each other forever.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
@@ -7,8 +7,8 @@ use solweb_store::Json;
 use crate::{Result, Transaction, limits};
 
 impl Transaction<'_> {
-    /// The members of a cycle among `orderings` and all that `tasks` depend on. An ordering is
-    /// `(earlier, later)`.
+    /// Looks for a cycle among `orderings` and the transitive dependencies of `tasks`, and returns
+    /// its members formatted for a message. Each ordering is `(earlier, later)`.
     pub(crate) fn cycle(
         &self,
         tasks: &[&str],

@@ -1,4 +1,4 @@
-//! The event log. An event is written in the transaction of the change that it tells of.
+//! The event log. Each event is written in the same transaction as the change that it records.
 
 use jiff::Timestamp;
 use rusqlite::params;
@@ -9,10 +9,11 @@ use crate::transaction::time;
 use crate::{Action, Effect, Result, Transaction, limits};
 
 const KEPT: i64 = 500_000;
-/// A task that was pruned may have had the same id.
+/// An SQL filter for one task's events. It starts at the latest `task.created`, because a pruned
+/// task may have had the same id.
 const OF_TASK: &str = "task = ?3 AND cursor >= (
     SELECT coalesce(max(cursor), 0) FROM board_events WHERE task = ?3 AND kind = 'task.created')";
-/// Only the board writes these, so that a reader can trust them.
+/// The event kind prefixes that only the board may write, so that readers can trust those events.
 const OWN_SUBJECTS: [&str; 8] =
     ["task", "status", "graph", "superstep", "interrupt", "checkpoint", "step", "resource"];
 
@@ -20,7 +21,7 @@ const OWN_SUBJECTS: [&str; 8] =
 pub struct Event {
     pub cursor: i64,
     pub at: Timestamp,
-    /// Such as `task.claimed`.
+    /// The event type, such as `task.claimed`.
     pub kind: String,
     pub task_id: Option<String>,
     pub data: Value,
@@ -29,28 +30,28 @@ pub struct Event {
 #[apply(output)]
 pub struct Events {
     pub events: Vec<Event>,
-    /// Give this as `after` to read on.
+    /// Pass this as `after` to continue reading.
     pub cursor: i64,
-    /// Whether more events are there already.
+    /// Whether more events are already available.
     pub more: bool,
-    /// Whether events after `after` have been dropped for their age.
+    /// Whether any events after `after` were dropped as too old.
     pub missed: bool,
 }
 
 /// Read the event log from a cursor, oldest first, or wait for the next event.
 #[apply(paged_input)]
 pub struct List {
-    /// The cursor of the last event seen. Without it the log is read from its start.
+    /// The cursor of the last event seen. Omit it to read from the start.
     pub after: Option<i64>,
-    /// Only this task's history.
+    /// Return only this task's events.
     pub task_id: Option<String>,
-    /// Only kinds that begin like this, such as `task.`.
+    /// Return only kinds with this prefix, such as `task.`.
     #[serde(default)]
     pub kind: String,
-    /// Give the last page in place of the first.
+    /// Return the last page instead of the first.
     #[serde(default)]
     pub latest: bool,
-    /// How long to wait if there is none, up to 600.
+    /// How long to wait if there are no events, up to 600.
     #[serde(default)]
     pub wait_seconds: f64,
 }
@@ -58,7 +59,7 @@ pub struct List {
 /// Add an event of your own to the log, such as a note on a task.
 #[apply(input)]
 pub struct Append {
-    /// Such as `note`.
+    /// The event type, such as `note`.
     pub kind: String,
     pub task_id: Option<String>,
     #[serde(default)]
@@ -122,7 +123,7 @@ impl Action for Append {
 }
 
 impl Transaction<'_> {
-    /// Gives the event's cursor, which also serves as a version or a fence.
+    /// Appends an event and returns its cursor, which also serves as a version or a fencing token.
     pub(crate) fn log(&self, kind: &str, task: Option<&str>, data: &Value) -> Result<i64> {
         let sql = "INSERT INTO board_events (at, kind, task, data) VALUES (?, ?, ?, ?)";
         self.run(sql, params![self.now, kind, task, Json(data)])?;

@@ -22,14 +22,15 @@ const SELECT: &str = "SELECT id, active, revision, description, design FROM boar
 pub struct Graph {
     pub id: String,
     pub active: bool,
-    /// Give this as `expected_revision` to edit it.
+    /// Pass this as `expected_revision` to edit the graph.
     pub revision: i64,
     pub description: String,
     #[serde(flatten)]
     pub design: Design,
 }
 
-/// What a task's row holds of the active graph.
+/// The active graph's state for one task, as cached in the task's row: the node id, the reason to
+/// wait, and the node's role.
 type Gate = (String, Option<Reason>, Option<String>);
 
 impl Transaction<'_> {
@@ -42,7 +43,7 @@ impl Transaction<'_> {
         Ok(designs.iter().flat_map(|design| design.0.task_ids()).map(Into::into).collect())
     }
 
-    /// After a restore, so that an edit prepared before it conflicts.
+    /// Bumps every graph's revision after a restore, so that an edit prepared before it conflicts.
     pub(crate) fn renew_revisions(&self) -> Result<()> {
         for id in self.column::<String>("SELECT id FROM board_graphs", [])? {
             self.run(
@@ -53,7 +54,8 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Writes the active graph's verdict into each task's row, so that a claim need not ask it.
+    /// Caches the active graph's verdict in each task's row, so that a claim need not evaluate the
+    /// graph. Does nothing unless the cache is stale.
     pub(crate) fn refresh_gates(&self) -> Result<()> {
         if !self.gates_are_stale.replace(false) {
             return Ok(());
@@ -117,7 +119,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// It counts on where a graph is deleted and made again.
+    /// Returns a graph's next revision. The count continues if the graph is deleted and recreated.
     fn next_revision(&self, id: &str) -> Result<i64> {
         self.count_up(&format!("revision of {id}"))
     }

@@ -1,4 +1,4 @@
-//! Questions for a person. An open one is the block of its task.
+//! Interrupts, which are questions for a person. An open interrupt is stored as its task's block.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -12,23 +12,23 @@ const MAX_OPTIONS: usize = 20;
 pub struct Interrupt {
     pub id: String,
     pub task_id: String,
-    /// The task's.
+    /// The task's title.
     pub title: String,
     pub question: String,
     pub options: Vec<String>,
-    /// Who held the task last.
+    /// The worker that last held the task.
     pub worker: Option<String>,
     pub asked_at: Timestamp,
 }
 
-/// Pause a task until a person answers a question. This ends its lease, and costs no attempt.
+/// Pause a task until a person answers a question. This ends its lease without using an attempt.
 #[apply(input)]
 pub struct Create {
     pub task_id: String,
-    /// Needed if the task is claimed.
+    /// Required if the task is claimed.
     pub lease: Option<String>,
     pub question: String,
-    /// Answers to choose from. Any other may still be given.
+    /// Suggested answers. Any other answer is also accepted.
     #[serde(default)]
     pub options: Vec<String>,
 }
@@ -37,21 +37,21 @@ pub struct Create {
 #[apply(input)]
 pub struct Resume {
     pub interrupt_id: String,
-    /// Text, or any JSON.
+    /// The answer, as text or any JSON.
     pub answer: Value,
 }
 
-/// List the interrupts that wait for an answer.
+/// List the unanswered interrupts.
 #[apply(paged_input)]
 pub struct List {
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
 }
 
 #[apply(output)]
 pub struct Interrupts {
     pub interrupts: Vec<Interrupt>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,
 }
 

@@ -1,5 +1,8 @@
-//! The task board. Every operation on it is an [`Action`]: a [`Transaction`] applies one at a given time,
-//! and the [`Board`] does so durably, at the present time.
+//! The task board: tasks, leases, graphs, supersteps and checkpoints. It must not know about
+//! browser tabs or workspace files.
+//!
+//! Every operation is an [`Action`]. A [`Transaction`] applies an action at a given time, and the
+//! [`Board`] applies it durably at the current time.
 
 #[macro_use]
 extern crate macro_rules_attribute;
@@ -29,7 +32,8 @@ pub use self::transaction::Transaction;
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
-/// Its fields are its input, and its doc comments are what users and models read of it.
+/// An operation on the board. The implementing type's fields are the input, and its doc comments
+/// are the description that users and models read.
 pub trait Action: Clone + Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const EFFECT: Effect;
@@ -37,21 +41,24 @@ pub trait Action: Clone + Serialize + DeserializeOwned + JsonSchema + Send + 'st
 
     fn apply(self, transaction: &Transaction) -> Result<Self::Output>;
 
-    /// For how long it is applied again at each change, while it [finds nothing](Self::is_nothing).
+    /// Returns how long to keep retrying the action, after each change to the board, while it
+    /// [finds nothing](Self::is_nothing).
     fn wait_seconds(&self) -> f64 {
         0.0
     }
 
+    /// Returns whether this output means that a waiting action should keep waiting.
     fn is_nothing(_output: &Self::Output) -> bool {
         false
     }
 }
 
+/// What an action may do to the board.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     Reads,
     Changes,
-    /// It may remove or overwrite what is there.
+    /// The action may remove or overwrite existing data.
     Destroys,
 }
 
@@ -67,7 +74,8 @@ pub enum Error {
     Conflict(String),
     #[error("{0}")]
     StaleLease(String),
-    /// The only error that keeps its changes: the failure is on record.
+    /// A superstep failed. This is the only error that does not roll back the action's changes, so
+    /// that the failure is recorded.
     #[error("{0}")]
     SuperstepFailed(String),
     #[error("The database failed: {0}.")]

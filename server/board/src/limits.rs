@@ -1,4 +1,4 @@
-//! How large things may be. docs/board.md states each limit.
+//! Size limits and their checks. docs/board.md states each limit.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -7,9 +7,10 @@ use crate::Result;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
-/// Well inside what JSON parsers take, so that a value can always be read back inside an output.
+/// The maximum JSON nesting depth. It is well below parsers' limits, so that a value can still be
+/// parsed when it is nested inside an output.
 const NESTING: usize = 64;
-/// For one call that makes many tasks.
+/// The maximum total number of dependencies in one call that creates many tasks.
 pub const DEPENDENCIES_AT_ONCE: usize = 500_000;
 const NAME: usize = 200;
 const NOTE: usize = 16 * KIB;
@@ -42,7 +43,7 @@ pub fn count(what: &str, count: usize, most: usize) -> Result<()> {
     Ok(())
 }
 
-/// An id, a key, a role or the like.
+/// Checks that an id, key, role or similar name is one short, non-empty, trimmed line.
 pub fn name(what: &str, name: &str) -> Result<()> {
     require!(name.len() <= NAME, Invalid, "{what} is longer than {NAME} bytes.");
     require!(
@@ -53,7 +54,7 @@ pub fn name(what: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// The first few, for a message.
+/// Formats the first few names for a message, followed by a count of the rest.
 pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {
     const SHOWN: usize = 10;
     let shown = names.iter().take(SHOWN).map(T::as_ref).collect::<Vec<_>>().join(", ");

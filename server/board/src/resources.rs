@@ -1,4 +1,4 @@
-//! The paths and named resources that tasks read and write: which overlap, and their versions.
+//! Overlap detection and versions for the paths and named resources that tasks read and write.
 
 use std::collections::BTreeMap;
 
@@ -21,28 +21,29 @@ pub(crate) struct Uses {
     writes: Vec<Key>,
 }
 
-/// Who holds what.
+/// A lock table that maps each resource to a task that is reading or writing it.
 #[derive(Default)]
 pub(crate) struct ResourceLocks {
     readers: BTreeMap<String, String>,
     writers: BTreeMap<String, String>,
 }
 
-/// Say that resources were changed outside any task, so that cached steps which read them lapse.
+/// Report that resources changed outside any task, to invalidate cached steps that read them.
 #[apply(input)]
 pub struct Touch {
-    /// Paths or names.
+    /// Paths or named resources.
     pub resources: Vec<String>,
 }
 
 #[apply(output)]
 pub struct Touched {
-    /// The version that they now have.
+    /// The resources' new version.
     pub version: i64,
 }
 
 impl Touch {
-    /// As many as it takes. A path that is past the limits stands as a folder above it.
+    /// Splits `paths` into as many actions as the count limit requires. A path that is too long or
+    /// too deep is replaced by its nearest ancestor that fits.
     pub fn all(paths: &[String]) -> impl Iterator<Item = Self> {
         let fitted = |path: &String| {
             let mut above =
@@ -93,7 +94,8 @@ impl ResourceLocks {
         self.writers.extend(uses.writes.into_iter().map(|key| (key.0, task.into())));
     }
 
-    /// Readers share; a writer shares with nobody.
+    /// Returns why a task with these `uses` must wait, if it must. Readers share a resource, but a
+    /// writer needs exclusive access.
     pub fn obstacle(&self, uses: &Uses) -> Option<Reason> {
         let written =
             uses.reads.iter().chain(&uses.writes).map(|key| (key, &self.writers, "writes"));
@@ -124,7 +126,7 @@ impl Transaction<'_> {
             .try_for_each(|name| self.run(sql, params![Key::new(name).0, version]).map(drop))
     }
 
-    /// The latest version of anything that overlaps it.
+    /// Returns the latest version of any resource that overlaps `name`, or 0 if there is none.
     pub(crate) fn version(&self, name: &str) -> Result<i64> {
         let key = Key::new(name);
         let sql = "SELECT max(version) FROM board_versions

@@ -1,6 +1,6 @@
-//! The derives and fields that inputs, outputs and words have in common.
+//! Macros for the derives and fields that inputs, outputs and string enums have in common.
 
-/// A misspelt field is refused, never ignored.
+/// Defines an input type. Unknown fields are rejected, so that a misspelling is never ignored.
 macro_rules! input {
     ($($item:tt)*) => {
         #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -15,9 +15,9 @@ macro_rules! paged_input {
             $(#[$meta])*
             pub struct $name {
                 $($field)*
-                /// The most items in a page: 100 unless given, and never over 1,000.
+                /// The maximum items per page: 100 by default, 1,000 at most.
                 pub limit: Option<u32>,
-                /// The page ends before it grows past this size.
+                /// The maximum page size in bytes.
                 pub max_bytes: Option<u32>,
             }
         }
@@ -37,7 +37,7 @@ macro_rules! output {
     };
 }
 
-/// An enum that is the same word in JSON, in SQL and in a message.
+/// Defines an enum whose variants have the same snake_case name in JSON, SQL and messages.
 macro_rules! word {
     ($(#[$meta:meta])* pub enum $name:ident $variants:tt) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +66,7 @@ macro_rules! word {
     };
 }
 
-/// Returns the error of that kind unless the condition holds.
+/// Returns early with an error of the given kind unless the condition holds.
 macro_rules! require {
     ($condition:expr, $kind:ident, $($message:tt)*) => {
         let holds: bool = $condition;

@@ -12,7 +12,7 @@ use crate::{Action, Effect, Result, Transaction, limits};
 pub struct Entry {
     pub key: String,
     pub value: Value,
-    /// Grows with each write. It is 0 where the key is not set.
+    /// Increases with each write. It is 0 if the key is not set.
     pub version: i64,
     pub updated_at: Option<Timestamp>,
 }
@@ -20,7 +20,7 @@ pub struct Entry {
 #[apply(output)]
 pub struct Entries {
     pub entries: Vec<Entry>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<String>,
 }
 
@@ -39,17 +39,17 @@ pub struct Get {
     pub key: String,
 }
 
-/// List the shared status store, by key.
+/// List the shared status store, ordered by key.
 #[apply(paged_input)]
 pub struct List {
-    /// Only keys that begin like this.
+    /// Return only keys with this prefix.
     #[serde(default)]
     pub prefix: String,
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<String>,
 }
 
-/// Remove a key from the shared status store. Gives what it held.
+/// Remove a key from the shared status store and return its old entry.
 #[apply(input)]
 pub struct Delete {
     pub key: String,

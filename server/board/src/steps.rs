@@ -18,9 +18,9 @@ const KEPT: i64 = 10_000;
 #[apply(input)]
 pub struct Fingerprint {
     pub task_id: String,
-    /// Such as `build`.
+    /// The step's name, such as `build`.
     pub step: String,
-    /// Any JSON.
+    /// The step's inputs, as any JSON.
     #[serde(default)]
     pub inputs: Value,
 }
@@ -28,19 +28,19 @@ pub struct Fingerprint {
 #[apply(output)]
 pub struct Fingerprinted {
     pub fingerprint: String,
-    /// Of each resource that the task reads.
+    /// The version of each resource that the task reads.
     pub versions: BTreeMap<String, i64>,
 }
 
-/// Ask before an expensive step. The answer is to execute it, resume it from its progress, wait for
-/// the task that is running it, or reuse its result.
+/// Call this before an expensive step. It says whether to execute the step, resume from saved
+/// progress, wait for the task that is running it, or reuse its result.
 #[apply(input)]
 pub struct Acquire {
     pub task_id: String,
     pub lease: String,
-    /// Such as `build`.
+    /// The step's name, such as `build`.
     pub step: String,
-    /// Any JSON.
+    /// The step's inputs, as any JSON.
     #[serde(default)]
     pub inputs: Value,
     /// How long to wait while another task runs the step, up to 600.
@@ -52,9 +52,9 @@ pub struct Acquire {
 pub struct Acquired {
     pub action: Advice,
     pub fingerprint: String,
-    /// For `resume`.
+    /// The saved progress, for `resume`.
     pub progress: Value,
-    /// For `reuse`.
+    /// The cached result, for `reuse`.
     pub result: Value,
     /// The task that is running the step, or ran it.
     pub holder: String,

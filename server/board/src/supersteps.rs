@@ -1,4 +1,4 @@
-//! Barriers: the results of several tasks become visible together or not at all.
+//! Supersteps, which are barriers: several tasks' results become visible together or not at all.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +24,7 @@ pub struct Superstep {
     pub id: String,
     pub status: Phase,
     pub task_ids: Vec<String>,
-    /// The members that have staged nothing.
+    /// The members that have not staged a result.
     pub unstaged: Vec<String>,
     /// Why it failed or was aborted.
     pub reason: Option<String>,
@@ -53,26 +53,26 @@ pub struct Staged {
 pub struct WholeSuperstep {
     #[serde(flatten)]
     pub superstep: Superstep,
-    /// Kept after a failure too.
+    /// The staged results, which are kept even after a failure.
     pub staged: Vec<Staged>,
 }
 
 #[apply(output)]
 pub struct Supersteps {
     pub supersteps: Vec<Superstep>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,
 }
 
-/// Put tasks behind one barrier. Their workers stage results in place of releasing, and keep their
+/// Put tasks behind one barrier. Their workers stage results instead of releasing, and keep their
 /// leases alive until the commit.
 #[apply(input)]
 pub struct Begin {
-    /// None may be ended or blocked, or wait for a dependency or the graph.
+    /// The members. None may be ended, blocked, or waiting for a dependency or the graph.
     pub task_ids: Vec<String>,
 }
 
-/// Stage a member's result, which nobody sees until the commit. Staging again replaces it.
+/// Stage a member's result, unpublished until the commit. Staging again replaces it.
 #[apply(input)]
 pub struct Stage {
     pub superstep_id: String,
@@ -85,7 +85,7 @@ pub struct Stage {
     pub writes: BTreeMap<String, Value>,
 }
 
-/// Publish all that is staged, and make every member done. Conflicting writes fail the superstep.
+/// Publish all staged results and mark every member done. Conflicting writes fail the superstep.
 #[apply(input)]
 pub struct Commit {
     pub superstep_id: String,
@@ -96,20 +96,20 @@ pub struct Commit {
 pub struct Fail {
     pub superstep_id: String,
     pub reason: String,
-    /// The member at fault, which alone loses an attempt.
+    /// The member at fault. Only it loses an attempt.
     pub task_id: Option<String>,
-    /// That member's.
+    /// That member's lease.
     pub lease: Option<String>,
 }
 
-/// Call a superstep off. Nothing is published, and its members return to ready at no cost.
+/// Abort a superstep. Nothing is published, and its members return to ready, losing no attempt.
 #[apply(input)]
 pub struct Abort {
     pub superstep_id: String,
     pub reason: Option<String>,
 }
 
-/// Read a superstep, with what is staged in it.
+/// Read a superstep and its staged results.
 #[apply(input)]
 pub struct Get {
     pub superstep_id: String,
@@ -119,7 +119,7 @@ pub struct Get {
 #[apply(paged_input)]
 pub struct List {
     pub status: Option<Phase>,
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
 }
 
@@ -309,7 +309,8 @@ impl Action for List {
 }
 
 impl Transaction<'_> {
-    /// For a task whose lease has ended in another way than through the barrier.
+    /// Fails the task's superstep, if it has one. Call this when a member's lease ends other than
+    /// through the barrier.
     pub(crate) fn fail_superstep_of(&self, task: &str, what_it_did: &str) -> Result<()> {
         match self.value::<String>("SELECT superstep FROM board_tasks WHERE id = ?", [task])? {
             Some(id) => self.call_off(

@@ -1,4 +1,4 @@
-//! What a task is, and how it is stored.
+//! The task type and its storage.
 
 #[macro_use]
 mod spec;
@@ -30,22 +30,22 @@ pub struct Task {
     #[serde(flatten)]
     pub spec: Spec,
     pub status: Status,
-    /// Why it is waiting.
+    /// Why the task is waiting.
     pub waiting: Option<Reason>,
-    /// The attempts that have counted, with the one under way.
+    /// The attempts used, including the current one.
     pub attempts: u32,
-    /// Who holds it, or held it last.
+    /// The worker that holds the task, or last held it.
     pub worker: Option<String>,
     pub lease_expires_at: Option<Timestamp>,
     pub blocked: Option<Block>,
-    /// What was said to the interrupts and blocks that it has had.
+    /// The answers to the task's past interrupts and blocks.
     pub answers: Vec<Answer>,
     pub result: Value,
-    /// Why the last attempt failed, or why it was cancelled.
+    /// Why the last attempt failed, or why the task was cancelled.
     pub error: Option<String>,
     pub fanout_id: Option<String>,
     pub shard: Option<u32>,
-    /// The open superstep that it belongs to.
+    /// The open superstep that the task belongs to.
     pub superstep_id: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -77,7 +77,7 @@ pub enum Status {
 pub struct Reason {
     pub code: ReasonCode,
     pub message: String,
-    /// The first of the tasks that it waits for.
+    /// The first few tasks that it waits for.
     pub task_ids: Vec<String>,
 }
 
@@ -94,10 +94,10 @@ pub enum ReasonCode {
 #[apply(output)]
 pub struct Block {
     pub kind: BlockKind,
-    /// For an interrupt, the question.
+    /// Why the task is blocked, or an interrupt's question.
     pub reason: String,
     pub interrupt_id: Option<String>,
-    /// Answers to choose from.
+    /// Suggested answers.
     #[serde(default)]
     pub options: Vec<String>,
 }
@@ -133,12 +133,13 @@ impl Status {
 }
 
 impl Task {
-    /// It is in no output, so only the host itself can take a lease up again.
+    /// Returns the task's current lease. The field is never serialized, so only the host itself can
+    /// recover a lease from a task.
     pub fn lease(&self) -> Option<&str> {
         self.inner.lease.as_deref()
     }
 
-    /// As stored. [`Transaction::explain`] adds what depends on other tasks.
+    /// Reads a task as stored. [`Transaction::explain`] adds the state that depends on other tasks.
     pub(crate) fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(1)?,
@@ -179,7 +180,7 @@ impl Transaction<'_> {
         Ok(self.value::<i64>("SELECT 1 FROM board_tasks WHERE id = ?", [id])?.is_some())
     }
 
-    /// As callers see it.
+    /// Returns a task as callers see it, with its effective role, status and reason for waiting.
     pub(crate) fn task(&self, id: &str) -> Result<Task> {
         self.refresh_gates()?;
         let task = self.stored_task(id)?;
@@ -190,6 +191,8 @@ impl Transaction<'_> {
         )
     }
 
+    /// Fills in the task's role from the graph, and the reason that it waits. A ready task whose
+    /// resources are locked is reported as waiting.
     pub(crate) fn explain(&self, mut task: Task, resource_locks: &ResourceLocks) -> Result<Task> {
         task.spec.role = task.inner.node_role.take().or(task.spec.role);
         task.waiting = match (task.status, task.waiting) {
@@ -204,7 +207,8 @@ impl Transaction<'_> {
         Ok(task)
     }
 
-    /// Stores a task's progress. A lease and a block last only as long as their status.
+    /// Stores a task's progress. The lease is cleared unless the task is claimed, and the block
+    /// unless it is blocked.
     pub(crate) fn save(&self, task: &Task) -> Result<()> {
         let state = if task.status == Status::Waiting { Status::Ready } else { task.status };
         let is_claimed = state == Status::Claimed;
@@ -234,7 +238,8 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Saves it with a new status, and logs that.
+    /// Saves a task with a new status and logs `event`. If the task is done, this also bumps the
+    /// versions of the resources that it writes and updates its dependents.
     pub(crate) fn advance(
         &self,
         task: Task,

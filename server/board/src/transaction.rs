@@ -1,4 +1,4 @@
-//! Where an action is applied: an open transaction and a time.
+//! The context in which an action is applied: an open database transaction and the current time.
 
 use std::cell::Cell;
 
@@ -12,13 +12,13 @@ use crate::{Action, Error, Result};
 
 pub struct Transaction<'a> {
     db: &'a Connection,
-    /// Milliseconds since 1970.
+    /// The current time, in milliseconds since the Unix epoch.
     pub(crate) now: i64,
-    /// Set by a change that the active graph may depend on.
+    /// Whether something that the active graph may depend on has changed since it was evaluated.
     pub(crate) gates_are_stale: Cell<bool>,
 }
 
-/// A tuple of columns.
+/// A tuple that can be read from a row's columns.
 pub trait Columns: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error> {}
 impl<T: for<'r> TryFrom<&'r Row<'r>, Error = rusqlite::Error>> Columns for T {}
 
@@ -29,20 +29,23 @@ pub struct PageSize {
 }
 
 impl<'a> Transaction<'a> {
-    /// Ends the leases that had run out when the first action `arrived`. A heartbeat that came in
-    /// time is not to blame for its wait.
+    /// Wraps an open transaction, and expires the leases that had run out when the first action
+    /// `arrived`. Using the arrival time means that a timely heartbeat is not penalized for
+    /// queueing.
     pub fn open(db: &'a Connection, now: i64, arrived: i64) -> Result<Self> {
         let transaction = Self { db, now, gates_are_stale: Cell::new(false) };
         transaction.atomically(|| transaction.expire_leases(arrived))?;
         Ok(transaction)
     }
 
-    /// None if a lease has run out, which must be written down first.
+    /// Wraps a read-only transaction. Returns `None` if a lease has expired, because the expiry
+    /// must be written first.
     pub(crate) fn for_reading(db: &'a Connection, now: i64) -> Result<Option<Self>> {
         let transaction = Self { db, now, gates_are_stale: Cell::new(false) };
         Ok(transaction.next_expiry()?.is_none_or(|at| at > now).then_some(transaction))
     }
 
+    /// Applies an action in a savepoint, which is rolled back on any error but `SuperstepFailed`.
     pub fn perform<A: Action>(&self, action: A) -> Result<A::Output> {
         self.atomically(|| action.apply(self))
     }
@@ -82,7 +85,7 @@ impl<'a> Transaction<'a> {
         Ok(statement.query_map(params, |row| row.try_into())?.collect::<rusqlite::Result<_>>()?)
     }
 
-    /// `None` for no row, and for NULL.
+    /// Returns the first column of the first row, or `None` if there is no row or it is NULL.
     pub(crate) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
         Ok(self.first(sql, params, |row| row.get(0))?.flatten())
     }
@@ -91,7 +94,7 @@ impl<'a> Transaction<'a> {
         Ok(self.rows::<(T,)>(sql, params)?.into_iter().map(|(value,)| value).collect())
     }
 
-    /// Reads rows until `visit` gives a value.
+    /// Visits rows until `visit` returns `Some`, and returns that value.
     pub(crate) fn find<T>(
         &self,
         sql: &str,
@@ -108,8 +111,9 @@ impl<'a> Transaction<'a> {
         Ok(None)
     }
 
-    /// At least one item, where there is one. If more follow, the first column of the page's last
-    /// row comes too, as the place to go on from. `read` may pass over a row.
+    /// Returns one page of items, which holds at least one if any exists. If more follow, it also
+    /// returns the first column of the page's last row as the cursor for the next page. `read`
+    /// skips a row by returning `None`.
     pub(crate) fn page<T: Serialize, K: FromSql>(
         &self,
         size: PageSize,
@@ -131,7 +135,7 @@ impl<'a> Transaction<'a> {
         Ok((items, next))
     }
 
-    /// A number that this counter has never given, even before a restore.
+    /// Increments a counter and returns its new value. Values never repeat, even across a restore.
     pub(crate) fn count_up(&self, counter: &str) -> Result<i64> {
         let sql = "INSERT INTO board_counters VALUES (?, 1)
                    ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value";
@@ -140,7 +144,7 @@ impl<'a> Transaction<'a> {
 }
 
 impl PageSize {
-    /// For the host's own queries, whose results are not sent to a client.
+    /// Returns a page size for the host's own queries, whose results are not sent to a client.
     pub fn internal(items: usize) -> Self {
         Self { items, bytes: 64 * MIB }
     }

@@ -1,4 +1,4 @@
-//! Conditions, which are data and never code.
+//! Edge conditions, which are data and never code.
 
 use std::cmp::Ordering;
 
@@ -6,17 +6,17 @@ use serde_json::Value;
 
 #[apply(input)]
 pub struct Condition {
-    /// `source_status` and `task_result` are of the edge's source, or of the task that leads to it.
-    /// `source_state` is that node's state.
+    /// `source_status` and `task_result` refer to the edge's source task, or the task that leads to
+    /// its source node. `source_state` is that node's state.
     pub source: Source,
-    /// Keys and indexes, joined by dots. For `shared_status` the first is the key.
+    /// Keys and indexes, joined by dots. For `shared_status`, the first part is the key.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
     pub op: Operator,
-    /// What to compare with: a list for `in` and `not_in`.
+    /// The value to compare with. Use a list for `in` and `not_in`.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub value: Value,
-    /// For `shared_status`, a key that has dots in it.
+    /// The `shared_status` key, if it contains dots.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
 }
@@ -49,7 +49,7 @@ pub enum Operator {
 }
 
 impl Condition {
-    /// For `shared_status`: the key, and the path inside its value.
+    /// Returns the key that a `shared_status` condition reads, and the path within its value.
     pub(super) fn key_and_path(&self) -> (&str, &str) {
         match &self.key {
             Some(key) => (key, &self.path),
@@ -93,7 +93,7 @@ impl Condition {
         }
     }
 
-    /// What keeps it from meaning anything.
+    /// Returns why the condition is invalid, or `None` if it is valid.
     pub(super) fn problem(&self) -> Option<String> {
         use Operator::*;
         let Self { source, op, value, .. } = self;

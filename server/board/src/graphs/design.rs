@@ -17,17 +17,17 @@ pub struct Design {
 #[apply(input)]
 pub struct Node {
     pub id: String,
-    /// A router takes the first of its edges whose condition holds. A join brings branches together.
-    /// A control node only passes on, or holds.
+    /// A router takes its first edge whose condition holds. A join merges branches. A control node
+    /// only passes through or holds.
     #[serde(default)]
     pub kind: NodeKind,
-    /// For a task node. Unless given, the node's id.
+    /// A task node's task. Defaults to the node's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task_id: Option<String>,
-    /// For a task node, in place of the task's role.
+    /// On a task node, overrides the task's role.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
-    /// For a join: wait for all selected branches (the default), or for any one.
+    /// Whether a join waits for all selected branches (the default) or any one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub join: Option<Join>,
     /// Nothing passes this node while it is true.
@@ -55,13 +55,13 @@ pub enum Join {
 
 #[apply(input)]
 pub struct Edge {
-    /// Unless given, `from->to`.
+    /// Defaults to `from->to`.
     #[serde(default)]
     pub id: String,
     pub from: String,
     pub to: String,
-    /// Unless given, `condition` if it has one or leaves a router. A router takes a condition edge
-    /// that has no condition when it takes no other.
+    /// Defaults to `condition` if the edge has one or leaves a router. A condition edge with no
+    /// condition is the router's fallback.
     pub kind: Option<EdgeKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub condition: Option<Condition>,
@@ -74,7 +74,7 @@ pub enum EdgeKind {
 }
 
 impl Design {
-    /// With the defaults filled in.
+    /// Builds a design, filling in defaults and checking the size limits.
     pub(super) fn new(mut nodes: Vec<Node>, mut edges: Vec<Edge>) -> Result<Self> {
         limits::count("nodes", nodes.len(), MAX_NODES)?;
         limits::count("edges", edges.len(), MAX_EDGES)?;
@@ -104,7 +104,8 @@ impl Design {
         self.nodes.iter().filter_map(|node| node.task_id.as_deref())
     }
 
-    /// The edges, with a task node named by its task, so that they chain with dependencies.
+    /// Returns the edges as `(earlier, later)` pairs. A task node is named by its task id, so that
+    /// the pairs chain with task dependencies.
     pub(crate) fn orderings(&self) -> Vec<(String, String)> {
         let name =
             |node: &Node| node.task_id.clone().unwrap_or_else(|| format!("node {:?}", node.id));

@@ -1,4 +1,4 @@
-//! Making and changing graphs. Only a valid one is stored.
+//! Actions that create and edit graphs. Only valid graphs are stored.
 
 use serde_json::json;
 use solweb_store::Json;
@@ -10,7 +10,7 @@ use crate::{Action, Effect, Error, Result, Transaction, limits};
 /// Store a graph of tasks, routers, control nodes and joins. It gates tasks once it is active.
 #[apply(input)]
 pub struct Create {
-    /// An id of your own.
+    /// An optional id of your choice.
     pub id: Option<String>,
     #[serde(default)]
     pub description: String,
@@ -18,12 +18,12 @@ pub struct Create {
     pub nodes: Vec<Node>,
     #[serde(default)]
     pub edges: Vec<Edge>,
-    /// Make it the active graph at once.
+    /// Activate the graph immediately.
     #[serde(default)]
     pub activate: bool,
 }
 
-/// Make a graph the one that gates the plan and claims. It ends no lease.
+/// Activate a graph, so that it gates the plan and claims. Existing leases continue.
 #[apply(input)]
 pub struct Activate {
     pub graph_id: String,
@@ -31,16 +31,16 @@ pub struct Activate {
     pub expected_revision: Option<i64>,
 }
 
-/// Leave no graph active, so that task dependencies alone rule.
+/// Deactivate the active graph, so that only task dependencies apply.
 #[apply(input)]
 pub struct Deactivate {
-    /// Do so only if this is the active one.
+    /// Deactivate only if this graph is the active one.
     pub graph_id: Option<String>,
 }
 
 #[apply(output)]
 pub struct Deactivated {
-    /// Null if nothing changed.
+    /// The deactivated graph, or null if nothing changed.
     pub graph_id: Option<String>,
 }
 
@@ -51,7 +51,7 @@ macro_rules! edit {
             $(#[$meta])*
             pub struct $name {
                 pub graph_id: String,
-                /// The revision that you read. A stale one conflicts.
+                /// The revision that you read. A stale revision is a conflict.
                 pub expected_revision: i64,
                 $($field)*
             }
@@ -59,7 +59,7 @@ macro_rules! edit {
     };
 }
 
-/// Change a graph's description, or all its nodes or all its edges. What is left out stays.
+/// Replace a graph's description, node list or edge list. Omitted fields are unchanged.
 #[apply(edit)]
 pub struct Update {
     pub description: Option<String>,
@@ -67,7 +67,7 @@ pub struct Update {
     pub edges: Option<Vec<Edge>>,
 }
 
-/// Replace all of a graph but its id.
+/// Replace everything in a graph except its id.
 #[apply(edit)]
 pub struct Replace {
     #[serde(default)]
@@ -77,7 +77,7 @@ pub struct Replace {
     pub edges: Vec<Edge>,
 }
 
-/// Delete a graph, and give it as it was. Its tasks stay.
+/// Delete a graph and return it. Its tasks are kept.
 #[apply(edit)]
 pub struct Delete {}
 
@@ -85,7 +85,7 @@ pub struct Delete {}
 #[apply(edit)]
 pub struct AddNode {
     pub node: Node,
-    /// Edges to add with it, so that its task is not free to run in between.
+    /// Edges to add atomically with the node, so that its task cannot start early.
     #[serde(default)]
     pub edges: Vec<Edge>,
 }
@@ -96,7 +96,7 @@ pub struct UpdateNode {
     pub node: Node,
 }
 
-/// Remove a node with its edges.
+/// Remove a node and its edges.
 #[apply(edit)]
 pub struct RemoveNode {
     pub node_id: String,

@@ -1,4 +1,4 @@
-//! Which ways through a graph are open, given the tasks and the shared status as they are.
+//! Computes which paths through a graph are open, given the current tasks and shared status.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::{Result, Transaction};
 
 #[apply(output)]
 pub struct Evaluation {
-    /// In the graph's order.
+    /// The nodes' verdicts, in graph order.
     pub nodes: Vec<NodeVerdict>,
     pub edges: Vec<EdgeVerdict>,
 }
@@ -23,7 +23,7 @@ pub struct Evaluation {
 pub struct NodeVerdict {
     pub id: String,
     pub state: NodeState,
-    /// The nodes that it waits for, or whose edges to it were dropped.
+    /// The nodes that this node waits for, or whose edges to it were dropped.
     pub because_of: Vec<String>,
 }
 
@@ -51,7 +51,7 @@ pub enum EdgeState {
     Dropped,
 }
 
-/// What a preview takes as true, in place of what is stored.
+/// The values that a preview assumes instead of the stored ones.
 #[derive(Default)]
 pub(super) struct Assumed {
     pub statuses: BTreeMap<String, Status>,
@@ -59,24 +59,24 @@ pub(super) struct Assumed {
     pub shared: BTreeMap<String, Value>,
 }
 
-/// Reads each value once, however many conditions look at it.
+/// Looks up the values that conditions test, and caches them so that each is read only once.
 struct Facts<'a> {
     transaction: &'a Transaction<'a>,
     assumed: &'a Assumed,
     read: BTreeMap<(Source, String), Option<Value>>,
 }
 
-/// A node as its edges see it.
+/// The state of a source node, as needed to evaluate its outgoing edges.
 #[derive(Clone, Copy)]
 struct Origin<'a> {
     state: NodeState,
-    /// Its own task, or the one that leads to it.
+    /// The node's own task, or else the task that leads to the node.
     task: Option<&'a str>,
     is_task: bool,
     is_on_hold: bool,
 }
 
-/// The design must be valid.
+/// Computes the state of every node and edge. The design must be valid.
 pub(super) fn evaluate(
     transaction: &Transaction,
     design: &Design,
@@ -116,7 +116,7 @@ pub(super) fn evaluate(
             (sources(EdgeState::Taken), sources(EdgeState::Pending), sources(EdgeState::Dropped));
         let status = node.task_id.as_deref().map(|task| facts.status(task)).transpose()?;
         let state = node_state(node, status, [&taken, &pending, &dropped].map(|it| !it.is_empty()));
-        // A router may have a way for a failure.
+        // A router may have a route for failures, so an upstream failure is passed on to it.
         let has_failed = |from: &usize| origins[*from].state == NodeState::Failed;
         let routes_failure = node.kind == NodeKind::Router
             && state == NodeState::Waiting
@@ -160,7 +160,7 @@ pub(super) fn evaluate(
     Ok(Evaluation { nodes: node_verdicts.collect(), edges: edge_verdicts.collect() })
 }
 
-/// The flags say whether any edge into it is in that state.
+/// Returns a node's state. Each flag says whether any incoming edge is in that state.
 fn node_state(
     node: &Node,
     status: Option<Status>,
@@ -168,7 +168,7 @@ fn node_state(
 ) -> NodeState {
     let is_join = node.kind == NodeKind::Join;
     match status {
-        // What has begun or ended is a fact, whatever the edges say now.
+        // A task that has started or ended keeps that state, whatever the edges say now.
         Some(Status::Done) => NodeState::Done,
         Some(Status::Failed | Status::Cancelled) => NodeState::Failed,
         Some(Status::Claimed) => NodeState::Active,
@@ -190,7 +190,8 @@ impl Facts<'_> {
             (NodeState::Failed, Some(condition)) if condition.is_on_progress() => {
                 decided(self.holds(condition, origin)?)
             }
-            // Before the end only a status that is asked for by name counts: "not failed" must wait.
+            // Until the source ends, only a positive match (`eq` or `in`) takes the edge: "not
+            // failed" must wait.
             (_, Some(condition))
                 if condition.is_on_progress()
                     && (origin.is_task || condition.source == Source::SourceState)
@@ -236,7 +237,7 @@ impl Facts<'_> {
         Ok(condition.holds(self.read[&fact].as_ref()))
     }
 
-    /// Without the graph's own gate.
+    /// Returns the task's assumed or stored status, ignoring the graph's own gate.
     fn status(&self, task: &str) -> Result<Status> {
         let done = self.assumed.results.contains_key(task).then_some(Status::Done);
         let sql = "SELECT iif(state = 'ready' AND unmet > 0, 'waiting', state) FROM board_tasks WHERE id = ?";

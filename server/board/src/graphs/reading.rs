@@ -1,4 +1,4 @@
-//! Looking at graphs, and trying them out.
+//! Actions that read, validate and preview graphs.
 
 use std::collections::BTreeMap;
 
@@ -13,21 +13,21 @@ use crate::{Action, Effect, Error, Result, Transaction};
 /// Read a graph, with its revision.
 #[apply(input)]
 pub struct Get {
-    /// Unless given, the active one.
+    /// Defaults to the active graph.
     pub graph_id: Option<String>,
 }
 
-/// List the graphs, by id.
+/// List the graphs, ordered by id.
 #[apply(paged_input)]
 pub struct List {
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<String>,
 }
 
 #[apply(output)]
 pub struct Graphs {
     pub graphs: Vec<Summary>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<String>,
 }
 
@@ -41,10 +41,10 @@ pub struct Summary {
     pub edge_count: usize,
 }
 
-/// List what is wrong with a stored graph, or with nodes and edges. Stores nothing.
+/// List the problems in a stored graph, or in the given nodes and edges. Stores nothing.
 #[apply(input)]
 pub struct Validate {
-    /// Without this or `nodes`, the active graph.
+    /// Defaults to the active graph, unless `nodes` is given.
     pub graph_id: Option<String>,
     pub nodes: Option<Vec<Node>>,
     #[serde(default)]
@@ -57,18 +57,18 @@ pub struct Validity {
     pub problems: Vec<String>,
 }
 
-/// Show the state of each node and edge, as things are or as you assume them. Stores nothing.
+/// Show the state of each node and edge, now or under your assumptions. Stores nothing.
 #[apply(input)]
 pub struct Preview {
-    /// Without this or `nodes`, the active graph.
+    /// Defaults to the active graph, unless `nodes` is given.
     pub graph_id: Option<String>,
     pub nodes: Option<Vec<Node>>,
     #[serde(default)]
     pub edges: Vec<Edge>,
-    /// Tasks to take as done, each with its result.
+    /// Results by task id. These tasks are assumed done.
     #[serde(default)]
     pub results: BTreeMap<String, Value>,
-    /// Statuses to assume, by task.
+    /// Statuses to assume, by task id.
     #[serde(default)]
     pub statuses: BTreeMap<String, Status>,
     /// Values to assume in the shared status store.

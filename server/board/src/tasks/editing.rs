@@ -1,4 +1,4 @@
-//! What a task's owner can do to it.
+//! Actions for a task's owner: create, update, cancel, retry, resolve and prune.
 
 use rusqlite::params;
 use serde_json::{Value, json};
@@ -10,11 +10,11 @@ use crate::{Action, Effect, Error, Result, Transaction, limits};
 /// Put a task on the board.
 #[apply(task_input)]
 pub struct Create {
-    /// An id of your own. One that is taken conflicts, so a repeated call cannot make a double.
+    /// An optional id of your choice. Reusing one is a conflict, so a retry cannot duplicate it.
     pub id: Option<String>,
 }
 
-/// Change a task that is neither claimed nor done. Fields that are left out stay as they are.
+/// Change a task that is neither claimed nor done. Omitted fields are unchanged.
 #[apply(input)]
 pub struct Update {
     pub task_id: String,
@@ -31,7 +31,7 @@ pub struct Update {
     pub verify: Option<String>,
     pub review: Option<bool>,
     pub max_attempts: Option<u32>,
-    /// Fields to make empty, false or 0. A tool call cannot do that by giving such a value.
+    /// Fields to reset to empty, false or 0. Passing such a value in a tool call does not do that.
     #[serde(default)]
     pub clear: Vec<Field>,
 }
@@ -51,15 +51,15 @@ pub enum Field {
     Review,
 }
 
-/// Cancel a task, or give up one that has failed. Its lease goes stale, and what depends on it keeps waiting.
-/// Refused once the swarm has begun to publish its files.
+/// Cancel a task, or abandon a failed one. Its lease goes stale, and its dependents keep waiting.
+/// Refused once the swarm has started publishing its files.
 #[apply(input)]
 pub struct Cancel {
     pub task_id: String,
     pub reason: Option<String>,
 }
 
-/// Make a failed or cancelled task ready again, with all its attempts.
+/// Make a failed or cancelled task ready again, and reset its attempts.
 #[apply(input)]
 pub struct Retry {
     pub task_id: String,
@@ -69,15 +69,15 @@ pub struct Retry {
 #[apply(input)]
 pub struct Resolve {
     pub task_id: String,
-    /// What was done about it. The next worker finds this in `answers`.
+    /// How the block was resolved. The next worker sees this in `answers`.
     #[serde(default)]
     pub note: String,
 }
 
-/// Remove ended tasks for good. Those that a graph or a remaining task needs stay.
+/// Permanently remove ended tasks, except those that a graph or a remaining task needs.
 #[apply(input)]
 pub struct Prune {
-    /// Only those that ended at least this long ago.
+    /// Remove only tasks that ended at least this long ago.
     #[serde(default)]
     pub older_than_seconds: u32,
 }
@@ -241,7 +241,7 @@ impl Action for Prune {
     type Output = Pruned;
 
     fn apply(self, transaction: &Transaction) -> Result<Pruned> {
-        // A fan-out stays whole, or its reduction would lack shards.
+        // A fan-out is kept or removed as a whole, or its reduction would be missing shards.
         let sql = "WITH RECURSIVE kept (name) AS (
                      SELECT id FROM board_tasks
                        WHERE status NOT IN ('done', 'failed', 'cancelled') OR updated_at > ?
@@ -275,14 +275,15 @@ impl Transaction<'_> {
             question: block.reason,
             answer,
         });
-        // The event log has the older ones.
+        // Drop the oldest answers to fit the limit. The event log still has them.
         while limits::json_size(&task.answers) > limits::MIB {
             task.answers.remove(0);
         }
         self.advance(task, Status::Ready, event, data)
     }
 
-    /// Through `tasks`, whose dependencies have changed, or through the active graph.
+    /// Fails if there is a cycle through `tasks`, whose dependencies have changed, or through the
+    /// active graph.
     pub(super) fn refuse_cycles(&self, tasks: &[&str]) -> Result<()> {
         let design = self.active_graph()?.map(|graph| graph.design).unwrap_or_default();
         let tasks: Vec<_> = tasks.iter().copied().chain(design.task_ids()).collect();

@@ -1,4 +1,4 @@
-//! What a worker does: claim a task, keep its lease alive, and give it back.
+//! Actions for a worker: claim a task, keep its lease alive, and release it.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -14,14 +14,14 @@ const LEASE_SECONDS: std::ops::RangeInclusive<f64> = 0.1..=86_400.0;
 /// swarm_task_heartbeat, and end it with swarm_task_release.
 #[apply(input)]
 pub struct Claim {
-    /// Your name.
+    /// Your worker name.
     pub worker: String,
     pub task_id: Option<String>,
-    /// How long the lease lasts without a heartbeat: 300 unless given.
+    /// How long the lease lasts without a heartbeat. Defaults to 300.
     pub lease_seconds: Option<f64>,
-    /// Among tasks of one priority, those that prefer this role come first.
+    /// Among tasks of equal priority, those that prefer this role come first.
     pub role: Option<String>,
-    /// What you can do. You get no task that needs more.
+    /// Your capabilities. You get no task that requires others.
     #[serde(default)]
     pub capabilities: Vec<String>,
     /// How long to wait if nothing is ready, up to 600.
@@ -35,7 +35,7 @@ pub struct Claimed {
     pub task: Option<Task>,
     /// Null when nothing is ready.
     pub lease: Option<String>,
-    /// Why the task that was asked for could not be claimed.
+    /// Why the requested task could not be claimed.
     pub reason: Option<Reason>,
 }
 
@@ -44,7 +44,7 @@ pub struct Claimed {
 pub struct Heartbeat {
     pub task_id: String,
     pub lease: String,
-    /// From now. Unless given, as at the claim.
+    /// The new duration, from now. Defaults to the claim's.
     pub lease_seconds: Option<f64>,
 }
 
@@ -55,30 +55,31 @@ pub struct Extended {
     pub lease_expires_at: Timestamp,
 }
 
-/// Decide between a cancel and the publication of a task's files. After this, a cancel is refused.
+/// Settle the race between cancelling a task and publishing its files. While the flag is set, a
+/// cancel is refused.
 #[apply(input)]
 pub struct SetPublishing {
     pub task_id: String,
     pub lease: String,
-    /// False once the publication has failed.
+    /// Set this to false if publishing failed.
     pub is_publishing: bool,
 }
 
-/// End a lease, and say how the task went.
+/// End a lease and report the task's outcome.
 #[apply(input)]
 pub struct Release {
     pub task_id: String,
     pub lease: String,
-    /// `ready` hands it back. That and `blocked` cost no attempt.
+    /// `ready` returns the task to the queue. Neither `ready` nor `blocked` uses an attempt.
     pub status: Outcome,
-    /// Any JSON.
+    /// The result, as any JSON.
     #[serde(default)]
     pub result: Value,
-    /// Why it failed or is blocked.
+    /// Why the task failed or is blocked.
     pub reason: Option<String>,
-    /// For `failed`: false ends the task though it has attempts left.
+    /// With `failed`, false ends the task even if it has attempts left.
     pub retryable: Option<bool>,
-    /// For `blocked`: recoverable unless given.
+    /// The kind of block, with `blocked`. Defaults to `recoverable`.
     pub kind: Option<BlockKind>,
 }
 
@@ -239,6 +240,7 @@ impl Transaction<'_> {
         self.advance(Task { error: None, ..task }, Status::Done, "task.done", data)
     }
 
+    /// Releases a task back to `ready` without using up an attempt.
     pub(crate) fn hand_back(&self, task: Task, reason: Option<&str>) -> Result<()> {
         let data = json!({"worker": task.worker, "reason": reason});
         self.advance(refunded(task), Status::Ready, "task.released", data)
@@ -259,7 +261,9 @@ impl Transaction<'_> {
         self.advance(Task { error: Some(reason), ..task }, status, event, data)
     }
 
-    /// One at a time, as the failure of a superstep ends its other leases at no cost to them.
+    /// Fails the attempt of each task whose lease had expired at time `by`. Leases are handled one
+    /// at a time, because failing a superstep releases its other members without using their
+    /// attempts.
     pub(crate) fn expire_leases(&self, by: i64) -> Result<()> {
         let sql = "SELECT id FROM board_tasks WHERE lease_expires_at <= ?
                    ORDER BY lease_expires_at LIMIT 1";
@@ -278,7 +282,8 @@ impl Transaction<'_> {
     }
 }
 
-/// It names the lease, so it ends with that.
+/// Returns the name of the counter that marks a task as publishing. The name includes the lease, so
+/// the mark stops applying when the lease ends.
 fn publishing_mark(lease: &str) -> String {
     format!("publishing {lease}")
 }

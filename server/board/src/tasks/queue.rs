@@ -1,4 +1,4 @@
-//! Which task a worker gets next.
+//! The queue, which decides the task that a worker gets next.
 
 use std::cmp::Reverse;
 
@@ -8,7 +8,7 @@ use super::{Reason, ReasonCode, Status, Task};
 use crate::resources::{ResourceLocks, Uses};
 use crate::{Action, Effect, Result, Transaction, limits};
 
-/// Show what could run now, side by side and in the order of claiming, and why the rest must wait.
+/// Show which tasks could run in parallel now, in claim order, and why the rest must wait.
 #[apply(paged_input)]
 pub struct Plan {}
 
@@ -16,7 +16,7 @@ pub struct Plan {}
 pub struct Planned {
     pub runnable: Vec<Line>,
     pub waiting: Vec<Line>,
-    /// Whether either list was cut short.
+    /// Whether either list was truncated.
     pub more: bool,
 }
 
@@ -42,7 +42,8 @@ impl Action for Plan {
 }
 
 impl Plan {
-    /// Plays the claims through, so that of two ready tasks that overlap the later one waits.
+    /// Returns a page of the runnable or the waiting tasks. It simulates the claims in order, so
+    /// that if two ready tasks overlap, the later one waits.
     fn lines(
         &self,
         transaction: &Transaction,
@@ -73,7 +74,7 @@ impl Plan {
 }
 
 impl Transaction<'_> {
-    /// By priority, then by how well the role fits, then by age.
+    /// Returns the best task that this worker can claim: by priority, then role fit, then age.
     pub(super) fn next_task(&self, role: Option<&str>, able: &[String]) -> Result<Option<String>> {
         let next_class = "SELECT class FROM board_tasks INDEXED BY board_queue
                           WHERE status = 'ready' AND class > ? ORDER BY class LIMIT 1";
@@ -111,10 +112,10 @@ impl Transaction<'_> {
     }
 }
 
-/// Required capabilities and the preferred role.
+/// A queue class: the required capabilities and the preferred role.
 type Class = (Vec<String>, Option<String>);
 
-/// Why a worker that is `able` to do these cannot claim the task.
+/// Returns why a worker with the capabilities in `able` cannot claim the task, if it cannot.
 pub(super) fn obstacle(task: Task, able: &[String]) -> Option<Reason> {
     let lacking: Vec<_> = task.spec.capabilities.iter().filter(|it| !able.contains(it)).collect();
     let (code, message) = match task.status {

@@ -1,4 +1,4 @@
-//! Looking at tasks.
+//! Actions that read, list and count tasks.
 
 use std::collections::BTreeMap;
 
@@ -21,23 +21,23 @@ pub struct List {
     pub status: Option<Status>,
     #[serde(default)]
     pub newest_first: bool,
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
 }
 
 #[apply(output)]
 pub struct Tasks {
     pub tasks: Vec<Task>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,
 }
 
-/// The tasks of a status that matter most: the next to run, or the last to have ended.
+/// List the top tasks with a status: the next to run, or the most recently ended.
 #[apply(input)]
 pub struct ListTop {
     pub status: Option<Status>,
     pub limit: usize,
-    /// How many to pass over.
+    /// The number of tasks to skip.
     pub offset: usize,
 }
 
@@ -48,7 +48,7 @@ pub struct Count {}
 #[apply(output)]
 pub struct Counts {
     pub total: u32,
-    /// By status.
+    /// The number of tasks with each status.
     pub counts: BTreeMap<Status, u32>,
 }
 
@@ -71,7 +71,7 @@ impl Action for List {
         let resource_locks = transaction.resource_locks()?;
         let filter = match self.status {
             None => "?1 IS NULL",
-            // Whether a task is parked is not stored.
+            // A ready task that waits for a locked resource is still stored as ready.
             Some(Status::Waiting) if !resource_locks.is_empty() => {
                 "(+status = ?1 OR +status = 'ready' AND uses IS NOT NULL)"
             }

@@ -8,11 +8,11 @@ use crate::limits::{self, MIB};
 use crate::{Action, Effect, Result, Transaction};
 
 const MAX_SHARDS: usize = 10_000;
-/// Every shard gets a copy of the common fields.
+/// The limit on the total size of the common fields, of which every shard gets a copy.
 const MAX_BYTES: usize = 64 * MIB;
 
-/// Make one task for each shard. The other fields are common to them all. To run a task after all
-/// the shards, name the `fanout_id` in its `depends_on`.
+/// Create one task per shard. The other fields are common to all shards. To run a task after all of
+/// them, put the `fanout_id` in its `depends_on`.
 #[apply(task_input)]
 pub struct Fanout {
     pub shards: Vec<Shard>,
@@ -20,14 +20,14 @@ pub struct Fanout {
 
 #[apply(input)]
 pub struct Shard {
-    /// In place of the common title and a number.
+    /// Replaces the numbered common title.
     pub title: Option<String>,
-    /// In place of the common payload.
+    /// Replaces the common payload.
     pub payload: Option<Value>,
-    /// Beside the common ones.
+    /// Added to the common `reads`.
     #[serde(default)]
     pub reads: Vec<String>,
-    /// Beside the common ones.
+    /// Added to the common `writes`.
     #[serde(default)]
     pub writes: Vec<String>,
 }
@@ -35,7 +35,7 @@ pub struct Shard {
 #[apply(output)]
 pub struct FannedOut {
     pub fanout_id: String,
-    /// In shard order.
+    /// The new task ids, in shard order.
     pub task_ids: Vec<String>,
 }
 
@@ -43,7 +43,7 @@ pub struct FannedOut {
 #[apply(paged_input)]
 pub struct Reduce {
     pub fanout_id: String,
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
     /// How long to wait for every shard to end, up to 600.
     #[serde(default)]
@@ -56,20 +56,20 @@ pub struct Reduced {
     pub complete: bool,
     /// How many shards have not ended.
     pub pending: u32,
-    /// How many failed or were cancelled.
+    /// How many shards failed or were cancelled.
     pub failed: u32,
     pub results: Vec<ShardResult>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,
 }
 
 #[apply(output)]
 pub struct ShardResult {
-    /// From 0.
+    /// The shard's zero-based index.
     pub shard: u32,
     pub task_id: String,
     pub status: Status,
-    /// Null until it is done.
+    /// Null until the shard is done.
     pub result: Value,
 }
 
@@ -153,7 +153,7 @@ impl Transaction<'_> {
         self.run(sql, (fanout, shard, id)).map(drop)
     }
 
-    /// An import may have brought ids that this board did not give.
+    /// Returns an unused fan-out id, skipping any that an import has already taken.
     fn new_fanout_id(&self) -> Result<String> {
         loop {
             let id = format!("fanout-{}", self.count_up("fanout")?);

@@ -1,4 +1,4 @@
-//! What a task's author says of it.
+//! A task's specification: the fields that its author sets.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,8 @@ const MAX_CAPABILITIES: usize = 100;
 const MAX_ATTEMPTS: u32 = 1000;
 pub const DEFAULT_ATTEMPTS: u32 = 3;
 
-/// An input with the fields of a [`Spec`]. Flattening one in would let misspelt fields through.
+/// Defines an input that has the fields of a [`Spec`]. They are repeated here because
+/// `#[serde(flatten)]` would let misspelt fields through.
 macro_rules! task_input {
     ($(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
         input! {
@@ -29,32 +30,32 @@ macro_rules! task_input {
                 /// Any JSON, for the worker.
                 #[serde(default)]
                 pub payload: serde_json::Value,
-                /// Higher goes first.
+                /// Higher priorities run first.
                 #[serde(default)]
                 pub priority: i32,
                 /// Ids of tasks, or of fan-outs, that must be done first.
                 #[serde(default)]
                 pub depends_on: Vec<String>,
-                /// The role that it prefers. Others may still claim it.
+                /// The preferred role. Other roles may still claim the task.
                 pub role: Option<String>,
                 /// A worker must have all of these.
                 #[serde(default)]
                 pub capabilities: Vec<String>,
-                /// Paths or named resources. It waits while another task writes one.
+                /// Paths or named resources. The task waits while another writes one.
                 #[serde(default)]
                 pub reads: Vec<String>,
-                /// Paths or named resources. It waits while another task reads or writes one.
+                /// Paths or named resources. The task waits while another reads or writes one.
                 #[serde(default)]
                 pub writes: Vec<String>,
-                /// What must be true for it to be done.
+                /// What must be true for the task to be done.
                 #[serde(default)]
                 pub acceptance_criteria: Vec<String>,
                 /// A command that must pass before the swarm publishes the work.
                 pub verify: Option<String>,
-                /// Whether the swarm has the work reviewed before it publishes it.
+                /// Whether the swarm has the work reviewed before publishing it.
                 #[serde(default)]
                 pub review: bool,
-                /// 3 unless given.
+                /// Defaults to 3.
                 pub max_attempts: Option<u32>,
                 $($field)*
             }
@@ -126,8 +127,8 @@ impl Spec {
 }
 
 impl Transaction<'_> {
-    /// An empty task for [`Self::describe`] to fill, so that tasks made together can name each
-    /// other. Gives its id, which is none of `taken` unless it was asked for.
+    /// Inserts an empty task for [`Self::describe`] to fill in, so that tasks created together can
+    /// refer to each other. Returns its id. A generated id avoids those in `taken`.
     pub(super) fn add_task(&self, id: Option<String>, taken: &BTreeSet<String>) -> Result<String> {
         let mut seq = self.count_up("task")?;
         let id = match id {
@@ -153,7 +154,8 @@ impl Transaction<'_> {
         Ok(id)
     }
 
-    /// Gives the number of its dependencies. The caller refuses cycles.
+    /// Validates and stores a task's spec, and returns its number of dependencies. The caller must
+    /// check for cycles.
     pub(super) fn describe(&self, id: &str, mut spec: Spec) -> Result<usize> {
         spec.depends_on = self.dependencies_named(&spec.depends_on)?;
         spec.check()?;
@@ -175,7 +177,7 @@ impl Transaction<'_> {
         Ok(spec.depends_on.len())
     }
 
-    /// Each task once. A fan-out stands for its shards.
+    /// Resolves dependency names to task ids, without duplicates. A fan-out expands to its shards.
     pub(super) fn dependencies_named(&self, names: &[String]) -> Result<Vec<String>> {
         limits::count("dependencies", names.len(), MAX_DEPENDENCIES)?;
         let (mut seen, mut ids) = (BTreeSet::new(), Vec::new());

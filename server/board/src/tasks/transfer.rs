@@ -1,4 +1,4 @@
-//! Tasks in and out as JSON.
+//! Import and export of tasks as JSON.
 
 use std::collections::BTreeSet;
 
@@ -11,11 +11,11 @@ use crate::{Action, Effect, Error, Result, Transaction};
 
 const MAX_TASKS: usize = 100_000;
 
-/// A task as swarm_task_create takes it, with how far it has come.
+/// A task in the format of swarm_task_create, plus its progress.
 #[apply(task_input)]
 pub struct Portable {
     pub id: Option<String>,
-    /// A claimed task comes in as ready.
+    /// A claimed task is imported as ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -32,7 +32,7 @@ pub struct Portable {
     pub shard: Option<u32>,
 }
 
-/// Create many tasks, all or none. With ids of your own they can depend on each other, in any order.
+/// Create many tasks atomically. With ids of your own, they can depend on each other in any order.
 #[apply(input)]
 pub struct Import {
     pub tasks: Vec<Portable>,
@@ -40,21 +40,21 @@ pub struct Import {
 
 #[apply(output)]
 pub struct Imported {
-    /// In the order given.
+    /// The task ids, in input order.
     pub task_ids: Vec<String>,
 }
 
-/// Read every task in the form that swarm_task_import takes, a page at a time.
+/// Export every task in the format of swarm_task_import, a page at a time.
 #[apply(paged_input)]
 pub struct Export {
-    /// The `next` of the page before.
+    /// The previous page's `next`.
     pub after: Option<i64>,
 }
 
 #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Exported {
     pub tasks: Vec<Portable>,
-    /// Give this as `after` for the next page. Null on the last.
+    /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,
 }
 
@@ -65,7 +65,7 @@ impl Action for Import {
 
     fn apply(mut self, transaction: &Transaction) -> Result<Imported> {
         limits::count("tasks", self.tasks.len(), MAX_TASKS)?;
-        // Every id and every status must be there before a dependency on it is counted.
+        // Store every id and status first, because counting unmet dependencies needs them.
         let taken = self.tasks.iter().filter_map(|task| task.id.clone()).collect();
         let mut task_ids = Vec::new();
         for (index, task) in self.tasks.iter_mut().enumerate() {
@@ -98,7 +98,7 @@ impl Action for Export {
 }
 
 impl Portable {
-    /// Stores all but its spec, and gives its id.
+    /// Stores everything except the task's spec, and returns its id.
     fn place(&mut self, transaction: &Transaction, taken: &BTreeSet<String>) -> Result<String> {
         let id = transaction.add_task(self.id.take(), taken)?;
         let state = match self.status {
@@ -115,7 +115,7 @@ impl Portable {
         limits::size("The block", &self.blocked, 64 * limits::KIB)?;
         limits::size("The list of answers", &self.answers, MIB)?;
         self.answers.iter().try_for_each(|it| limits::value("An answer", &it.answer, MIB))?;
-        // Another board's id might be taken here.
+        // An interrupt id from another board might already be in use on this one.
         if let Some(interrupt) = self.blocked.as_mut().and_then(|it| it.interrupt_id.as_mut()) {
             *interrupt = transaction.new_interrupt_id()?;
         }

@@ -1,4 +1,4 @@
-//! Supersteps' writes, interrupts, checkpoints and the step cache.
+//! Tests superstep writes, interrupts, checkpoints and the step cache.
 
 use serde_json::{Value, json};
 use solweb_board::supersteps::{Begin, Commit, Fail, Get, Stage};
@@ -8,7 +8,8 @@ use solweb_board::{checkpoints, graphs, interrupts, resources, status, steps};
 
 use super::{Bench, each};
 
-/// Tasks `a` and `b` have staged these writes. Gives the input that names the superstep.
+/// Begins a superstep in which tasks `a` and `b` stage these writes. Returns the input that names
+/// the superstep, and the two leases.
 fn staged(board: &Bench, writes: [Value; 2]) -> (Value, Vec<String>) {
     board.add(&["a", "b"]);
     let id = board.run::<Begin>(json!({"task_ids": ["a", "b"]}))["id"].take();

@@ -1,4 +1,4 @@
-//! Routers, joins, conditions and edits.
+//! Tests routers, joins, conditions and graph edits.
 
 use serde_json::{Value, json};
 use solweb_board::graphs::editing::*;
@@ -9,7 +9,7 @@ use solweb_board::tasks::{editing, queue};
 
 use super::{Bench, each};
 
-/// `triage`, then `fast` or `slow`, then `ship`.
+/// Returns a board whose graph runs `triage`, then `fast` or `slow`, then `ship`.
 fn routed() -> Bench {
     let board = Bench::new();
     board.add(&["ship", "slow", "fast", "triage"]);

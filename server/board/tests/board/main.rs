@@ -1,4 +1,4 @@
-//! The board through its actions, with JSON in and out and a clock that the test moves.
+//! Tests the board through its actions, with JSON in and out and a clock that the test controls.
 
 #![allow(clippy::unwrap_used, reason = "a test")]
 
@@ -35,7 +35,8 @@ impl Bench {
         self.attempt::<A>(input).unwrap()
     }
 
-    /// `expected` is the kind of error and some words of its message, as in `Conflict: revision 2`.
+    /// Asserts that the action fails. `expected` is the error kind and part of its message, as in
+    /// `Conflict: revision 2`.
     #[track_caller]
     fn refuse<A: Action>(&self, input: Value, expected: &str) {
         let error = self.attempt::<A>(input).unwrap_err();
@@ -54,7 +55,7 @@ impl Bench {
         self.run::<reading::Get>(json!({"task_id": id}))
     }
 
-    /// Its status, or why it waits.
+    /// Returns the code for why the task waits, or else its status.
     fn state(&self, id: &str) -> String {
         let task = self.task(id);
         task["waiting"]["code"].as_str().or(task["status"].as_str()).unwrap().into()

@@ -1,4 +1,5 @@
-//! Random histories, on the board and on a model that recomputes everything from plain lists.
+//! Runs random histories against both the board and a model that recomputes everything from plain
+//! lists.
 
 use proptest::collection::vec;
 use proptest::option;
@@ -44,7 +45,7 @@ struct Task {
     max_attempts: u32,
     state: &'static str,
     attempts: u32,
-    /// Its name, when it ends, and its span.
+    /// The lease's id, expiry time and duration.
     lease: Option<(String, i64, i64)>,
     interrupt: Option<Value>,
 }
@@ -52,16 +53,16 @@ struct Task {
 #[derive(Clone, Default)]
 struct State {
     tasks: Vec<Task>,
-    /// The active graph.
+    /// The edges of the active graph.
     edges: Vec<(usize, usize)>,
-    /// Its id, and each member with whether it has staged.
+    /// The open superstep's id, and each member with whether it has staged.
     superstep: Option<(Value, Vec<(usize, bool)>)>,
 }
 
 struct Pair {
     bench: Bench,
     state: State,
-    /// Every one ever given, so that stale ones are tried too.
+    /// Every lease ever issued, so that stale ones are tried too.
     leases: Vec<(usize, String)>,
     checkpoints: Vec<(Value, State)>,
 }
@@ -201,7 +202,7 @@ impl State {
 }
 
 impl Pair {
-    /// The model says whether the action must succeed.
+    /// Runs an action and asserts that it succeeds exactly when the model says that it should.
     #[track_caller]
     fn expect<A: solweb_board::Action>(&self, succeeds: bool, input: Value) -> Option<Value> {
         let outcome = self.bench.attempt::<A>(input.clone());
@@ -210,7 +211,7 @@ impl Pair {
         outcome.ok()
     }
 
-    /// Its task, its name and whether it is live.
+    /// Returns the task, id and liveness of the lease issued `back` claims before the latest.
     fn lease(&self, back: usize) -> Option<(usize, String, bool)> {
         let (task, name) = self.leases.iter().rev().nth(back)?.clone();
         let is_live = self

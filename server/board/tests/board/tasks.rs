@@ -1,4 +1,5 @@
-//! What the model leaves out: reasons, shards, transfer, paging, limits, events and shared status.
+//! Tests what the model leaves out: reasons, shards, transfer, paging, limits, events and shared
+//! status.
 
 use serde_json::{Value, json};
 use solweb_board::tasks::editing::{Cancel, Create, Prune, Update};
