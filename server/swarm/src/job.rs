@@ -1,4 +1,4 @@
-//! What is kept of a piece of work, so that it can go on in any tab and after any crash.
+//! A job's persistent state, which lets it resume in any tab and after any crash.
 
 use std::path::PathBuf;
 
@@ -20,47 +20,48 @@ pub enum JobId {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Job {
     pub standing: JobSummary,
-    /// Its task, while a lease or a lane of ours may have to be let go.
+    /// The job's task id, set while the swarm may still hold a lease or a lane that it must
+    /// release.
     pub holds: Option<String>,
     pub lane: Option<String>,
     pub talk: Session,
-    /// The author's, during a review.
+    /// The author's session, set aside during a review.
     pub shelved: Option<Session>,
-    /// Of the task as the worker was told it.
+    /// A hash of the task as it was described to the worker.
     pub digest: String,
     pub failed_checks: u32,
     pub summary: String,
     pub verified: Option<Evidence>,
     pub approved: Option<Evidence>,
-    /// What the board is to be told under that lease.
+    /// The outcome still to be reported to the board, with the lease that it applies to.
     pub exit: Option<(String, Exit)>,
-    /// For the orchestrator: its next message lists the open tasks.
+    /// Whether the orchestrator's next message should list the open tasks.
     pub is_due_an_overview: bool,
-    /// As it was published.
+    /// The diff that was published.
     pub diff: String,
 }
 
-/// The small part of a job, which scheduling needs.
+/// The small part of a job's state that scheduling needs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct JobSummary {
     pub workspace: PathBuf,
-    /// A task that was pruned may have had the same id.
+    /// When the task was created, to tell it from a pruned task that had the same id.
     pub born: Option<Timestamp>,
     pub stage: Stage,
     pub spent: u32,
-    /// The board's events up to here have been told.
+    /// The cursor of the last board event that the job has been told about.
     pub cursor: i64,
     pub has_debugger: bool,
-    /// An author of it has had the right to change files, so each later one needs that too.
+    /// Whether any author has had write access. If so, every later author needs it too.
     pub has_writer: bool,
-    /// It is in a fork, under the lease that it holds now.
+    /// Whether the job is retrying in a forked lane under its current lease.
     pub is_retrying: bool,
-    /// A lane whose claim keeps this job's changes from being published.
+    /// The lane whose claim prevents this job's changes from being published.
     #[serde(default)]
     pub waits_for: Option<String>,
-    /// The orchestrator made its task.
+    /// Whether the orchestrator created the job's task.
     pub is_planned: bool,
-    /// For the orchestrator: it has made its first plan.
+    /// Whether the orchestrator has finished its first plan. Other jobs do not use this.
     pub has_rested: bool,
 }
 
@@ -70,14 +71,14 @@ pub enum Stage {
     #[default]
     Work,
     Check,
-    /// It waits for its turn to fork.
+    /// Publishing hit a conflict, and the job is waiting for its turn to fork its lane.
     Conflict,
-    /// Of that revision.
+    /// The given lane revision is under review.
     Review(String),
     Rest,
 }
 
-/// It counts only while the lane is at `revision`.
+/// A record of a passed check or review. It is valid only while the lane is at `revision`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Evidence {
     pub revision: String,
@@ -96,17 +97,18 @@ pub enum Exit {
 /// A job's conversation.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Session {
-    /// None until its first message is made.
+    /// The conversation's id, or `None` until the first message is composed.
     pub conversation: Option<ConversationId>,
-    /// Of its system text and its tools.
+    /// A hash of the system prompt and the tools.
     pub digest: String,
     pub step: u32,
     pub bytes: usize,
-    /// An earlier conversation has done a part of the work.
+    /// Whether an earlier conversation did part of the work.
     pub is_successor: bool,
-    /// Conversations that have failed since the last good reply.
+    /// The number of conversations that have failed since the last good reply.
     pub faults: u32,
-    /// The next message has these, and they are kept until it is answered.
+    /// Tool results for the next message, as `(tool name, output)`. Like `notes` and `files`, they
+    /// are kept until that message is answered.
     pub results: Vec<(String, String)>,
     pub notes: Vec<String>,
     pub files: Vec<File>,
@@ -119,16 +121,17 @@ pub struct Session {
 pub enum Phase {
     #[default]
     Composing,
-    /// The prompt is fixed, and may have been sent.
+    /// The prompt is final, and may already have been sent.
     Asking(String),
     Calling(Calls),
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Calls {
-    /// Names and arguments. Each that has run has its entry in the talk's results.
+    /// The calls, as `(tool name, arguments)`. Each finished call has an entry in
+    /// `Session::results`.
     pub list: Vec<(String, Value)>,
-    /// The next one may have run already.
+    /// Whether the next call has started, and so may already have taken effect.
     pub is_started: bool,
     pub has_failure: bool,
     pub ending: Option<Ending>,
@@ -162,7 +165,7 @@ impl JobSummary {
 }
 
 impl Job {
-    /// Gives the work back to its author, whatever stage it was at.
+    /// Returns the job to its author, whatever stage it was at.
     pub fn reopen(&mut self) {
         self.talk = self.shelved.take().unwrap_or_else(|| std::mem::take(&mut self.talk));
         self.standing.stage = Stage::Work;
@@ -170,7 +173,7 @@ impl Job {
 }
 
 impl Session {
-    /// The next message opens a new conversation.
+    /// Resets the session so that the next message opens a new conversation.
     pub fn roll_over(&mut self) {
         self.is_successor |= self.conversation.take().is_some() && self.step > 1;
         (self.step, self.bytes, self.correction) = (0, 0, None);

@@ -1,5 +1,5 @@
-//! A stint: one job at work, until it ends or needs another kind of worker. It may be dropped at any
-//! `await`, and goes on from what was last saved.
+//! Runs one job until it ends or needs a different kind of worker. A `JobRunner` may be dropped at
+//! any `await`, and the job then resumes from its last saved state.
 
 mod asking;
 mod orchestrator;
@@ -26,15 +26,16 @@ pub struct JobRunner {
     pub workspace: Arc<Workspace>,
     pub id: JobId,
     pub job: Job,
-    /// None where the host does the work itself.
+    /// The assigned worker, or `None` when the host does the work itself.
     pub assignment: Option<Assignment>,
     key: String,
-    /// Saved with the job, so that neither gets ahead of the other.
+    /// Pending transcript entries. They are saved with the job, so that the two stay consistent.
     entries: Vec<(EntryKind, String)>,
 }
 
 impl JobRunner {
-    /// A job of another workspace, or of an earlier task with this id, starts afresh.
+    /// Loads a job. It starts afresh if the stored one belongs to another workspace, or to an
+    /// earlier task with the same id.
     pub fn open(swarm: &Swarm, run: &Run, id: JobId, task: Option<&Task>) -> Result<Self> {
         let (key, root) = (id.key(run.id), &run.terms.workspace);
         let job = match swarm.repository.job(&key)? {
@@ -92,7 +93,7 @@ impl JobRunner {
         }
     }
 
-    /// Does something with the job's lane.
+    /// Runs `work` on a blocking thread, passing it the workspace and the job's lane id.
     async fn on_lane<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Workspace, &str) -> solweb_workspace::Result<T> + Send + 'static,
@@ -106,7 +107,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     match tokio::task::spawn_blocking(work).await {
         Ok(value) => value,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The host is stopping.
+        // The runtime cancelled the task because the host is shutting down.
         Err(_) => std::future::pending().await,
     }
 }

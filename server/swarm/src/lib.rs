@@ -1,7 +1,9 @@
-//! Several tabs finish the board's tasks in one workspace. The host claims, leases, isolates and
-//! publishes for them, so every message is spent on the work.
+//! The swarm: a scheduler and worker loop in which several tabs complete the board's tasks in one
+//! workspace. It must not know about HTTP.
 //!
-//! `scheduler` decides and does no I/O. `runner` carries its moves out, as one `job_runner` for each job.
+//! The host claims, leases, isolates and publishes on the workers' behalf, so every message is
+//! spent on the work itself. `scheduler` makes the decisions and does no I/O. `runner` executes its
+//! commands, with one `JobRunner` for each job.
 
 mod job;
 mod job_runner;
@@ -28,14 +30,14 @@ pub use self::swarm::Swarm;
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
-/// docs/configuration.md says what each of these does.
+/// The swarm's settings, which docs/configuration.md describes.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub roles: Roles,
     pub parallel: usize,
     pub task_messages: u32,
     pub grace: Millis,
-    /// In tokens.
+    /// The context window for each effort, in tokens.
     pub windows: BTreeMap<Effort, usize>,
 }
 
@@ -58,7 +60,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// The run can go on with the other tasks.
+    /// Returns whether the error affects only one task, so that the run can continue with the
+    /// others.
     fn is_of_one_task(&self) -> bool {
         use solweb_board::Error::{StaleLease, Storage};
         use solweb_workspace::Error::Closed;

@@ -1,4 +1,4 @@
-//! The words in which jobs are told their part, their task and the news.
+//! The prompts that tell a job its role, its task and what has happened on the board.
 
 use serde_json::Value;
 use solweb_board::events::Event;
@@ -9,7 +9,7 @@ use solweb_workspace::{Changes, Fork};
 use crate::job::Job;
 use crate::{Entry, Role, Run};
 
-/// The kind of the event in which a sidecar reports.
+/// The event kind that a sidecar uses to report its finding.
 pub const FINDING: &str = "finding";
 pub const SIDECAR_MESSAGES: u32 = 6;
 
@@ -85,7 +85,8 @@ pub fn task(Task { id, spec, .. }: &Task) -> String {
     parts.map(|(lead, text)| lead + &text).collect::<Vec<_>>().join("\n\n")
 }
 
-/// `needed` are the first of the tasks that it depends on.
+/// Returns a task's background: its dependencies' results, past answers and last failure. `needed`
+/// holds the first tasks in its `depends_on`.
 pub fn background(task: &Task, needed: &[Task]) -> Vec<String> {
     let share = 24_000 / needed.len().max(1);
     let result = |it: &Task| {
@@ -159,7 +160,8 @@ pub fn conflict(Fork { changed_by_others, unmerged, unmerged_diff, .. }: &Fork) 
     )
 }
 
-/// What a task's own worker is told of an event. An opening has the answers already.
+/// Describes an event to the task's own worker, if it is relevant. Answers are skipped for an
+/// opening message, which already includes them.
 pub fn for_worker(Event { kind, data, .. }: &Event, is_opening: bool) -> Option<String> {
     let answer = text(&data["answer"]);
     match &**kind {
@@ -174,7 +176,7 @@ pub fn for_worker(Event { kind, data, .. }: &Event, is_opening: bool) -> Option<
     }
 }
 
-/// What the orchestrator is told of an event. `task` is as it stands now.
+/// Describes an event to the orchestrator, if it is relevant. `task` is the task's current state.
 pub fn for_orchestrator(Event { kind, data, .. }: &Event, task: &Task) -> Option<String> {
     let (what, detail) = match &**kind {
         FINDING => ("has a helper's finding", text(&data["text"])),

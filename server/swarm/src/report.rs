@@ -1,4 +1,4 @@
-//! What the owner can see of a run, before it starts and while it goes.
+//! Reports for the owner: a run's plan before it starts, and its status and transcripts afterwards.
 
 use std::collections::BTreeMap;
 
@@ -26,24 +26,24 @@ const MAX_ACTIVITY_LENGTH: usize = 400;
 #[schemars(rename = "SwarmPlan")]
 pub struct Plan {
     pub terms: RunConfig,
-    /// The unfinished run of the same work, which it would go on with.
+    /// The id of the unfinished run of the same work that this would resume.
     pub resumes: Option<i64>,
-    /// That run is under way, on the terms shown.
+    /// Whether that run is already in progress, with the configuration shown.
     pub is_running: bool,
     pub roles: Vec<Role>,
-    /// By role, the workers that it would begin with.
+    /// The initial number of workers for each role.
     pub workers: BTreeMap<String, usize>,
     pub open_tasks: u32,
-    /// The ids and titles of the first tasks that it would take from the board.
+    /// The ids and titles of the first tasks that the run would claim.
     pub first_tasks: Vec<String>,
     pub obstacles: Vec<Obstacle>,
-    /// Open tasks that are none of its business.
+    /// Open tasks that are outside the run's scope.
     pub left_alone: Vec<Obstacle>,
     /// How many of the workers' turns may be in flight at once.
     pub parallel: usize,
-    /// The most that one task may spend.
+    /// The maximum messages that one task may spend.
     pub task_messages: u32,
-    /// The most that one task's sidecars may spend together.
+    /// The maximum messages that one task's sidecars may spend together.
     pub sidecar_messages: u32,
     pub sandbox: Sandbox,
 }
@@ -51,18 +51,18 @@ pub struct Plan {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "SwarmStatus")]
 pub struct Status {
-    /// The latest. Null if there has been none.
+    /// The latest run, or null if there has been none.
     pub run: Option<Run>,
     pub workers: Vec<Worker>,
-    /// Those of this run that were worked on last.
+    /// This run's most recently active jobs.
     pub jobs: Vec<JobLine>,
-    /// The board's tasks, by status.
+    /// The number of board tasks with each status.
     pub counts: BTreeMap<tasks::Status, u32>,
-    /// The tasks that the run cannot move by itself.
+    /// The tasks that the run cannot advance by itself.
     pub obstacles: Vec<Obstacle>,
-    /// The calls and notes of all jobs, shortened.
+    /// The tool calls and notes of all jobs, shortened.
     pub activity: Vec<Entry>,
-    /// Give this as `after` to read on.
+    /// Pass this as `after` to continue reading.
     pub cursor: i64,
 }
 
@@ -70,15 +70,15 @@ pub struct Status {
 pub struct Worker {
     pub name: String,
     pub role: String,
-    /// Null while it is idle.
+    /// The worker's current job, or null while it is idle.
     pub job: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobLine {
-    /// `task/<id>`, `sidecar/<role>/<id>` or `orchestrator/<run>`.
+    /// The job's key: `task/<id>`, `sidecar/<role>/<id>` or `orchestrator/<run>`.
     pub job: String,
-    /// work, check, conflict, review or rest.
+    /// One of work, check, conflict, review or rest.
     pub stage: String,
     pub messages: u32,
 }
@@ -87,17 +87,17 @@ pub struct JobLine {
 pub struct Obstacle {
     pub task_id: String,
     pub title: String,
-    /// For an interrupt, the question.
+    /// Why the task is stuck, or an interrupt's question.
     pub why: String,
     pub interrupt_id: Option<String>,
-    /// Answers to choose from.
+    /// Suggested answers.
     pub options: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Transcript {
     pub job: String,
-    /// What its lane has changed, or what was published.
+    /// The changes in the job's lane, or those that were published.
     pub diff: String,
     pub entries: Vec<Entry>,
 }
@@ -110,7 +110,7 @@ impl Obstacle {
 }
 
 impl Swarm {
-    /// Changes nothing.
+    /// Returns what a run with this configuration would do, without changing anything.
     pub async fn plan(&self, terms: RunConfig) -> Result<Plan> {
         let run = self.run_for(terms)?;
         let mut snapshot = BoardSnapshot::take(self, &run).await?;
@@ -154,7 +154,8 @@ impl Swarm {
         })
     }
 
-    /// With the activity `after` that cursor, or else the latest.
+    /// Returns the latest run's status, with the activity after the cursor `after`, or the most
+    /// recent activity if there is no cursor.
     pub async fn status(&self, after: Option<i64>) -> Result<Status> {
         let Some(run) = self.repository.last_run()? else { return Ok(Status::default()) };
         let BoardSnapshot { counts, mut obstacles, .. } = BoardSnapshot::take(self, &run).await?;
@@ -189,7 +190,8 @@ impl Swarm {
         })
     }
 
-    /// The entries `after` that id, or else the latest.
+    /// Returns a job's diff and its entries after the id `after`, or its most recent entries if
+    /// there is no id.
     pub async fn transcript(
         &self,
         job: String,

@@ -1,4 +1,4 @@
-//! Runs, jobs and transcripts in the store.
+//! Storage for runs, jobs and transcripts.
 
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, Transaction, params};
@@ -25,7 +25,7 @@ pub struct Entry {
     pub job: String,
     pub at: Timestamp,
     pub kind: EntryKind,
-    /// Empty for the host itself.
+    /// The worker's name, or empty for the host itself.
     pub worker: String,
     pub text: String,
 }
@@ -40,13 +40,13 @@ pub enum EntryKind {
     Note,
 }
 
-/// Which entries to read.
+/// A filter that selects transcript entries.
 #[derive(Default)]
 pub struct Selection<'a> {
     pub job: Option<&'a str>,
-    /// The first ones after this. Without it, the last ones.
+    /// Selects the first entries after this id. `None` selects the most recent entries.
     pub after: Option<i64>,
-    /// Only calls and notes.
+    /// Whether to select only calls and notes.
     pub is_brief: bool,
     pub limit: u32,
 }
@@ -60,7 +60,7 @@ impl Repository {
         self.last_run()?.ok_or_else(|| Error::NotFound("No swarm has been started.".into()))
     }
 
-    /// Makes it the newest. One with the id 0 gets a new id.
+    /// Stores the run, which must be new or the latest. A run with id 0 is assigned a new id.
     pub fn put_run(&self, mut run: Run) -> Result<Run> {
         Ok(self.0.transact_durably(|db| {
             if run.id == 0 {
@@ -83,13 +83,13 @@ impl Repository {
         self.value("SELECT standing FROM swarm_jobs WHERE key = ?", key)
     }
 
-    /// The ids of the tasks that may have something to let go.
+    /// Returns the ids of the tasks that may still have a lease or a lane to release.
     pub fn held_tasks(&self) -> Result<Vec<String>> {
         let sql = "SELECT holds FROM swarm_jobs WHERE holds IS NOT NULL";
         Ok(self.0.read(|db| db.prepare_cached(sql)?.query_map([], |row| row.get(0))?.collect())?)
     }
 
-    /// The jobs that were worked on last, newest first.
+    /// Returns the most recently updated jobs, newest first.
     pub fn latest_jobs(&self, since: Timestamp, limit: u32) -> Result<Vec<(String, JobSummary)>> {
         let sql = "SELECT key, standing FROM swarm_jobs WHERE updated_at >= ? ORDER BY updated_at DESC LIMIT ?";
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0));
@@ -97,8 +97,8 @@ impl Repository {
         Ok(self.0.read(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())?)
     }
 
-    /// With what has happened since it was last saved. With `charges`, the run pays a message for
-    /// it, and if the run has none left, nothing is saved and this gives false.
+    /// Saves a job with its new transcript entries. If `charges` is set, this also deducts one
+    /// message from the run's budget; if none is left, it saves nothing and returns false.
     pub fn save(
         &self,
         (key, job): (&str, &Job),
@@ -129,7 +129,7 @@ impl Repository {
         })?)
     }
 
-    /// Oldest first.
+    /// Returns the selected entries, oldest first.
     pub fn entries(
         &self,
         Selection { job, after, is_brief, limit }: Selection,
@@ -157,7 +157,8 @@ impl Repository {
         let before = Timestamp::now().as_millisecond() - age.as_millis() as i64;
         Ok(self.0.transact(|db| {
             if last_run(db)?.is_some_and(|run| run.ended_at.is_some()) {
-                // A job is its task's only way back to the unpublished work in its lane.
+                // Keep jobs that have a lane: the job is the only link from a task to its
+                // unpublished work.
                 let sql = "DELETE FROM swarm_jobs WHERE updated_at < ? AND holds IS NULL AND json ->> 'lane' IS NULL";
                 db.execute(sql, [before])?;
             }

@@ -1,4 +1,4 @@
-//! What each kind of worker can do, and which of them gets a task.
+//! Worker roles: what each can do, and which one is assigned to a task.
 
 use std::collections::BTreeMap;
 
@@ -12,13 +12,14 @@ use crate::{Error, Result};
 pub const ORCHESTRATOR: &str = "orchestrator";
 pub const REVIEWER: &str = "reviewer";
 pub const DEBUGGER: &str = "debugger";
-/// In the order in which they are added.
+/// The roles that can act as sidecars, in the order in which they are added.
 pub const SIDECARS: [&str; 2] = ["researcher", "tester"];
-/// The two capabilities that give tools.
+/// The capability that grants the file-writing tools. `RUN` is the only other that grants tools.
 pub const WRITE: &str = "write";
 pub const RUN: &str = "run";
 
-/// A task that prefers none goes to the first that is able.
+/// The built-in roles, as `(name, capabilities, prompt)`. A task with no preferred role gets the
+/// first that is capable of it.
 const BUILT_IN: [(&str, &[&str], &str); 6] = [
     (
         "implementer",
@@ -55,13 +56,13 @@ const BUILT_IN: [(&str, &[&str], &str); 6] = [
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Role {
     pub name: String,
-    /// `write` lets it change files, and `run` lets it run the allowed commands.
+    /// What the role can do. `write` lets it change files, and `run` lets it run allowed commands.
     pub capabilities: Vec<String>,
     pub effort: Effort,
     pub prompt: String,
 }
 
-/// What the owner says of a role.
+/// The owner's settings for a role, which override a built-in role or define a new one.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RoleSettings {
@@ -111,7 +112,7 @@ impl Roles {
         Ok(Self(roles))
     }
 
-    /// Those that can take a task.
+    /// Returns the names of the roles that can take tasks, which is all but the orchestrator.
     pub fn names(&self) -> Vec<String> {
         self.0.iter().map(|role| role.name.clone()).filter(|name| name != ORCHESTRATOR).collect()
     }
@@ -125,7 +126,8 @@ impl Roles {
         })
     }
 
-    /// The `preferred` one if it is fit, or else the task's own, or else any other, `among` those named.
+    /// Picks a capable role from `among`: `preferred` if possible, then the task's own role, then
+    /// any other.
     pub(crate) fn assign_role(
         &self,
         spec: &Spec,

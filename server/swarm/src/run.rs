@@ -1,4 +1,4 @@
-//! A run: what the owner has agreed to, and how far it has come.
+//! A run: the configuration that the owner approved, and its progress.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,14 +20,14 @@ const MAX_GOAL_LENGTH: usize = 50_000;
 pub struct RunConfig {
     pub workspace: PathBuf,
     pub goal: Option<String>,
-    /// Those that take tasks. A required review goes to a reviewer in any case.
+    /// The roles that take tasks. A required review goes to a reviewer even if it is not listed.
     pub roles: Vec<String>,
-    /// By role, the total of workers that it is to have.
+    /// The target number of workers for each role.
     pub instances: BTreeMap<String, usize>,
     pub max_workers: usize,
     pub max_messages: u32,
     pub sidecars: bool,
-    /// Whether it stays open for an answer, or for a task that another agent holds.
+    /// Whether the run keeps waiting for an answer, or for a task that another agent holds.
     pub waits: bool,
     pub permit: Permit,
 }
@@ -37,9 +37,9 @@ pub struct Run {
     pub id: i64,
     pub terms: RunConfig,
     pub state: RunState,
-    /// The orchestrator's last word, or why it ended.
+    /// The orchestrator's final answer, or why the run ended.
     pub conclusion: Option<String>,
-    /// Spent since it was last started.
+    /// The messages spent since the run was last started.
     pub messages: u32,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
@@ -96,7 +96,7 @@ impl RunConfig {
         (&self.workspace, &self.goal) == (&other.workspace, &other.goal)
     }
 
-    /// Who can take the task, or why nobody can.
+    /// Returns the role that can take the task, or the reason that none can.
     pub(crate) fn assign_role<'a>(
         &self,
         roles: &'a Roles,
@@ -116,7 +116,8 @@ impl RunConfig {
         )
     }
 
-    /// Whoever wrote the task may not run more than a worker may.
+    /// Checks that the permit allows a verify command, so that a task's author cannot run anything
+    /// that a worker could not.
     pub(crate) fn check_verify(&self, command: Option<&str>) -> std::result::Result<(), String> {
         let Some(command) = command.filter(|it| !it.trim().is_empty()) else { return Ok(()) };
         let allowed = self.permit.arguments(command).map(drop);
@@ -125,7 +126,8 @@ impl RunConfig {
 }
 
 impl Run {
-    /// A goal is not held to what earlier work has left stuck.
+    /// Returns whether the run is responsible for a task. A run with a goal ignores tasks that
+    /// earlier work left stuck.
     pub(crate) fn concerns(&self, task: &Task) -> bool {
         self.terms.goal.is_none() || task.updated_at >= self.started_at
     }

@@ -1,4 +1,4 @@
-//! Carries the scheduler's moves out, from a run's start to its end.
+//! Executes the scheduler's commands, from the start of a run to its end.
 
 mod leases;
 mod snapshot;
@@ -21,7 +21,7 @@ use crate::report::Worker;
 use crate::scheduler::{Assignment, Command, Scheduler};
 use crate::{Error, Result, Run, RunState, Swarm};
 
-/// Leases are renewed at each look.
+/// The longest sleep between passes of the loop, in milliseconds. Each pass renews due leases.
 const MAX_SLEEP: u64 = 10 * 60_000;
 
 pub struct Runner {
@@ -48,7 +48,8 @@ impl Runner {
         runner.swarm.live.send_replace(Vec::new());
     }
 
-    /// Gives how the run has ended, unless it was stopped.
+    /// Runs the scheduling loop. Returns the run's final state and conclusion, or `None` if it was
+    /// stopped.
     async fn work(&mut self) -> Result<Option<(RunState, Option<String>)>> {
         let mut changes = self.swarm.board.changes();
         loop {
@@ -61,7 +62,7 @@ impl Runner {
             if self.tend_leases(&run, &snapshot).await? {
                 continue;
             }
-            // One that is ready again has lost its lease, and its stint with it.
+            // A running task that is ready again has lost its lease, so its job runner must stop.
             let is_lost = |id: &str| {
                 self.scheduler.is_running(&JobId::Task(id.into()))
                     && snapshot.tasks[id].lease().is_none()
@@ -118,7 +119,8 @@ impl Runner {
             (&id, task.as_ref().filter(|it| it.lease().is_none()))
         {
             task = leases::claim(&mut job_runner, ready).await?;
-            // Another has taken it, or what it needs. That was a change, so the board is looked at again.
+            // Someone else took the task or its resources. That changed the board, so the loop will
+            // run again.
             if task.is_none() {
                 self.scheduler.ended(&id, wall_clock());
                 return Ok(());

@@ -14,25 +14,26 @@ use self::wakes::Wakes;
 use crate::job::JobId;
 use crate::roles::ORCHESTRATOR;
 
-/// A task that has spent fewer messages will probably end before any help could come.
+/// The number of messages after which a task may get sidecars. A task that has spent fewer will
+/// probably end before help arrives.
 pub const LONG_TASK: u32 = 4;
 
-/// A task that is ours, or could be.
+/// A task that the swarm holds or could claim.
 #[derive(Clone, Debug)]
 pub struct Demand {
     pub task: String,
-    /// None while the host itself verifies or publishes it.
+    /// The role that the task needs, or `None` while the host itself verifies or publishes it.
     pub role: Option<String>,
     pub spent: u32,
-    /// The roles that may still help it.
+    /// The sidecar roles that may still help with the task.
     pub sidecars: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct SchedulerInput {
-    /// The most urgent first.
+    /// The tasks to run, most urgent first.
     pub demands: Vec<Demand>,
-    /// None where the run has no goal.
+    /// The orchestrator's signals, or `None` if the run has no goal.
     pub orchestrator: Option<Signals>,
     pub max_workers: usize,
     pub targets: BTreeMap<String, usize>,
@@ -42,15 +43,15 @@ pub struct SchedulerInput {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Start(JobId, Option<Assignment>),
-    /// It is wanted no more. It counts as running until it is reported as ended.
+    /// Aborts a job that is no longer wanted. It counts as running until it is reported as ended.
     Recall(JobId),
-    /// The worker of that name.
+    /// Retires the named worker.
     Retire(String),
 }
 
 pub struct Scheduler {
     pub pool: WorkerPool,
-    /// Each with whether it has been recalled.
+    /// The running jobs, each with whether it has been recalled.
     running: BTreeMap<JobId, bool>,
     wakes: Wakes,
     next_wake: Option<Millis>,
@@ -120,12 +121,12 @@ impl Scheduler {
         self.next_wake.is_some()
     }
 
-    /// When `decide` next has something to do, if nothing happens before.
+    /// Returns when `decide` must next be called, if nothing else happens first.
     pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
         self.pool.deadlines().chain(self.next_wake).filter(|deadline| *deadline > now).min()
     }
 
-    /// What should be running, each with the role that it needs.
+    /// Returns the jobs that should be running, each with the role that it needs.
     fn wanted(
         &mut self,
         scheduler_input: &SchedulerInput,
@@ -139,7 +140,7 @@ impl Scheduler {
         if is_awake || self.next_wake.is_some_and(|due| due <= now) {
             wanted.push((JobId::Orchestrator, Some(ORCHESTRATOR.into())));
         }
-        // Nobody starts on half a plan.
+        // Start no tasks until the first plan is complete.
         if orchestrator.is_some_and(|signals| signals.is_planning) {
             return wanted;
         }

@@ -1,4 +1,4 @@
-//! The crate's face: starting, scaling and stopping the one run, and the workers' tabs.
+//! The crate's public interface: starts, scales and stops the single run, and tracks workers' tabs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use crate::repository::Repository;
 use crate::runner::Runner;
 use crate::{Error, Result, Run, RunConfig, RunState, Settings, Worker};
 
-/// Verifying commands that run side by side.
+/// The maximum number of verify commands that run at once.
 const MAX_CONCURRENT_CHECKS: usize = 2;
-/// For the worker's next conversation, which comes at once.
+/// How long a vacated tab is kept for the worker's next conversation, which follows immediately.
 const SPARE_TAB: Millis = 5_000;
 
 #[derive(Clone)]
@@ -31,15 +31,16 @@ pub struct Shared {
     pub(crate) workspaces: Arc<Workspaces>,
     pub(crate) repository: Repository,
     pub(crate) settings: Settings,
-    /// Ticks at every change of a run or a job too.
+    /// The current workers. Receivers are also notified whenever a run or a job changes.
     pub(crate) live: watch::Sender<Vec<Worker>>,
-    /// Makes the runner look again.
+    /// Wakes the runner so that it takes a new snapshot.
     pub(crate) nudge: Notify,
     pub(crate) verifying: Semaphore,
-    /// Shared by the jobs that are publishing, so that the run's end cannot come between files and board.
+    /// Jobs hold this for reading while they publish, so that the run cannot end between writing
+    /// the files and updating the board.
     pub(crate) publishing: RwLock<()>,
     runner: tokio::sync::Mutex<Option<JoinHandle<()>>>,
-    /// By worker, the conversation in its tab.
+    /// The conversation in each worker's tab, by worker name.
     tabs: Mutex<BTreeMap<String, ConversationId>>,
 }
 
@@ -52,7 +53,7 @@ impl std::ops::Deref for Swarm {
 }
 
 impl Swarm {
-    /// Takes up the run that an earlier host left under way.
+    /// Opens the swarm, and resumes any run that an earlier host process left unfinished.
     pub async fn open(
         chat: Chat,
         board: Board,
@@ -79,7 +80,8 @@ impl Swarm {
         Ok(swarm)
     }
 
-    /// The same work again goes on where it was, with a new budget. Under way, it stays as it is.
+    /// Starts a run. An unfinished run of the same work resumes with a new budget or, if it is
+    /// still in progress, is returned unchanged.
     pub async fn start(&self, terms: RunConfig) -> Result<Run> {
         let mut runner = self.runner.lock().await;
         let run = self.run_for(terms)?;
@@ -98,7 +100,8 @@ impl Swarm {
         Ok(run)
     }
 
-    /// A target of `None` leaves that role to the scheduler again.
+    /// Changes the running swarm's worker targets and limit. A target of `None` returns that role
+    /// to automatic scaling.
     pub fn scale(
         &self,
         instances: BTreeMap<String, Option<usize>>,
@@ -119,7 +122,8 @@ impl Swarm {
         self.repository.run()
     }
 
-    /// Returns when every task has been handed back. A reply that is being written is kept for later.
+    /// Stops the run, and returns once every task has been released. A reply that is still being
+    /// generated is kept for when the run resumes.
     pub async fn stop(&self) -> Result<()> {
         let mut runner = self.runner.lock().await;
         if self.repository.last_run()?.is_some_and(|run| run.state == RunState::Running) {
@@ -141,12 +145,12 @@ impl Swarm {
         self.live.subscribe()
     }
 
-    /// Removes the jobs and the transcripts that are older.
+    /// Removes jobs and transcript entries older than `age`.
     pub fn prune(&self, age: std::time::Duration) -> Result<()> {
         self.repository.prune(age)
     }
 
-    /// The run that these terms would start, resume or join. A new one has the id 0.
+    /// Returns the run that this configuration would start, resume or join. A new run has id 0.
     pub(crate) fn run_for(&self, mut terms: RunConfig) -> Result<Run> {
         terms.goal = terms.goal.map(|goal| goal.trim().to_owned()).filter(|goal| !goal.is_empty());
         terms.check(&self.settings.roles)?;
@@ -182,7 +186,8 @@ impl Swarm {
         })
     }
 
-    /// A worker has one tab, so its last conversation gives way.
+    /// Records the worker's current conversation. A worker has one tab, so its previous
+    /// conversation gives that tab up.
     pub(crate) fn occupy(&self, worker: &str, conversation: &ConversationId) {
         let mut tabs = self.tabs.lock();
         tabs.retain(|_, held| held != conversation);
@@ -197,7 +202,7 @@ impl Swarm {
         }
     }
 
-    /// A job that was dropped sends nothing more.
+    /// Withdraws a dropped job's pending turn, so that the job sends nothing more.
     pub(crate) fn withdraw(&self, key: &str) -> Result<()> {
         if let Some(conversation) = self.repository.job(key)?.and_then(|job| job.talk.conversation)
         {

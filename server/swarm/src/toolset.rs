@@ -29,7 +29,7 @@ pub enum Act {
     Ends,
 }
 
-/// How a model hands over.
+/// The ways in which a model can end its turn.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
 pub enum Ending {
@@ -41,21 +41,21 @@ pub enum Ending {
     Wait(Wait),
 }
 
-/// Stop, because something stands in the way that you cannot remove. Your changes are kept.
+/// Stop because of a blocker that you cannot remove. Your changes are kept.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ReportBlocker {
-    /// What it is, and what you have tried.
+    /// What the blocker is, and what you have tried.
     pub reason: String,
     /// True if only a person can remove it. Otherwise a debugger tries.
     #[serde(default)]
     pub needs_owner: bool,
 }
 
-/// Ask the owner what only they can decide. You go on when they have answered, which may take hours.
+/// Ask the owner something only they can decide. You resume once they answer, which may take hours.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct AskOwner {
     pub question: String,
-    /// Answers to choose from.
+    /// Suggested answers.
     #[serde(default)]
     #[schemars(length(max = 10))]
     pub options: Vec<String>,
@@ -71,11 +71,11 @@ pub struct Approve {
 /// Send the change back to its author.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RequestChanges {
-    /// Each fault, where it is, and what would mend it.
+    /// Each problem, where it is, and how to fix it.
     pub comment: String,
 }
 
-/// Sleep while the workers work. Put it in the same block as your last calls, which saves a message.
+/// Sleep while the workers run. Put this in the same block as your last calls, to save a message.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {}
 
@@ -118,7 +118,7 @@ pub fn for_orchestrator() -> Vec<Item> {
 }
 
 impl Act {
-    /// Running it twice does no harm.
+    /// Returns whether running the call twice is harmless.
     pub fn is_repeatable(self) -> bool {
         matches!(
             self,
@@ -136,7 +136,7 @@ pub fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 
 fn with_access(is_granted: impl Fn(Access) -> bool) -> Vec<Item> {
     let is_offered = |item: &&Item| {
-        // Its output is in the first message.
+        // The summary tool is not offered, because its output is already in the first message.
         item.tool.name != <tools::browsing::Summary as tools::Tool>::NAME
             && matches!(item.act, Act::InWorkspace(access, _) if is_granted(access))
     };
@@ -152,7 +152,7 @@ fn on_board<A: Action>() -> Item {
     let act = Act::OnBoard(A::EFFECT, |board, arguments| {
         Box::pin(async move {
             let mut output = json!(board.run(read::<A>(arguments)?).await?);
-            // The model has just written the rest itself.
+            // Return only the ids and status, because the model has just written the rest itself.
             if let Some(fields) = output.as_object_mut().filter(|_| A::EFFECT != Effect::Reads) {
                 fields
                     .retain(|name, _| ["id", "status", "fanout_id", "task_ids"].contains(&&**name));

@@ -1,4 +1,4 @@
-//! Getting one reply, through pauses and faults.
+//! Gets one reply from the model, waiting through pauses and recovering from faults.
 
 use std::time::Duration;
 
@@ -12,12 +12,14 @@ use crate::job::{Calls, Phase};
 use crate::toolset::Ending;
 use crate::{EntryKind, Result};
 
-/// After this many in a row, the fault is not the conversation's.
+/// The maximum number of consecutive retries in a new conversation. Beyond that, the conversation
+/// is not the cause of the fault.
 const MAX_FRESH_CHATS: u32 = 2;
 const MIN_WAIT: Duration = Duration::from_secs(1);
 
 impl JobRunner {
-    /// Asking again with the same prompt and step never sends it twice.
+    /// Sends the prompt and handles the reply. Calling this again with the same prompt and step
+    /// never sends the prompt twice.
     pub(super) async fn ask(
         &mut self,
         part: &AgentSpec<'_>,
@@ -48,7 +50,8 @@ impl JobRunner {
             || matches!(fault.cause, Cause::QueueFull | Cause::NoBrowser | Cause::HostStopped)
             || self.swarm.chat.status().browser.is_err();
         if reach == Delivery::Unknown {
-            // A reply that is never read has no effect, so the work can go on elsewhere.
+            // A reply that is never read has no effect, so the job can safely continue in another
+            // conversation.
             self.swarm.chat.abandon_unknown(&conversation)?;
         }
         if !is_passing {
@@ -118,7 +121,7 @@ impl JobRunner {
         }
         let mut list: Vec<_> =
             message.calls.into_iter().map(|it| (it.name, it.arguments)).collect();
-        // Whether an ending counts depends on how the others went.
+        // Run ending calls last, because an ending counts only if the other calls succeeded.
         list.sort_by_key(|(name, _)| part.ends_with(name));
         talk.phase = Phase::Calling(Calls { list, ..Calls::default() });
         None

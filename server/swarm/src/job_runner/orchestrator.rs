@@ -1,4 +1,4 @@
-//! The orchestrator, from one waking to its next sleep.
+//! Runs the orchestrator from the time it wakes until it next sleeps.
 
 use futures_util::future::try_join_all;
 use serde_json::Value;
@@ -75,8 +75,9 @@ impl JobRunner {
         self.save().and(Err(Error::Conflict(trouble)))
     }
 
-    /// It may run no more than a worker may, take no check off a task of the owner's, and lift no
-    /// block that waits for the owner.
+    /// Checks that the orchestrator may make this board call. It must not set a command that a
+    /// worker could not run, weaken the checks on the owner's tasks, or lift a block that needs the
+    /// owner.
     pub(super) async fn admit_board_call(&self, name: &str, arguments: &Value) -> Result<()> {
         self.run.terms.check_verify(arguments["verify"].as_str()).map_err(Error::Invalid)?;
         // A cancelled task can be retried, which would lift its block too.
@@ -105,7 +106,8 @@ impl JobRunner {
         standing.filter(|it| it.is_planned).map(drop).ok_or_else(refusal)
     }
 
-    /// Ties its new tasks to this workspace, so that a run elsewhere leaves them alone.
+    /// Marks new tasks as the orchestrator's and ties them to this workspace, so that runs in other
+    /// workspaces ignore them.
     pub(super) async fn adopt(&self, ids: Vec<String>) -> Result<()> {
         let get = |task_id| self.swarm.board.run(reading::Get { task_id });
         for task in try_join_all(ids.into_iter().map(get)).await? {
@@ -117,7 +119,8 @@ impl JobRunner {
         Ok(())
     }
 
-    /// An interrupt needs a task, and this one suits no worker. After a crash both may be there already.
+    /// Posts the orchestrator's question as an interrupt. An interrupt needs a task, so this
+    /// creates one that no worker can claim. After a crash, both may already exist.
     async fn put_question(&self, AskOwner { question, options }: AskOwner) -> Result<()> {
         let (board, task_id) =
             (&self.swarm.board, format!("r{}-question-{}", self.run.id, self.job.standing.spent));

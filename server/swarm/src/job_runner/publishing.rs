@@ -1,4 +1,5 @@
-//! From a worker's final answer to its publication. All evidence is of one revision of the lane.
+//! Takes a worker's final answer through verification and review to publication. All evidence
+//! applies to one revision of the lane.
 
 use serde_json::{Map, Value, json};
 use solweb_board::resources::Touch;
@@ -13,7 +14,8 @@ use crate::job::{Evidence, Exit, Stage};
 use crate::{Error, Result, prompts};
 
 const MAX_FAILED_CHECKS: u32 = 3;
-/// The first run may format files or write a lock file.
+/// The maximum number of runs for a passing check to leave the files unchanged. The first run may
+/// format files or write a lock file.
 const RUNS_TO_SETTLE: usize = 2;
 const NAMED_FILES: usize = 500;
 
@@ -28,7 +30,7 @@ impl JobRunner {
             Err(Error::Workspace(solweb_workspace::Error::LaneConflict(_))) => {
                 self.job.standing.stage = Stage::Conflict
             }
-            // It has changed since it was checked, so it is checked again.
+            // The lane changed after it was checked, so it will be checked again.
             Err(Error::Workspace(solweb_workspace::Error::Conflict(_))) => {}
             outcome => return outcome,
         }
@@ -98,10 +100,11 @@ impl JobRunner {
         Ok(None)
     }
 
-    /// An answer that is a JSON object lends its fields, which a graph's conditions can read.
+    /// Builds the task's result. If the final answer is a JSON object, its fields are included so
+    /// that graph conditions can read them.
     fn result(&self, files: &[String]) -> Value {
         let summary = clip(&self.job.summary, 60_000);
-        // A remark may come before it.
+        // The model may put a remark before the JSON.
         let answer = summary.find("\n\n{").map_or(&*summary, |start| &summary[start..]);
         let mut result: Map<_, _> = serde_json::from_str(answer).unwrap_or_default();
         result.insert("summary".into(), summary.into());
@@ -119,7 +122,8 @@ impl JobRunner {
         result.into()
     }
 
-    /// Gives the transcript of a failure.
+    /// Runs the verify command unless it has already passed on this revision. Returns the output if
+    /// it fails, or `None` if it passes.
     async fn verify(&mut self, command: &str) -> Result<Option<String>> {
         let mut revision = self.changes().await?.revision;
         if self.job.verified.as_ref().is_some_and(|it| it.revision == revision) {

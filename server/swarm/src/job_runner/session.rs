@@ -1,4 +1,4 @@
-//! A job's loop over the tool contract, and the making of each message.
+//! A job's agent loop: compose a message, get the reply, and run its tool calls.
 
 use solweb_board::events;
 use solweb_board::tasks::{Task, reading};
@@ -12,33 +12,35 @@ use crate::repository::Selection;
 use crate::toolset::{Ending, Item};
 use crate::{EntryKind, Result, Role, prompts};
 
-/// Code has fewer bytes to a token than prose, and the oldest text is lost with no error.
+/// A conservative estimate. Code has fewer bytes per token than prose, and a full conversation
+/// silently loses its oldest text.
 const BYTES_PER_TOKEN: usize = 3;
-/// Under `message_chars`, so that results do not need a second message.
+/// The limit on tool results per message. It is below `message_chars`, so that results do not need
+/// a second message.
 const MAX_RESULT_BYTES: usize = 100_000;
 const RECAP_STEPS: u32 = 30;
 const NEEDED_TASKS: usize = 50;
 
-/// What a model is asked to be.
+/// The role, prompts, tools and budget that a model works with.
 pub struct AgentSpec<'a> {
     pub role: Role,
     pub system: String,
     pub toolset: Vec<Item>,
-    /// What the first message asks.
+    /// The request made in the first message.
     pub brief: String,
     pub task: Option<&'a Task>,
-    /// The job may have spent this many messages.
+    /// The maximum number of messages that the job may spend in total.
     pub budget: u32,
-    /// A reviewer, which must give a verdict and leaves no trace in the lane.
+    /// Whether this is a reviewer, which must give a verdict and leaves no trace in the lane.
     pub is_judge: bool,
 }
 
-/// Why a talk has stopped.
+/// The reason that a session stopped.
 pub enum Halt {
     Ended(Ending),
     JobSpent,
     RunSpent,
-    /// No conversation could be had.
+    /// The model could not be made to give a usable reply.
     Fault(String),
 }
 
@@ -61,7 +63,8 @@ impl JobRunner {
             .cloned()
     }
 
-    /// The caller saves the halt together with what follows from it.
+    /// Runs the agent loop until it halts. The final state is left unsaved, so that the caller can
+    /// save it together with the consequences of the halt.
     pub(super) async fn talk(&mut self, part: &AgentSpec<'_>) -> Result<Halt> {
         loop {
             let halt = match &self.job.talk.phase {
@@ -76,7 +79,7 @@ impl JobRunner {
         }
     }
 
-    /// Says something to the model in its next message.
+    /// Queues text for the next message to the model.
     pub(super) fn tell(&mut self, text: String) {
         self.job.talk.notes.push(text);
     }
@@ -159,7 +162,7 @@ impl JobRunner {
         }
     }
 
-    /// The last of the events since it was last told. They count as told from now on.
+    /// Returns the latest 1,000 events after the job's cursor, and advances the cursor past them.
     pub(super) async fn unheard(&mut self, task_id: Option<String>) -> Result<Vec<events::Event>> {
         let after = Some(self.job.standing.cursor);
         let list =

@@ -1,4 +1,5 @@
-//! A sidecar. Its lane is never published, and its finding goes into the task's history.
+//! Runs a sidecar, a helper for another worker's task. Its lane is never published, and its finding
+//! is added to the task's history.
 
 use serde_json::json;
 use solweb_board::events::Append;
@@ -12,7 +13,7 @@ use crate::job::Stage;
 use crate::toolset::{self, Ending};
 use crate::{Result, prompts};
 
-/// Escaped as JSON, it still fits into an event.
+/// The limit is low enough that a finding still fits in an event after JSON escaping.
 const MAX_FINDING_LENGTH: usize = 7_000;
 
 impl JobRunner {

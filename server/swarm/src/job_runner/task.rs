@@ -1,4 +1,4 @@
-//! A task's stages: its author's work, the review, and what the board is told.
+//! Runs a task's stages: the author's work, the review, and reporting the outcome to the board.
 
 use solweb_board::interrupts;
 use solweb_board::tasks::leases::{Outcome, Release};
@@ -13,9 +13,10 @@ use crate::roles::{REVIEWER, WRITE};
 use crate::toolset::{self, AskOwner, Ending, ReportBlocker};
 use crate::{Result, prompts};
 
-/// Escaped as JSON, it still fits into a note on the board.
+/// The limit is low enough that a reason still fits in a board note after JSON escaping.
 const MAX_REASON_LENGTH: usize = 2_500;
-/// Begins the reason of a block that the site caused, which waits for no decision of the owner's.
+/// The prefix of a block's reason when the site caused it. Such a block needs no decision from the
+/// owner.
 pub(super) const NO_REPLY: &str = "No reply could be had.";
 const KEPT_FOR_REVIEW: u32 = 3;
 const REVIEWED_DIFF: usize = 60_000;
@@ -32,7 +33,7 @@ impl JobRunner {
                 (Stage::Conflict, None) => self.fork().await.map(|()| None),
                 (Stage::Review(revision), Some(REVIEWER)) => self.review(task, revision).await,
                 (Stage::Work, Some(_)) => self.author(task).await,
-                // The stage has moved since this worker was chosen.
+                // The stage has changed since this worker was assigned.
                 _ => Ok(None),
             };
             let exit = match exit {
@@ -50,7 +51,7 @@ impl JobRunner {
         }
     }
 
-    /// Makes the job fit the task as it now stands, with a lane that holds its claims.
+    /// Brings the job up to date with the task, and ensures that it has a lane holding its claims.
     async fn prepare(&mut self, task: &Task) -> Result<()> {
         let state = self
             .job
@@ -64,7 +65,7 @@ impl JobRunner {
             return Ok(());
         }
         if self.job.standing.stage == Stage::Rest {
-            // It was done, and a checkpoint has been restored.
+            // The task was done, but restoring a checkpoint has reopened it.
             let standing = JobSummary::new(&self.workspace.root, Some(task));
             self.job = Job { standing, holds: Some(task.id.clone()), ..Job::default() };
         }
@@ -156,7 +157,7 @@ impl JobRunner {
     fn exit_for(&mut self, halt: Halt) -> Option<Exit> {
         match halt {
             Halt::JobSpent => {
-                // A retry has a budget of its own.
+                // Reset the count, so that a retry gets a full budget.
                 let spent = std::mem::take(&mut self.job.standing.spent);
                 Some(Exit::Failed(format!("It has spent its budget of {spent} messages.")))
             }
@@ -211,7 +212,7 @@ pub(super) fn interrupt(
     interrupts::Create { task_id, lease, question: words(question), options }
 }
 
-/// As the board takes them.
+/// Makes a reason or question acceptable to the board: not blank, and within the length limit.
 fn words(text: &str) -> String {
     if text.trim().is_empty() {
         "No words were given.".into()

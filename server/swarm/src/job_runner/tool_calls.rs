@@ -1,4 +1,4 @@
-//! Running the calls of one reply.
+//! Runs the tool calls in one reply.
 
 use serde_json::{Value, json};
 use solweb_wire::File;
@@ -13,7 +13,7 @@ use crate::{EntryKind, Error, Result, prompts};
 
 const MAX_CALLS: usize = 100;
 const MAX_IMAGES: usize = 4;
-/// The argument that says most about a call, for its line in the progress.
+/// The arguments that best identify a call, in order of preference, for its progress line.
 const SUBJECTS: [&str; 7] =
     ["command", "pattern", "path", "title", "task_id", "question", "reason"];
 
@@ -80,7 +80,8 @@ impl JobRunner {
     ) -> Result<String> {
         match act {
             Act::InWorkspace(_, run) => {
-                // Every worker lists the project, and would conflict with each that adds a file.
+                // Do not track `tree` as a read: every worker lists the project, and would then
+                // conflict with any worker that adds a file.
                 let place = self.place(part.is_judge || name == Tree::NAME);
                 let Output { text, image, .. } = blocking(move || run(&place, arguments)).await?;
                 let files = &mut self.job.talk.files;

@@ -1,4 +1,4 @@
-//! What the host does on the board for its workers: claiming, renewing, and clearing up.
+//! Lease management on the workers' behalf: claiming, renewing and cleaning up.
 
 use jiff::{SignedDuration, Timestamp};
 use solweb_board::tasks::editing::Resolve;
@@ -14,7 +14,7 @@ use crate::roles::SIDECARS;
 use crate::{Error, Result, Run};
 
 pub const WORKER_PREFIX: &str = "swarm/";
-/// Long, so that a host which is down for a night costs no task an attempt.
+/// The lease is long, so that no task loses an attempt if the host is down overnight.
 const LEASE: SignedDuration = SignedDuration::from_hours(24);
 const RENEW_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
@@ -22,7 +22,7 @@ pub fn is_ours(task: &Task) -> bool {
     task.lease().is_some() && task.worker.as_ref().is_some_and(|it| it.starts_with(WORKER_PREFIX))
 }
 
-/// Gives the task under its lease.
+/// Claims a task and returns it with its lease, or `None` if it is no longer available.
 pub async fn claim(job_runner: &mut JobRunner, task: &Task) -> Result<Option<Task>> {
     job_runner.job.holds = Some(task.id.clone());
     job_runner.save()?;
@@ -40,7 +40,8 @@ pub async fn claim(job_runner: &mut JobRunner, task: &Task) -> Result<Option<Tas
 }
 
 impl Runner {
-    /// True if the survey is out of date for it.
+    /// Renews due leases, cleans up after tasks that the swarm no longer holds, and hands blocked
+    /// tasks to a debugger. Returns true if that made the snapshot stale.
     pub(super) async fn tend_leases(
         &mut self,
         run: &Run,
@@ -79,7 +80,7 @@ impl Runner {
         Ok(has_changed)
     }
 
-    /// That costs them no attempt.
+    /// Releases the swarm's tasks back to `ready`, without using up an attempt.
     pub(super) async fn hand_back(&self, run: &Run) -> Result<()> {
         let board = &self.swarm.board;
         let claimed = ListTop { status: Some(Status::Claimed), limit: 1000, ..ListTop::default() };
@@ -101,7 +102,8 @@ impl Runner {
         Ok(())
     }
 
-    /// Lets go of a task that is ours no more. Its lane stays until it is done.
+    /// Cleans up after a task that the swarm no longer holds. The task's lane is kept until the
+    /// task is done.
     async fn settle(&self, run: &Run, task: String) -> Result<()> {
         let swarm = &self.swarm;
         let status = unless_overtaken(swarm.board.run(Get { task_id: task.clone() }).await)?
@@ -129,7 +131,7 @@ impl Runner {
                         workspace.let_go(&lane)
                     }
                 });
-                // A lane that cannot be reached now is tidied later.
+                // Ignore errors: a lane that is unreachable now is cleaned up later.
                 drop(cleared.await);
             }
             if is_finished {
@@ -152,7 +154,8 @@ fn discard_with_forebears(workspace: &Workspace, lane: String) -> solweb_workspa
     Ok(())
 }
 
-/// None where someone else has changed the task first.
+/// Maps any board error but a storage failure to `None`, since it means that someone else changed
+/// the task first.
 fn unless_overtaken<T>(outcome: solweb_board::Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error @ solweb_board::Error::Storage(_)) => Err(Error::Board(error)),

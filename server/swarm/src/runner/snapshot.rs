@@ -1,4 +1,4 @@
-//! The board and the jobs as the scheduler sees them, and what they say of the run's end.
+//! A snapshot of the board and the jobs, which feeds the scheduler and decides when a run ends.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,29 +13,29 @@ use crate::roles::{DEBUGGER, ORCHESTRATOR, REVIEWER, SIDECARS};
 use crate::scheduler::{Demand, LONG_TASK, SchedulerInput, Signals};
 use crate::{Result, Run, RunState, Swarm};
 
-/// Of each status, not counting those that the run cannot move.
+/// How many tasks of each status to load, not counting those that the run cannot advance.
 const PAGE_SIZE: usize = 200;
 
 #[derive(Default)]
 pub struct BoardSnapshot {
     pub scheduler_input: SchedulerInput,
-    /// Those that are ours, or could be.
+    /// The tasks that the swarm holds or could claim, by id.
     pub tasks: BTreeMap<String, Task>,
     pub for_debugger: Vec<Task>,
-    /// The orchestrator's questions that have their answer.
+    /// The orchestrator's questions that have been answered.
     pub answered: Vec<Task>,
     pub counts: BTreeMap<Status, u32>,
-    /// The tasks that the run cannot move by itself.
+    /// The tasks that the run cannot advance by itself.
     pub obstacles: Vec<Obstacle>,
-    /// Open tasks that are none of its business.
+    /// Open tasks that are outside the run's scope.
     pub left_alone: Vec<Obstacle>,
-    /// A task's changes wait for a lane that has claimed their files.
+    /// Whether any task's changes are waiting for a lane that has claimed their files.
     pub has_held_publication: bool,
     /// How many of `tasks` need a role whose target is 0.
     unstaffed: usize,
-    /// Another agent holds a task.
+    /// Whether another agent holds a task.
     has_company: bool,
-    /// A task is going on after a conflict, and these wait for their turn.
+    /// Whether a task is retrying after a conflict. If so, those in `in_conflict` wait their turn.
     is_retrying: bool,
     in_conflict: Vec<String>,
 }
@@ -43,12 +43,12 @@ pub struct BoardSnapshot {
 impl BoardSnapshot {
     pub async fn take(swarm: &Swarm, run: &Run) -> Result<Self> {
         let list_from = |status, offset| {
-            // Each query starts from the first row, so the pages grow.
+            // Each query rescans from the first row, so use larger pages as the offset grows.
             let limit = PAGE_SIZE.max(4 * offset);
             swarm.board.run(ListTop { status: Some(status), offset, limit })
         };
         let list = |status| list_from(status, 0);
-        // Asked together, they are mostly answered from one transaction.
+        // Sending the queries together usually gets them answered from one transaction.
         let (claimed, ready, blocked, failed, counts) = tokio::try_join!(
             list(Status::Claimed),
             list(Status::Ready),
@@ -64,7 +64,7 @@ impl BoardSnapshot {
             is_spent: !run.may_spend(),
             ..SchedulerInput::default()
         };
-        // One that moved between two of the lists is in both.
+        // A task whose status changed between two queries appears in both lists.
         let mut seen = BTreeSet::new();
         let lists = [
             (Status::Claimed, claimed),
@@ -98,7 +98,8 @@ impl BoardSnapshot {
                 snapshot.take_in(swarm, run, task)?;
             }
         }
-        // Forks that went on side by side would mostly conflict again, at a message each time.
+        // Retry one conflict at a time. Parallel forks would usually conflict again, and each
+        // conflict costs a message.
         let held_back = &snapshot.in_conflict
             [snapshot.in_conflict.len().min(usize::from(!snapshot.is_retrying))..];
         snapshot.scheduler_input.demands.retain(|demand| !held_back.contains(&demand.task));
@@ -108,7 +109,8 @@ impl BoardSnapshot {
         Ok(snapshot)
     }
 
-    /// How the run ends, now that nothing is running. None while something may yet happen.
+    /// Returns the run's final state and conclusion, given that no job is running. Returns `None`
+    /// if the run should keep waiting.
     pub fn verdict(
         &self,
         swarm: &Swarm,

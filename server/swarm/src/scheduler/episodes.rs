@@ -1,4 +1,4 @@
-//! Scripted runs of the scheduler on a clock of their own, each held to invariants and to an ideal.
+//! Scripted scheduler runs on a simulated clock, each checked against invariants and an ideal time.
 
 #[cfg(test)]
 mod tests;
@@ -13,20 +13,21 @@ use self::world::{GRACE, REPLY, Script, Trace, World};
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub episode: String,
-    /// On the episode's own clock.
+    /// The time taken, on the episode's simulated clock.
     pub seconds: f64,
-    /// The least that its tasks allow.
+    /// The shortest time that the episode's tasks allow.
     pub ideal_seconds: f64,
     pub most_workers: usize,
     pub messages: u32,
-    /// The invariants and the expectations that it broke.
+    /// The invariants and expectations that were violated.
     pub broken: Vec<String>,
-    /// 100 × ideal / actual time, or 0 if anything was broken.
+    /// The score is 100 × ideal / actual time, or 0 if anything was violated.
     pub score: f64,
 }
 
 type Expectation = (&'static str, fn(&Trace) -> bool);
 
+/// Plays every built-in episode and returns the scores.
 pub fn benchmark() -> Vec<Score> {
     let task = Script::new;
     let many = |count, messages| (0..count).map(|_| task(messages)).collect::<Vec<_>>();

@@ -1,4 +1,4 @@
-//! The workers: when one is added, and when one goes. A busy one never does.
+//! The worker pool, which decides when workers are added and retired. A busy one is never retired.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,8 +29,9 @@ impl WorkerPool {
         Self { members: Vec::new(), grace }
     }
 
-    /// An idle worker of that role, or a new one. To make room, one of another role goes, and
-    /// rather one that is not `needed`.
+    /// Assigns the job to an idle worker with this role, adding one if necessary. If the pool is
+    /// full, it retires an idle worker of another role, preferably one that is not `needed`.
+    /// Returns `None` if there is no room.
     pub(super) fn assignment(
         &mut self,
         job: &JobId,
@@ -60,7 +61,7 @@ impl WorkerPool {
             }
             self.add(role, now);
         }
-        // The others can then reach the end of their grace.
+        // Pick the most recently used worker, so that the others' grace periods can run out.
         let member = self
             .members
             .iter_mut()
@@ -76,7 +77,8 @@ impl WorkerPool {
         }
     }
 
-    /// Retires those above a target or the budget and, `by_time`, those whose grace is over.
+    /// Retires idle workers in excess of a role's target or `max_workers`. With `by_time`, it also
+    /// retires those whose grace period has ended, unless their role has a target.
     pub(super) fn scale_down(
         &mut self,
         scheduler_input: &SchedulerInput,

@@ -1,25 +1,26 @@
-//! When the orchestrator is worth a message.
+//! Decides when waking the orchestrator is worth a message.
 
 use solweb_wire::Millis;
 
 use crate::job::JobId;
 
-/// Troubles that come this close together are told in one message.
+/// Failures and blocks within this interval are reported in one message.
 pub const BATCH: Millis = 5_000;
 pub const IDLE_WAKE: Millis = 5 * 60_000;
-/// After this many with no task started, asking again would only spend messages.
+/// The maximum number of idle wakes in a row with no task started. More would only waste messages.
 pub const MAX_IDLE_WAKES: u32 = 6;
 
-/// All are read from the store, and none from a page.
+/// The facts that decide whether to wake the orchestrator. All come from the store, not from a
+/// page.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Signals {
-    /// It has not yet finished its first plan.
+    /// The orchestrator has not finished its first plan.
     pub is_planning: bool,
-    /// It was at work when the run last stopped.
+    /// The orchestrator is not resting, for example because the run stopped while it was working.
     pub is_awake: bool,
-    /// A task has failed or is blocked, and it has not been told.
+    /// A task has failed or is blocked, and the orchestrator has not been told.
     pub has_decisions: bool,
-    /// Every task has ended, and it has not been told.
+    /// Every task has ended, and the orchestrator has not been told.
     pub is_drained: bool,
     /// Tasks are open, and no other agent is working on one.
     pub is_unresolved: bool,

@@ -1,4 +1,4 @@
-//! A board and workers that follow a script, and the invariants that the scheduler must keep in it.
+//! A simulated board with scripted workers, and the invariants that the scheduler must maintain.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,20 +17,20 @@ const MAX_ROUNDS: usize = 100_000;
 pub struct Script {
     pub role: &'static str,
     pub messages: u32,
-    /// Places of earlier tasks.
+    /// The indexes of the earlier tasks that this one depends on.
     pub needs: Vec<usize>,
     pub arrives: Millis,
-    /// How long its check takes.
+    /// How long the task's verification takes.
     pub verify: Millis,
     pub is_reviewed: bool,
-    /// Its worker is lost after this many messages.
+    /// The number of messages after which the task's worker dies.
     pub dies_after: Option<u32>,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Trace {
     pub finished: Millis,
-    /// When the last worker went.
+    /// When the last worker was retired.
     pub emptied: Millis,
     pub messages: u32,
     pub hired: usize,
@@ -44,10 +44,10 @@ pub struct World {
     pub scheduler_input: SchedulerInput,
     scheduler: Scheduler,
     tasks: Vec<Progress>,
-    /// Each with its worker, and the time at which its step ends.
+    /// The running jobs, each with its worker and the time at which its current step ends.
     running: BTreeMap<JobId, (Option<Assignment>, Millis)>,
     helped: BTreeMap<JobId, u32>,
-    /// By name, since when each worker that has had a job is without one.
+    /// When each idle worker finished its last job, by worker name.
     idle: BTreeMap<String, Millis>,
     now: Millis,
     trace: Trace,
@@ -56,7 +56,7 @@ pub struct World {
 struct Progress {
     script: Script,
     spent: u32,
-    /// The role of each step that is left, last first. The host's own has none.
+    /// The role for each remaining step, in reverse order. Steps that the host runs have `None`.
     steps: Vec<Option<&'static str>>,
 }
 
