@@ -1,4 +1,4 @@
-//! The implementer: one run of Codex or Claude Code, as a child that may die at any point.
+//! Runs the implementer, Codex or Claude Code, as a child process that may die at any point.
 
 mod claude;
 mod codex;
@@ -36,14 +36,16 @@ pub struct Agent {
     pub workspace: PathBuf,
     pub may_write: bool,
     pub session: Option<String>,
-    /// The id and the birth of the process that may be at work. It gets its task only once this is stored.
+    /// The pid and start time of the process that may be running. The process is given its task
+    /// only after this has been stored.
     pub process: Option<(u32, u64)>,
     pub was_interrupted: bool,
-    /// It has used a tool since the last review.
+    /// Whether the implementer has used a tool since the last review.
     pub has_looked: bool,
-    /// What was wrong with its last candidate.
+    /// Why the implementer's last candidate was invalid.
     pub fault: Option<String>,
-    /// Each of these counts in a row.
+    /// The number of consecutive invalid candidates. Likewise, `pleas` counts consecutive strategy
+    /// requests and `deaths` counts consecutive crashes.
     pub faults: u32,
     pub pleas: u32,
     pub deaths: u32,
@@ -52,7 +54,7 @@ pub struct Agent {
 pub enum Event {
     Session(String),
     Looked,
-    /// Its last words, or why it has none.
+    /// The run ended, with the implementer's final message or the reason that it failed.
     Ended(std::result::Result<String, String>),
 }
 
@@ -60,7 +62,7 @@ pub struct Run {
     child: Child,
     input: Option<ChildStdin>,
     output: BufReader<ChildStdout>,
-    /// The end of what it has written to stderr.
+    /// The tail of the child's stderr.
     errors: watch::Receiver<Vec<u8>>,
     protocol: Protocol,
 }
@@ -80,7 +82,7 @@ impl Implementer {
 }
 
 impl Run {
-    /// It does nothing until it is [given its task](Self::begin).
+    /// Spawns the implementer, which does nothing until it is [given its task](Self::begin).
     pub fn launch(agent: &Agent, review: &Review) -> Result<Self> {
         let mut command = Command::new(agent.implementer.program(&review.settings)?);
         let protocol = match agent.implementer {
@@ -150,7 +152,8 @@ impl Run {
     }
 
     async fn describe_exit(&mut self) -> String {
-        // Something that it left behind may keep stderr open.
+        // Wait for stderr to close, with a timeout: a process that the child left behind may keep
+        // it open.
         drop(timeout(EXIT_TIMEOUT, self.errors.wait_for(|_| false)).await);
         let ending = match timeout(EXIT_TIMEOUT, self.child.wait()).await {
             Ok(Ok(status)) => format!("Its process ended with {status}."),
@@ -160,7 +163,8 @@ impl Run {
         format!("{ending} {}", errors.trim()).trim_end().into()
     }
 
-    /// Its death shows in its output.
+    /// Writes to the child's stdin. Ignores write errors: if the child has exited, `next` reports
+    /// it.
     async fn write(&mut self, text: &str) {
         if let Some(input) = &mut self.input {
             drop(input.write_all(text.as_bytes()).await);
@@ -179,11 +183,11 @@ async fn keep_tail(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
 }
 
 impl Review {
-    /// Returns when the agent's process is gone, with all that it started.
+    /// Kills the agent's process and all its descendants, and returns once they have exited.
     pub(crate) async fn end_process(&self, agent: &mut Agent) {
         let (start_time, kill_tree) = (self.environment.start_time, self.environment.kill_tree);
         if let Some((id, birth)) = agent.process {
-            // The system's reckoning of a birth drifts by a little.
+            // The start time that the OS reports can drift slightly.
             let is_ours = move || start_time(id).is_some_and(|it| it.abs_diff(birth) <= 2);
             drop(tokio::task::spawn_blocking(move || is_ours().then(|| kill_tree(id))).await);
         }

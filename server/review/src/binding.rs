@@ -1,4 +1,4 @@
-//! A name for one conversation, for good.
+//! Bindings, each of which is a permanent name for one conversation.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::{ConversationId, PageState, Place, SITE, Start, TurnId};
@@ -6,44 +6,45 @@ use solweb_wire::{ConversationId, PageState, Place, SITE, Start, TurnId};
 use crate::{Error, Result};
 
 const MAX_NAME_LENGTH: usize = 100;
-/// Between a binding's name and the generation of its successor.
+/// Separates the base name from the generation number in a successor binding's name.
 const SUCCESSION: char = '~';
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Binding {
     pub name: String,
     pub conversation: ConversationId,
-    /// One with an address and no head has not been looked at yet.
+    /// The chat's position. A URL with no head means that the chat has not been inspected yet.
     pub place: Place,
-    /// The last turn that `place` takes account of.
+    /// The last turn that `place` reflects.
     pub turn: TurnId,
     pub messages: u32,
     pub tokens: usize,
     pub is_full: bool,
     pub generation: u32,
     pub successor: Option<String>,
-    /// The workflow of the last candidate that a caller has had reviewed.
+    /// The id of the workflow for the last candidate that a caller submitted.
     pub last_review: Option<String>,
 }
 
 data! {
     pub struct Conversation {
         pub binding: String,
-        /// Null until the site has given the chat an address.
+        /// The chat's URL, or null until the site has assigned one.
         pub url: Option<String>,
         /// The site's id for the last prompt that solweb knows of.
         pub head: Option<String>,
-        /// The prompts that it holds. A lower bound, where others have written in it.
+        /// The number of prompts in the chat. It is a lower bound if others have written there.
         pub messages: u32,
-        /// Of those prompts and their replies.
+        /// The tokens in those prompts and their replies.
         pub tokens: usize,
-        /// It is near the length at which the site stops, or the model forgets its start.
+        /// Whether the chat is near the length at which the site stops or the model forgets its
+        /// start.
         pub rotation_advisable: bool,
-        /// 1, and one more for each rollover that led to it.
+        /// Starts at 1 and increases with each rollover.
         pub generation: u32,
-        /// The binding in which its convergences go on.
+        /// The binding in which this one's convergences continue.
         pub successor: Option<String>,
-        /// The workflow that holds it.
+        /// The workflow that holds the binding.
         pub held_by: Option<String>,
     }
 }
@@ -59,7 +60,7 @@ impl Binding {
         Ok(Self::named(name.into(), start))
     }
 
-    /// An empty chat in the same project.
+    /// Returns a successor binding for an empty chat in the same project.
     pub fn next_generation(&self) -> Self {
         let (stem, generation) =
             (self.name.split(SUCCESSION).next().unwrap_or_default(), self.generation + 1);
@@ -103,7 +104,7 @@ impl Binding {
     }
 }
 
-/// A private chat's address, in the one form that is kept.
+/// Validates a private chat's URL and returns its canonical form.
 pub fn chat_url(address: &str) -> Result<String> {
     let bare = address.trim().split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
     let path =

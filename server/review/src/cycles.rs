@@ -1,4 +1,4 @@
-//! A convergence: its contract, its candidates, and how far it has come.
+//! The state of a convergence: its contract, its candidates and its progress.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::File;
@@ -9,7 +9,7 @@ use crate::{Result, verdict};
 
 const MAX_CRITERIA: usize = 50;
 const MAX_CONTRACT_LENGTH: usize = 30_000;
-/// This many of one outcome in a row are stagnation.
+/// The number of identical outcomes in a row that counts as stagnation.
 pub const STAGNATION: usize = 3;
 const MAX_CYCLES: usize = 20;
 
@@ -27,16 +27,16 @@ data! {
     pub struct Candidate {
         /// What was done, or the proposal itself.
         pub summary: String,
-        /// One for each criterion.
+        /// One entry for each criterion.
         pub evidence: Vec<Evidence>,
     }
 
     #[serde(deny_unknown_fields)]
     pub struct Evidence {
-        /// Its number, from 1.
+        /// The criterion's number, starting at 1.
         pub criterion: usize,
         pub met: bool,
-        /// What shows it: code, a test's output, a measurement.
+        /// The proof, such as code, test output or a measurement.
         pub evidence: String,
     }
 }
@@ -51,22 +51,22 @@ pub struct Contract {
 pub struct Cycles {
     pub contract: Contract,
     pub rollover: Rollover,
-    /// How many have been reviewed.
+    /// The number of cycles that have been reviewed.
     pub reviewed: u32,
     pub max_cycles: Option<u32>,
-    /// Of the latest reviews.
+    /// The outcomes of the latest reviews, used to detect stagnation.
     pub outcomes: Vec<String>,
-    /// A line for each of the latest cycles, for a successor chat.
+    /// A short record of each recent cycle, used to brief a successor chat.
     pub history: Vec<String>,
-    /// ChatGPT's last words, for the implementer.
+    /// ChatGPT's last reply, to pass on to the implementer.
     pub feedback: Option<String>,
-    /// The summary of the implementer's last one.
+    /// The summary of the implementer's last candidate.
     pub candidate: Option<String>,
-    /// What is to be sent next. It is fixed, as it may have been.
+    /// The next message to send. It must not change, because it may already have been sent.
     pub message: Option<Message>,
-    /// The chat has not been told what went before.
+    /// Whether the current chat still needs a summary of the earlier cycles.
     pub owes_summary: bool,
-    /// None where the caller makes the candidates.
+    /// The implementer, or `None` if the caller supplies the candidates.
     pub agent: Option<Agent>,
 }
 
@@ -74,11 +74,11 @@ pub struct Cycles {
 pub struct Message {
     pub body: String,
     pub files: Vec<File>,
-    /// None where it asks for a change of strategy.
+    /// The cycle's verdict token, or `None` if the message asks for a change of strategy.
     pub token: Option<String>,
     pub summary: String,
     pub is_compacted: bool,
-    /// Names the changed files that it could not show.
+    /// The names of the changed files that the message could not show.
     #[serde(default)]
     pub unseen: Option<String>,
 }
@@ -127,10 +127,11 @@ impl Contract {
 }
 
 impl Cycles {
-    /// Takes in the review of the next cycle.
+    /// Records the review of the next cycle.
     pub fn record(&mut self, message: &Message, review: &str) {
         self.reviewed += 1;
-        // A packet that stays too large could never settle, whatever is said of it.
+        // A packet that stays too large can never settle, so it counts as the same outcome whatever
+        // the review says.
         self.outcomes.push(if message.is_compacted {
             "compacted".into()
         } else {

@@ -1,5 +1,5 @@
-//! Takes one workflow as far as it can go. It may be dropped at any `await`, and goes on from what was
-//! last saved.
+//! Drives one workflow as far as it can go. A driver may be dropped at any `await`, and the
+//! workflow then resumes from its last saved state.
 
 mod anchoring;
 mod converging;
@@ -24,7 +24,7 @@ const MAX_ALERTS: usize = 20;
 
 pub struct Driver {
     review: Review,
-    /// Its `progress` is as last saved.
+    /// The stored workflow. Its `progress` is the last saved copy, not the working one.
     record: Record,
     progress: Progress,
     binding: Binding,
@@ -57,7 +57,7 @@ impl Driver {
         {
             files.clear();
         }
-        // Until this is stored, its binding stays held and its callers wait.
+        // Keep retrying: until this is stored, the binding stays held and callers keep waiting.
         while let Err(error) = self.save() {
             tracing::error!(%error, "the end of a workflow could not be recorded");
             tokio::time::sleep(SAVE_RETRY_DELAY).await;
@@ -75,7 +75,8 @@ impl Driver {
         }
     }
 
-    /// It can be resumed from what was last saved.
+    /// Kills the implementer and pauses the workflow, so that it can resume from its last saved
+    /// state.
     async fn halt_after_panic(&mut self) -> Halt {
         if let Work::Cycles(cycles) = &mut self.progress.work
             && let Some(agent) = &mut cycles.agent
@@ -112,7 +113,8 @@ impl Driver {
         alerts.drain(..alerts.len().saturating_sub(MAX_ALERTS));
     }
 
-    /// The browser is away for a while at each start of the host, and a rate limit passes soon.
+    /// Waits for a transient fault to clear and returns true, or returns false for any other fault.
+    /// The browser is briefly absent whenever the host starts, and a rate limit soon passes.
     async fn wait_until_resumed(&mut self, fault: &solweb_wire::Fault) -> Step<bool> {
         use solweb_wire::Cause::{HostStopped, NoBrowser, QueueFull, RateLimited};
         if !matches!(fault.cause, NoBrowser | HostStopped | QueueFull | RateLimited) {

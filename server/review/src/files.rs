@@ -1,4 +1,4 @@
-//! Attaching files by path or glob. Text is redacted and goes into the prompt while it fits.
+//! Attaches files by path or glob. Text is redacted, and is inlined in the prompt if it fits.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -13,7 +13,7 @@ use crate::{Error, Result, Review};
 
 const MAX_FILES: usize = 200;
 const MAX_BYTES: u64 = 20 << 20;
-/// With the one for text, as many as the site takes in a message.
+/// The site's limit on uploads per message, less one that is reserved for text.
 pub const MAX_UPLOADS: usize = 9;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -21,10 +21,10 @@ data! {
     #[derive(Default)]
     pub struct Preview {
         pub files: Vec<FileLine>,
-        /// Of all the text files.
+        /// The total tokens in the text files.
         pub tokens: usize,
         pub redactions: usize,
-        /// Files in a folder or a glob that are not sent, being binary or in an unknown encoding.
+        /// Files in a folder or glob that were skipped as binary or in an unknown encoding.
         #[serde(default)]
         pub skipped: Vec<String>,
     }
@@ -32,7 +32,7 @@ data! {
     pub struct FileLine {
         pub path: String,
         pub bytes: usize,
-        /// Null for what is not text. That is uploaded as it is, and cannot be redacted.
+        /// Null for a non-text file, which is uploaded unchanged and cannot be redacted.
         pub tokens: Option<usize>,
     }
 }
@@ -40,7 +40,7 @@ data! {
 #[derive(Default)]
 pub struct Attachments {
     pub preview: Preview,
-    /// Each with its name.
+    /// The text files, as `(name, contents)`.
     pub texts: Vec<(String, String)>,
     pub uploads: Vec<File>,
 }
@@ -130,8 +130,9 @@ impl Preview {
 }
 
 impl Attachments {
-    /// The text files as a part of the prompt or, where they need more than `room`, as one more upload.
-    /// A prompt that is itself too long goes there too, as a review is one message.
+    /// Returns the prompt and uploads to send. Text files are inlined if they fit in `room` bytes,
+    /// and otherwise become one more upload. A prompt that is itself too long goes into that upload
+    /// too, because a review is a single message.
     pub fn into_message(mut self, prompt: String, room: usize) -> (String, Vec<File>) {
         let quote = |(name, text): &(String, String)| {
             format!("\n\n{}", quoted(&format!("File {name}:"), text))
@@ -161,7 +162,7 @@ impl Attachments {
         let path = name.to_string_lossy().into_owned();
         let kind = mime_guess::from_path(name).first_or_octet_stream();
         let text = text::decode(&bytes).filter(|_| !bytes.starts_with(b"%PDF"));
-        // Text in an unknown encoding would get past the redaction.
+        // Reject text in an unknown encoding, because it would bypass redaction.
         require!(
             text.is_some() || text::is_media(&path),
             Invalid,
@@ -190,7 +191,8 @@ pub fn quoted(lead: &str, text: &str) -> String {
     format!("{lead}\n{}", fenced(&text.trim_end_matches('\n').replace('\0', "␀")))
 }
 
-/// A file stands for itself. A folder or a glob leaves out what is hidden, ignored or sensitive.
+/// Expands a path to the files that it names. A file expands to itself. A folder or a glob excludes
+/// hidden, ignored and sensitive files.
 fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if path.is_file() {
         return Ok(vec![path.into()]);

@@ -1,4 +1,5 @@
-//! Opt-in judgments by TypeSafe's Jev. They can only alert or pause, and their failure changes nothing.
+//! Opt-in judgments by TypeSafe's Jev. A judgment can only raise an alert or pause a workflow, and
+//! a failure to get one changes nothing.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::Settings;
 const CERTAINTY: f64 = 0.8;
 const LIMIT: Duration = Duration::from_secs(10);
 const MAX_REVIEW_LENGTH: usize = 12_000;
-/// Each with its question, and what a yes is told as.
+/// The questions asked about a review, as `(id, question, alert text if the answer is yes)`.
 const OF_A_REVIEW: [(&str, &str, &str); 3] = [
     ("repeats", "`review` blocks on the same things as `previous_review`", "repeats its blockers"),
     (

@@ -1,5 +1,8 @@
-//! ChatGPT as a reviewer for coding agents. A **binding** names a conversation. A **workflow** is one
-//! piece of work in it, which the host drives to its end whoever waits for it, and across restarts.
+//! ChatGPT as a reviewer for coding agents: bindings, exchanges and convergence. It must not know
+//! about HTTP or, outside the `agent` module, any coding agent's flags.
+//!
+//! A **binding** names a conversation. A **workflow** is one piece of work in that conversation.
+//! The host drives it to completion across restarts, whether or not anyone is waiting for it.
 
 #[macro_use]
 mod shapes;
@@ -37,18 +40,19 @@ pub use self::workflow::{Kind, Status, Workflow};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 
-/// Its fields are its input, and its doc comments are what users and models read of it.
+/// A review operation. The implementing type's fields are the input, and its doc comments are the
+/// description that users and models read.
 pub trait Request: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const IS_READ_ONLY: bool = false;
-    /// It may end work, or change files.
+    /// Whether the operation may cancel work or change files.
     const MAY_DESTROY: bool = false;
     type Output: Serialize + DeserializeOwned + JsonSchema;
 
     fn run(self, review: &Review) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
-/// `[review]` in config.toml. docs/configuration.md says what each key does.
+/// The `[review]` table in config.toml. docs/configuration.md describes each key.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -60,20 +64,21 @@ pub struct Settings {
     pub judge_url: Option<String>,
 }
 
-/// What the host lends it.
+/// The values and functions that the host supplies to this crate.
 pub struct Environment {
-    /// Where a new chat begins unless its binding names a project.
+    /// Where a new chat starts, unless its binding names a project.
     pub start: Start,
-    /// All of solweb's data, of which no file may be sent.
+    /// The path of solweb's data folder. No file in it may be sent.
     pub data: PathBuf,
-    /// In tokens.
+    /// The model's context window, in tokens.
     pub window: usize,
     pub count_tokens: fn(&str) -> usize,
-    /// The MCP entry of a server with the workspace's `bash` tool, where the owner has allowed commands.
+    /// The MCP configuration for a server with the workspace's `bash` tool, if the owner has
+    /// allowed commands.
     pub shell: Option<serde_json::Value>,
-    /// What tells a process from a later one with its id.
+    /// Returns a process's start time, which distinguishes it from a later one with the same pid.
     pub start_time: fn(u32) -> Option<u64>,
-    /// Returns when that process and all below it have ended.
+    /// Kills a process and all its descendants, and returns once they have exited.
     pub kill_tree: fn(u32),
 }
 

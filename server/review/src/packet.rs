@@ -1,4 +1,4 @@
-//! The messages of a convergence: to ChatGPT, and to the implementer.
+//! Builds a convergence's messages to ChatGPT and to the implementer.
 
 use solweb_workspace::secrets;
 use solweb_workspace::text::{clip, fair_share, some_of};
@@ -8,10 +8,11 @@ use crate::cycles::{Candidate, Cycles, Message};
 use crate::files::{Attachments, quoted};
 use crate::verdict;
 
-/// With the contract and a summary, it still fits into one message.
+/// The size limit for a packet's material. It leaves room in one message for the contract and a
+/// summary.
 pub const PACKET_BYTES: usize = 100_000;
 
-/// What a candidate is reviewed on, beside its own words.
+/// The material that a candidate is reviewed on, in addition to its own summary and evidence.
 #[derive(Default)]
 pub struct ReviewMaterial {
     pub diff: String,
@@ -21,7 +22,8 @@ pub struct ReviewMaterial {
 }
 
 impl Cycles {
-    /// With how many secrets were taken out.
+    /// Builds the review message for a candidate, and returns it with the number of secrets
+    /// redacted.
     pub fn packet(&self, candidate: &Candidate, material: ReviewMaterial) -> (Message, usize) {
         let ReviewMaterial { diff, attachments: Attachments { texts, uploads, preview }, unseen } =
             material;
@@ -42,7 +44,8 @@ impl Cycles {
             .chain(evidence.iter().map(claim))
             .chain((!diff.is_empty()).then(|| ("The diff:".into(), diff)))
             .chain(texts.into_iter().map(|(name, text)| (format!("File {name}:"), text)));
-        // Before any cut, which could leave half a secret that is not known for one.
+        // Redact before truncating, which could leave part of a secret that is no longer
+        // recognized.
         let mut redactions = preview.redactions;
         let mut redacted = |text: &str| {
             let (text, count) = secrets::redact(text);
@@ -124,12 +127,13 @@ impl Cycles {
             "This review began in another chat, and goes on here.\n\n{history}{}",
             last.unwrap_or_default()
         );
-        // An old cycle's verdict would invite the reviewer to repeat its token.
+        // Remove old verdicts, which would invite the reviewer to repeat a stale token.
         let lines: Vec<_> = summary.lines().filter(|line| !line.contains("VERDICT ")).collect();
         secrets::redact(&lines.join("\n")).0
     }
 
-    /// It stands alone, as the implementer's session may have been lost.
+    /// Builds the implementer's prompt. It is self-contained, because the implementer's session may
+    /// have been lost.
     pub fn assignment(&self, agent: &Agent) -> String {
         let rights = match agent.may_write {
             true => "You may change files in this workspace.",

@@ -1,4 +1,5 @@
-//! Which model reviews: the best that the account has shown, drops from it, and the meter.
+//! The model policy: the best model and effort that the account has offered, any drop from that,
+//! and the usage meter.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::Effort;
@@ -16,19 +17,19 @@ word! {
     }
 }
 
-/// What a caller asks of the model.
+/// A caller's requirements for the model.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Aim {
     pub require_pro: bool,
     pub on_drop: OnDrop,
 }
 
-/// What a drop is measured against.
+/// The baseline against which a drop is measured.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Standard {
     pub effort: Option<Effort>,
     pub models: Vec<String>,
-    /// The drop that has been told, and has not passed.
+    /// The current drop, if one has been reported and has not yet ended.
     pub episode: Option<String>,
 }
 
@@ -42,23 +43,23 @@ pub struct Allowance {
 data! {
     pub struct ModelPolicy {
         pub policy: String,
-        /// The highest that the account has offered. Null before the first look.
+        /// The highest effort that the account has offered, or null before the first check.
         pub effort: Option<Effort>,
-        /// The picker's, strongest first, as ensure_model_policy last saw them.
+        /// The picker's models, strongest first, as ensure_model_policy last saw them.
         pub models: Vec<String>,
-        /// A drop that has not passed.
+        /// The current drop in model or effort, if any.
         pub drop: Option<String>,
         pub meter: Vec<Reading>,
         pub warnings: Vec<String>,
         pub note: String,
     }
 
-    /// The messages that one model has answered.
+    /// The number of messages that one model has answered.
     pub struct Reading {
         pub model: String,
-        /// In 24 hours.
+        /// The count for the last 24 hours.
         pub day: u32,
-        /// In 7 days.
+        /// The count for the last 7 days.
         pub week: u32,
     }
 }
@@ -99,7 +100,7 @@ impl Review {
         })
     }
 
-    /// True when it begins an episode.
+    /// Records a drop. Returns true if no drop was already in progress.
     pub(crate) fn note_drop(&self, what: &str) -> Result<bool> {
         let mut standard = self.repository.standard()?;
         let is_new = standard.episode.replace(what.into()).is_none();

@@ -1,4 +1,4 @@
-//! Bindings, workflows and the policy in the store.
+//! Storage for bindings, workflows and the model policy.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ impl Repository {
         self.find_binding(name)?.ok_or_else(unknown)
     }
 
-    /// The last to have changed first.
+    /// Returns up to `limit` bindings, most recently changed first.
     pub fn bindings(&self, limit: u32) -> Result<Vec<Binding>> {
         self.values("SELECT json FROM review_bindings ORDER BY rowid DESC LIMIT ?", [limit])
     }
@@ -53,7 +53,7 @@ impl Repository {
         self.find("id", id)?.ok_or_else(unknown)
     }
 
-    /// All that hold a binding and the `latest` others, newest first.
+    /// Returns every workflow that holds a binding, plus the `latest` most recent, newest first.
     pub fn views(&self, latest: u32) -> Result<Vec<Workflow>> {
         let sql = "SELECT view FROM review_workflows WHERE seq IN (
                      SELECT seq FROM review_workflows WHERE holds IS NOT NULL
@@ -62,7 +62,7 @@ impl Repository {
         self.values(sql, [latest])
     }
 
-    /// All or none, and on the disk.
+    /// Saves the workflow and the bindings atomically, and flushes them to disk.
     pub fn save(&self, record: Option<&Record>, bindings: &[&Binding]) -> Result<()> {
         Ok(self.0.transact_durably(|db| {
             if let Some(Record { view, digest, text, progress }) = record {

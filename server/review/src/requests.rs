@@ -1,4 +1,4 @@
-//! The operations.
+//! The review operations, each of which implements `Request`.
 
 pub mod convergence;
 pub mod conversations;

@@ -1,4 +1,4 @@
-//! The crate's face: beginning, resuming, ending and waiting for workflows.
+//! The crate's public interface: begins, resumes, ends and waits for workflows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,12 +36,13 @@ pub struct Shared {
     pub(crate) settings: Settings,
     pub(crate) environment: Environment,
     pub(crate) changed: watch::Sender<()>,
-    /// Held while a binding is taken or made. By workflow, the task that drives it.
+    /// The task that drives each workflow, by workflow id. The lock is also held while a binding is
+    /// acquired or created.
     drivers: Mutex<BTreeMap<String, JoinHandle<()>>>,
     stopping: watch::Receiver<bool>,
 }
 
-/// What every call that begins a workflow says.
+/// The arguments common to every call that begins a workflow.
 pub(crate) struct Opening<'a> {
     pub binding: &'a str,
     pub operation_id: &'a str,
@@ -59,7 +60,8 @@ impl std::ops::Deref for Review {
 }
 
 impl Review {
-    /// Takes up the workflows that an earlier host left running. Every wait ends when `stopping` turns true.
+    /// Opens the reviewer, and resumes the workflows that an earlier host process left running. All
+    /// waits return when `stopping` becomes true.
     pub fn open(
         (chat, workspaces, store): (Chat, Arc<Workspaces>, Store),
         settings: Settings,
@@ -86,7 +88,8 @@ impl Review {
         Ok(review)
     }
 
-    /// Its holder may be waiting for the store.
+    /// Locks the driver table. This counts as blocking, because the lock's holder may be waiting
+    /// for the store.
     pub(crate) fn lock_drivers(&self) -> MutexGuard<'_, BTreeMap<String, JoinHandle<()>>> {
         solweb_store::blocking(|| self.drivers.lock())
     }
@@ -99,12 +102,13 @@ impl Review {
         self.lock_drivers().values().all(JoinHandle::is_finished)
     }
 
-    /// Empties the prompts and results of workflows that ended longer ago.
+    /// Deletes the prompts and results of workflows that ended more than `age` ago.
     pub fn prune(&self, age: Duration) -> Result<()> {
         self.repository.prune(age)
     }
 
-    /// The workflow of a call that has been made before. A paused one goes on, unless it is a convergence.
+    /// Returns the existing workflow's id if this call is a retry. A paused workflow is resumed,
+    /// unless it is a convergence.
     pub(crate) fn rejoin(&self, kind: Kind, opening: &Opening) -> Result<Option<String>> {
         let id = opening.operation_id;
         require!(
@@ -127,7 +131,8 @@ impl Review {
         Ok(Some(view.workflow_id))
     }
 
-    /// `plan` is given the binding, once it is known to be free.
+    /// Creates and starts a workflow, and returns its id. `plan` builds the work, and is called
+    /// once the binding is known to be free.
     pub(crate) fn begin(
         &self,
         kind: Kind,
@@ -168,7 +173,7 @@ impl Review {
         self.spawn(&mut drivers, record).map(|()| workflow_id)
     }
 
-    /// One that is running is left as it is.
+    /// Applies `adjust` to a workflow and restarts it. Does nothing if it is already running.
     pub(crate) fn resume(
         &self,
         id: &str,
@@ -197,7 +202,8 @@ impl Review {
         self.spawn(&mut drivers, record)
     }
 
-    /// Ends it for good, with its implementer and its turn. It has a task of its own, so it is never half done.
+    /// Ends a workflow permanently, along with its implementer and its turn. This runs in its own
+    /// task, so that dropping the caller cannot leave it half done.
     pub(crate) async fn end(&self, id: String, status: Status) -> Result<()> {
         let review = self.clone();
         let ending = tokio::spawn(async move {
@@ -207,7 +213,8 @@ impl Review {
         ending.await.map_err(|error| Error::Conflict(format!("It could not be ended: {error}.")))?
     }
 
-    /// Before the host stops. The next one takes the workflows up, but no implementer may work on alone.
+    /// Stops all drivers and implementers before the host exits. The next host resumes the
+    /// workflows, but no implementer may keep running unsupervised.
     pub async fn close(&self) -> Result<()> {
         for view in self.repository.views(0)? {
             self.halt(&view.workflow_id).await?;
@@ -215,7 +222,7 @@ impl Review {
         Ok(())
     }
 
-    /// False if it was resumed meanwhile.
+    /// Tries once to end a workflow. Returns false if it was resumed in the meantime.
     async fn try_to_end(&self, id: &str, status: Status) -> Result<bool> {
         let mut record = self.halt(id).await?;
         let (was, drivers) = (record.view.status, self.lock_drivers());
@@ -237,7 +244,7 @@ impl Review {
         Ok(true)
     }
 
-    /// Ends its driver and its implementer, and stores nothing.
+    /// Stops a workflow's driver and implementer, without storing anything.
     async fn halt(&self, id: &str) -> Result<Record> {
         let driver = self.lock_drivers().remove(id);
         if let Some(driver) = driver {
@@ -316,7 +323,8 @@ impl Review {
         }
     }
 
-    /// Each would be reviewed on the other's changes.
+    /// Fails if another workflow is writing in the same folder, because each would be reviewed on
+    /// the other's changes.
     pub(crate) fn require_sole_writer(&self, cycles: &Cycles, own_id: &str) -> Result<()> {
         let Some(folder) = cycles.written_folder() else { return Ok(()) };
         for Workflow { workflow_id: id, .. } in self.repository.views(0)? {
@@ -344,10 +352,12 @@ impl Review {
 }
 
 impl Opening<'_> {
-    /// How long a caller waits is no part of what it asks.
+    /// Returns a hash of the request, used to recognize a retry. The `wait_*` fields are excluded,
+    /// because how long a caller waits is not part of the request.
     fn digest(&self, kind: Kind) -> String {
         let mut fields: BTreeMap<_, _> = self.input.as_object().into_iter().flatten().collect();
-        // Nor is a field that is left as it is, or a later version's new fields would change the digest.
+        // Exclude null and false fields too, or fields added in a later version would change the
+        // digest.
         fields.retain(|name, value| {
             !name.starts_with("wait_") && !value.is_null() && **value != false
         });

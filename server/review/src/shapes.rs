@@ -1,4 +1,4 @@
-//! The derives and fields that inputs, outputs and words have in common.
+//! Macros for the derives and fields that inputs, outputs and string enums have in common.
 
 macro_rules! data {
     ($($item:item)*) => {$(
@@ -20,7 +20,8 @@ macro_rules! word {
     };
 }
 
-/// An input with the groups of fields that are named before it. Flattening would let misspelt ones through.
+/// Defines an input with the field groups listed in brackets. The fields are expanded inline
+/// because `#[serde(flatten)]` would let misspelt ones through.
 macro_rules! input {
     ([] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
         $(#[$meta])*
@@ -30,9 +31,9 @@ macro_rules! input {
     };
     ([starts $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
         input! { [$($rest)*] $(#[$meta])* pub struct $name {
-            /// A name of yours for one conversation. A new name makes a new chat.
+            /// Your name for a conversation. A new name starts a new chat.
             pub binding: String,
-            /// An id of yours for this call. Repeating a call with it never sends twice.
+            /// Your id for this call. Repeating a call with the same id never sends twice.
             pub operation_id: String,
             $($field)*
         } }
@@ -40,12 +41,12 @@ macro_rules! input {
     ([sends $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
         input! { [$($rest)*] $(#[$meta])* pub struct $name {
             $($field)*
-            /// For a new binding: the address of the project in which its chat begins.
+            /// The address of the project in which a new binding's chat starts.
             pub project: Option<String>,
             /// Send only to a Pro model, or not at all.
             #[serde(default)]
             pub require_pro: bool,
-            /// What to do when the effort or the answering model is less than it was.
+            /// What to do if the effort or the answering model is downgraded.
             #[serde(default)]
             pub on_drop: $crate::OnDrop,
         } }
@@ -72,10 +73,10 @@ macro_rules! input {
         input! { [$($rest)*] $(#[$meta])* pub struct $name {
             /// What is to be achieved. It cannot change between cycles.
             pub target: String,
-            /// The acceptance criteria, in order. Nor can these.
+            /// The acceptance criteria, in order. They cannot change either.
             pub criteria: Vec<String>,
             $($field)*
-            /// With `manual`, a full chat waits for your choice of its successor.
+            /// With `manual`, a full chat waits for you to choose its successor.
             #[serde(default)]
             pub rollover: $crate::Rollover,
         } }
@@ -83,7 +84,7 @@ macro_rules! input {
     ([waits $($rest:ident)*] $(#[$meta:meta])* pub struct $name:ident { $($field:tt)* }) => {
         input! { [$($rest)*] $(#[$meta])* pub struct $name {
             $($field)*
-            /// Eight hours unless given, and never more. The work goes on when the wait ends.
+            /// The default and maximum is eight hours. The work continues after the wait ends.
             pub wait_seconds: Option<f64>,
             /// With `token_saver`, no progress is reported.
             #[serde(default)]
@@ -92,7 +93,7 @@ macro_rules! input {
     };
 }
 
-/// Returns the error of that kind unless the condition holds.
+/// Returns early with an error of the given kind unless the condition holds.
 macro_rules! require {
     ($condition:expr, $kind:ident, $($message:tt)*) => {
         let holds: bool = $condition;

@@ -1,4 +1,5 @@
-//! What a review says. Only the exact form, for this very cycle, settles: all else is feedback.
+//! Parses a review's verdict. Only the exact form, with this cycle's token, settles a convergence.
+//! Anything else is feedback.
 
 use std::sync::LazyLock;
 
@@ -6,13 +7,15 @@ use regex::Regex;
 
 const NONE: &str = "blockers: none";
 
-/// In a plain line: a word that takes it back, the word itself, and its mark.
+/// Matches a blocker label in a normalized line: an optional negating word (group 1), the word
+/// "blocker", and the separator after it (group 2).
 static LEAD: LazyLock<Regex> = LazyLock::new(|| {
     let form = r"(\b(?:no|non|not a|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)";
     Regex::new(form).expect("the pattern is valid")
 });
 
-/// `token` names one cycle of one convergence.
+/// Returns the instructions for how to end a review. `token` identifies one cycle of one
+/// convergence.
 pub fn instructions(token: &str) -> String {
     format!(
         "End your review in one of two ways. If anything must change before this can be accepted, give \
@@ -32,7 +35,7 @@ pub fn settles(review: &str, token: &str) -> bool {
         && blockers(review).is_empty()
 }
 
-/// Why a review that says SETTLED does not settle.
+/// Returns why a review that says SETTLED does not settle, or `None` if that is not the case.
 pub fn slip(review: &str, token: &str) -> Option<&'static str> {
     let says_so = |line: String| line.starts_with("verdict") && line.ends_with(": settled");
     (lines(review).any(says_so) && !settles(review, token)).then(|| {
@@ -43,7 +46,8 @@ pub fn slip(review: &str, token: &str) -> Option<&'static str> {
     })
 }
 
-/// The same for two reviews that block on the same things or on nothing, or else say the same.
+/// Returns a key for comparing reviews. Two reviews have the same key if they name the same
+/// blockers, both declare none, or otherwise have the same text.
 pub fn outcome(review: &str) -> String {
     let mut said: Vec<String> = blockers(review).iter().map(|it| lines(it).collect()).collect();
     said.sort();
@@ -56,7 +60,8 @@ pub fn outcome(review: &str) -> String {
     crate::digest(said.concat().replace(|it: char| !it.is_alphanumeric(), ""))
 }
 
-/// Each with the lines that carry it on. A heading names one only by a list under it.
+/// Returns the review's blockers, each with its continuation lines. A heading counts as a blocker
+/// only if a list follows it.
 pub fn blockers(review: &str) -> Vec<String> {
     let is_none = |text: &str| text.trim_matches(['-', ' ']) == "none";
     let ends_one = |line: &&str| {
@@ -88,13 +93,13 @@ fn is_listed(line: &str) -> bool {
     ["- ", "* ", ". ", ") "].iter().any(|mark| rest.starts_with(mark))
 }
 
-/// Those that have words.
+/// Returns the review's normalized lines, skipping blank lines and code fence markers.
 fn lines(review: &str) -> impl Iterator<Item = String> {
     let prose = review.lines().filter(|line| !line.trim_start().starts_with("```"));
     prose.map(plain).filter(|line| !line.is_empty())
 }
 
-/// Without Markdown's dressing. A quotation keeps its mark.
+/// Normalizes a line: strips Markdown formatting and lowercases it. A quotation keeps its `>`.
 fn plain(line: &str) -> String {
     let line = line
         .replace(['*', '_', '`', '#', '\\'], "")

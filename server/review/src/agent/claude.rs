@@ -1,4 +1,5 @@
-//! Claude Code in print mode. Its only shell is solweb's sandbox, so it cannot commit, push or deploy.
+//! Runs Claude Code in print mode. Its only shell is solweb's sandbox, so it cannot commit, push or
+//! deploy.
 
 use serde_json::{Value, json};
 use solweb_workspace::Sandbox;
@@ -10,7 +11,7 @@ pub fn arguments(agent: &Agent, shell: Option<&Value>) -> Vec<String> {
         true => ("Read,Glob,Grep,Edit,Write", "acceptEdits"),
         false => ("Read,Glob,Grep", "dontAsk"),
     };
-    // The workspace's own settings could run hooks and servers.
+    // Load only the user's settings, because the workspace's could run hooks and MCP servers.
     let fixed = [
         "--print",
         "--verbose",
@@ -20,7 +21,7 @@ pub fn arguments(agent: &Agent, shell: Option<&Value>) -> Vec<String> {
     ];
     let mut arguments = Vec::from(fixed.map(String::from));
     arguments.extend([format!("--tools={tools}"), format!("--permission-mode={mode}")]);
-    // What a command changes is published, so it needs the right to write.
+    // Changes made by a command are published, so the shell requires write access.
     if let Some(shell) = shell.filter(|_| agent.may_write && Sandbox::found() != Sandbox::None) {
         arguments.push(format!("--mcp-config={}", json!({"mcpServers": {"solweb": shell}})));
         arguments.push("--allowedTools=mcp__solweb__bash".into());

@@ -1,5 +1,5 @@
-//! Codex's App Server, which speaks JSON-RPC in lines. Its sandbox has no network and cannot write
-//! `.git`, and no approval is ever given.
+//! A client for Codex's App Server, which speaks line-delimited JSON-RPC. Codex's sandbox has no
+//! network and cannot write to `.git`, and this client never grants an approval.
 
 use std::path::Path;
 
@@ -34,7 +34,8 @@ impl Client {
         )
     }
 
-    /// With what is to be said back.
+    /// Handles one message from Codex. Returns the resulting event, if any, and the messages to
+    /// send back.
     pub fn handle_message(&mut self, message: &Value) -> (Option<Event>, Vec<Value>) {
         let (result, params) = (&message["result"], &message["params"]);
         match (message["method"].as_str(), message.get("id")) {
@@ -66,12 +67,14 @@ impl Client {
         }
     }
 
-    /// MCP servers and apps act outside the sandbox, so they are turned off.
+    /// Builds the request that starts or resumes the thread. MCP servers and apps are disabled,
+    /// because they act outside the sandbox.
     fn open_thread(&self, config: &Value) -> Value {
         let servers = config["mcp_servers"].as_object().into_iter().flat_map(Map::keys);
         let mut params = self.thread.clone();
         let cwd = Path::new(self.thread["cwd"].as_str().unwrap_or_default());
-        // Codex would trust the folder for good, and then start the servers that its own settings name.
+        // Otherwise Codex would trust the folder permanently, and then start the servers named in
+        // the folder's own settings.
         let distrust =
             |folder: &Path| (folder.to_string_lossy().into(), json!({"trust_level": "untrusted"}));
         params["config"] = json!({
@@ -89,7 +92,7 @@ impl Client {
     }
 
     fn notice(&mut self, method: &str, params: &Value) -> Option<Event> {
-        // A sub-agent has a thread of its own.
+        // Sub-agents have their own threads, whose messages and turns are not ours.
         let is_ours = params["threadId"] == self.thread["threadId"];
         match (method, params["item"]["type"].as_str()) {
             ("item/completed", Some("commandExecution" | "fileChange")) => Some(Event::Looked),
@@ -108,7 +111,7 @@ impl Client {
     }
 }
 
-/// Each method is called once, so it serves as the id.
+/// Builds a JSON-RPC request. Each method is called only once, so its name also serves as the id.
 fn request(method: &str, params: Value) -> Value {
     json!({"id": method, "method": method, "params": params})
 }

@@ -1,4 +1,4 @@
-//! Knowing where a chat stands, when others may have written in it.
+//! Finds a chat's current position, given that others may have written in it.
 
 use solweb_wire::{Cause, PageState};
 
@@ -8,7 +8,8 @@ use crate::Status;
 const MAX_MISSES: u32 = 4;
 
 impl Driver {
-    /// Makes the next turn begin where the binding stands, on a fresh page, which shows what others have added.
+    /// Makes the next turn start at the binding's position. It uses a freshly loaded page, which
+    /// shows anything that others have added.
     pub(super) async fn take_place(&mut self) -> Step<()> {
         let chat = self.review.chat.clone();
         if let Some(turn) = chat.last_turn(&self.binding.conversation)? {
@@ -30,7 +31,9 @@ impl Driver {
         Ok(Status::Completed)
     }
 
-    /// Gives that reply, and its model. It counts once a second look shows nothing after it.
+    /// Waits for the chat's last reply to finish, anchors the binding there, and returns the
+    /// reply's text and model. The reply is accepted only once a second look shows nothing after
+    /// it.
     pub(super) async fn anchor_on_finished_reply(&mut self) -> Step<(String, Option<String>)> {
         self.enter("Reading the chat's last reply.")?;
         let url = self.binding.place.url.clone().unwrap_or_default();
@@ -59,7 +62,8 @@ impl Driver {
         Err(Cause::Unreadable.because("The chat would not show one finished reply twice.").into())
     }
 
-    /// Whether the last reply is whole does not matter, so long as it has ended.
+    /// Returns the page's state once no reply is being generated. The last reply need not be
+    /// complete, as long as it has ended.
     async fn still_sight(&mut self) -> Step<PageState> {
         let sight = self.look().await?;
         if !sight.is_generating {

@@ -1,4 +1,4 @@
-//! Cycle after cycle, from one chat into the next.
+//! Runs a convergence's cycles, rolling over to a new chat when one is full.
 
 use solweb_chat::Answer;
 use solweb_wire::Cause;
@@ -10,7 +10,7 @@ use crate::workflow::{Halt, Work};
 use crate::{Rollover, Status, verdict};
 
 const MAX_GENERATIONS: u32 = 32;
-/// If others keep writing in the chat, it is not ours to use.
+/// Limits re-anchoring, because a chat in which others keep writing is not ours to use.
 const MAX_REANCHORS: u32 = 3;
 
 impl Driver {
@@ -40,7 +40,8 @@ impl Driver {
         }
     }
 
-    /// None where the implementer is to go on.
+    /// Records and evaluates a review. Returns the workflow's final status, or `None` if the
+    /// implementer should continue.
     async fn weigh(
         &mut self,
         message: &Message,
@@ -50,7 +51,7 @@ impl Driver {
     ) -> Step<Option<Status>> {
         self.cycles().record(message, &answer.text);
         let cycles = self.cycles().clone();
-        // A caller's candidate has had its review, so there is nothing to resume.
+        // A caller's candidate has now been reviewed, so there is nothing to resume.
         let pause = if cycles.agent.is_some() { Status::Paused } else { Status::Stopped };
         let view = &mut self.record.view;
         (view.cycle, view.next_cycle, view.compacted) =
@@ -130,7 +131,8 @@ impl Driver {
                 .await
             {
                 Err(Halt(Status::Unknown, trouble)) => return Err(Halt(Status::Unknown, trouble)),
-                // A chat that is full before its first message has some other trouble.
+                // If a chat is full before its first message, something else is wrong, so do not
+                // roll over.
                 Err(_) if self.binding.is_full && self.binding.messages > 0 => {
                     self.progress.is_sending = false
                 }

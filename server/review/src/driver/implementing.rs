@@ -1,4 +1,4 @@
-//! Getting a candidate out of the implementer, however often its process dies.
+//! Gets a candidate from the implementer, restarting its process if it dies.
 
 use serde::Deserialize;
 use solweb_workspace::text::clip;
@@ -25,7 +25,7 @@ struct Offered {
 }
 
 impl Driver {
-    /// One run. It leaves a message to send, or a reason to run again.
+    /// Runs the implementer once, and stores either a message to send or a reason to run it again.
     pub(super) async fn implement(&mut self) -> Step<()> {
         let words = match self.run_agent().await? {
             Ok(words) => words,
@@ -67,7 +67,7 @@ impl Driver {
 
     async fn run_agent(&mut self) -> Step<std::result::Result<String, String>> {
         let review = self.review.clone();
-        // The last host may have left one at work.
+        // The previous host may have left an implementer running.
         let agent = self.agent();
         agent.was_interrupted |= agent.process.is_some();
         review.end_process(agent).await;
@@ -111,7 +111,7 @@ impl Driver {
         self.alert(format!("{implementer} failed. {}", clip(why, 1000)));
         let agent = self.agent();
         (agent.deaths, agent.was_interrupted) = ((agent.deaths + 1) % MAX_CRASHES, true);
-        // The session itself may be what is broken.
+        // After a second crash, drop the session, which may itself be what is broken.
         if agent.deaths != 1 {
             agent.session = None;
         }
@@ -156,7 +156,7 @@ impl Driver {
         }
     }
 
-    /// `work` is given the id of this workflow's snapshot.
+    /// Runs `work` on a blocking thread, passing it the workspace and this workflow's snapshot id.
     async fn on_snapshot<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&Workspace, &str) -> solweb_workspace::Result<T> + Send + 'static,

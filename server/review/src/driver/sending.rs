@@ -1,4 +1,4 @@
-//! One message: at most once, to the best model on offer.
+//! Sends one message, at most once, to the best available model.
 
 use solweb_chat::{Answer, Ask, Delivery, Failure};
 use solweb_wire::{Cause, Effort, Fault, File, Hint, Pick};
@@ -8,12 +8,13 @@ use crate::judge::{self, Judgments};
 use crate::workflow::Halt;
 use crate::{Kind, OnDrop, Status};
 
-/// A picker that keeps changing its offer is not followed for ever.
+/// Limits how often a send picks a model and effort, in case the picker's options keep changing.
 const MAX_AIMS: usize = 6;
 const NO_MEMORY: &str = "Save nothing from this chat to memory.";
 
 impl Driver {
-    /// The caller saves what follows from the answer together with it.
+    /// Sends a message and returns the answer. The answer is left unsaved, so that the caller can
+    /// save it together with its consequences.
     pub(super) async fn send(&mut self, text: String, files: Vec<File>) -> Step<Answer> {
         let chat = self.review.chat.clone();
         if self.progress.is_sending && !chat.knows(&self.binding.conversation)? {
@@ -44,7 +45,7 @@ impl Driver {
         loop {
             let Failure { fault, reach } = match chat.ask(&key, ask.clone(), |_| {}).await {
                 Ok(answer) => return self.take_answer(&ask.prompt, answer),
-                // A chat that has no history yet loses nothing by beginning again.
+                // A chat with no history yet loses nothing by starting again.
                 Err(failure)
                     if failure.has_another_insertion() && self.binding.place.url.is_none() =>
                 {
@@ -72,7 +73,8 @@ impl Driver {
         }
     }
 
-    /// A cap on the top effort leaves the next one. None is worth a review at the lowest.
+    /// Returns the model and effort to try after `fault`, if any. A usage cap falls back to the
+    /// next lower effort, but never to the lowest, which is not good enough for a review.
     fn aim_again(&self, ask: &Ask, fault: &Fault) -> Option<(Pick, Effort)> {
         match (ask.pick, fault.hint, fault.cause) {
             (Pick::Any, ..) => None,
@@ -110,7 +112,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Gives `status` where the caller wanted no lesser model.
+    /// Halts with `status` if a weaker model answered and the caller does not accept that.
     pub(super) fn heed_model(&self, answer: &Answer, status: Status) -> Step<()> {
         let aim = self.progress.aim;
         match answer.demoted && (aim.on_drop == OnDrop::Pause || aim.require_pro) {
@@ -155,7 +157,8 @@ impl Driver {
         self.binding.is_full |= fault.hint == Some(Hint::Full);
         let status = match reach {
             Delivery::Unknown => Status::Unknown,
-            // Only a convergence may spend another message on the same thing, and only when it is resumed.
+            // Only a convergence may spend a second message on the same prompt, and only when it is
+            // resumed.
             Delivery::Sent if self.record.view.kind != Kind::Convergence => Status::Failed,
             _ => Status::Paused,
         };

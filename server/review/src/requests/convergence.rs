@@ -1,4 +1,5 @@
-//! Reviewing candidates until one settles: the caller's, or those of an implementer that the host runs.
+//! Operations that review candidates until one settles. The candidates come from the caller, or
+//! from an implementer that the host runs.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,14 +13,15 @@ use crate::workflow::{Progress, Record, Work};
 use crate::{Candidate, Error, Implementer, Kind, Request, Result, Review, Status, Workflow};
 
 input! { [starts contracts attaches sends waits]
-    /// Have ChatGPT review one candidate of yours against a contract. The status is `settled`, or else
-    /// `text` has the review and `next_cycle` the cycle to submit. Spends one of the owner's messages.
+    /// Have ChatGPT review your candidate against a contract. Unless the status is `settled`,
+    /// `text` has the review and `next_cycle` the cycle to submit. Spends one of the owner's
+    /// messages.
     pub struct ReviewCandidateAndWait {
         pub candidate: Candidate,
         /// The change, if there is one.
         #[serde(default)]
         pub diff: String,
-        /// 1 begins a new contract. Unless given, the binding's next cycle.
+        /// Defaults to the binding's next cycle. 1 starts a new contract.
         pub cycle: Option<u32>,
     }
 }
@@ -35,7 +37,7 @@ macro_rules! convergence {
                 /// Let the implementer change files there. It can never commit, push or deploy.
                 #[serde(default)]
                 pub allow_writes: bool,
-                /// No limit unless given.
+                /// Defaults to no limit.
                 pub max_cycles: Option<u32>,
             }
         }
@@ -62,23 +64,23 @@ macro_rules! convergence {
 }
 
 convergence! { []
-    /// Have the host run Codex or Claude Code and ChatGPT in turn until the contract is settled, and
-    /// return at once. Each cycle spends one of the owner's messages.
+    /// Have the host alternate between Codex or Claude Code and ChatGPT until the contract is
+    /// settled. Returns immediately. Each cycle spends one of the owner's messages.
     pub struct StartConvergence;
 }
 
 convergence! { [waits]
-    /// As start_convergence, and wait until it is settled or cannot go on.
+    /// Like start_convergence, but wait until it settles or cannot continue.
     pub struct ConvergeUntilSettled;
 }
 
 input! { [waits]
-    /// Go on with a convergence that is paused or stopped, and wait for it.
+    /// Resume a paused or stopped convergence, and wait for it.
     pub struct ResumeConvergence {
         pub workflow_id: String,
-        /// Where its chat is full: the binding to go on in, new or not.
+        /// The new or existing binding to continue in, if the chat is full.
         pub successor: Option<String>,
-        /// A new limit on its cycles in all.
+        /// A new limit on the total number of cycles.
         pub max_cycles: Option<u32>,
     }
 }
@@ -198,7 +200,7 @@ impl ResumeConvergence {
     }
 }
 
-/// The cycles that the caller's last candidate left, or new ones.
+/// Returns the cycle state left by the caller's last candidate, or a fresh one for a new contract.
 fn so_far(
     review: &Review,
     binding: &Binding,

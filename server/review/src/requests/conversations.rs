@@ -1,4 +1,4 @@
-//! Binding a conversation, looking at it, and settling where it stands.
+//! Operations that bind a conversation, inspect it, and reconcile its position.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ input! { []
         pub binding: String,
         /// A chat's private /c/ address.
         pub url: Option<String>,
-        /// In place of `url`: the address of the project in which a new chat is to begin.
+        /// Instead of `url`, the address of the project in which to start a new chat.
         pub project: Option<String>,
     }
 }
@@ -33,12 +33,12 @@ input! { []
 }
 
 input! { []
-    /// List the bindings that were used last, up to 100.
+    /// List up to 100 of the most recently used bindings.
     pub struct ListConversations {}
 }
 
 input! { []
-    /// Load a binding's chat, and say whether it stands as solweb left it. Sends nothing.
+    /// Load a binding's chat and check that it is as solweb left it. Sends nothing.
     pub struct VerifyConversation {
         pub binding: String,
     }
@@ -48,28 +48,30 @@ input! { []
     /// Accept what someone else has added to a binding's chat. Sends nothing.
     pub struct ReanchorConversation {
         pub binding: String,
-        /// The `observed_head` of the evidence. With it, nothing that was added since is accepted.
+        /// The `observed_head` from the evidence. If given, nothing added since is accepted.
         pub observed_head: Option<String>,
     }
 }
 
 input! { []
-    /// Look again for a prompt that may have been sent, and read its reply. Never sends. Waits 20 s at most.
+    /// Look again for a prompt that may have been sent, and read its reply. Never sends. Waits up
+    /// to 20 s.
     pub struct ReconcileConversation {
         pub binding: String,
-        /// The chat's address, where solweb does not have it.
+        /// The chat's address, if solweb does not have it.
         pub url: Option<String>,
     }
 }
 
 input! { [waits]
-    /// Bind an existing chat, and give its last reply. One that is still being written is waited for. Sends nothing.
+    /// Bind an existing chat and return its last reply, waiting if it is still being written. Sends
+    /// nothing.
     pub struct AdoptConversationAndWait {
         /// The chat's private /c/ address.
         pub url: String,
-        /// A name of yours for it.
+        /// A name of your choice for the chat.
         pub binding: String,
-        /// An id of yours for this call.
+        /// An id of your choice for this call.
         pub operation_id: String,
     }
 }
@@ -80,17 +82,17 @@ data! {
     }
 
     pub struct Verification {
-        /// A prompt could be sent now.
+        /// Whether a prompt could be sent now.
         pub ok: bool,
         pub url: Option<String>,
         /// The site's id for the last prompt, as solweb knows it.
         pub expected_head: Option<String>,
-        /// And as the page shows it.
+        /// The id of the last prompt, as the page shows it.
         pub observed_head: Option<String>,
-        /// How that prompt begins.
+        /// The start of that prompt.
         pub last_prompt: String,
         pub is_generating: bool,
-        /// Why the chat takes no more messages.
+        /// Why the chat accepts no more messages.
         pub closed: Option<String>,
     }
 }
@@ -193,7 +195,7 @@ impl Request for ReconcileConversation {
         let binding = review.repository.binding(&self.binding)?;
         let id = review.repository.holder(&binding.name)?.ok_or_else(none)?;
         if review.repository.workflow(&id)?.view.status == Status::Unknown {
-            // The owner may have settled the turn itself already.
+            // The owner may already have resolved the turn directly.
             if let Some(turn) =
                 review.chat.last_turn(&binding.conversation)?.filter(|turn| turn.state == "unknown")
             {
@@ -269,7 +271,8 @@ impl Review {
         })
     }
 
-    /// A prompt of ours that got no answer is in the chat all the same.
+    /// Advances the binding past a turn that has ended since it was last updated. A prompt that got
+    /// no answer is still in the chat.
     pub(crate) fn catch_up(&self, binding: &mut Binding) -> Result<()> {
         let last = self.chat.last_turn(&binding.conversation)?;
         let Some(turn) = last.filter(|turn| turn.id > binding.turn && turn.outcome.is_some())
@@ -291,7 +294,8 @@ impl Review {
         self.catch_up(&mut binding).map(|()| binding)
     }
 
-    /// A chat has one binding, and a binding one chat.
+    /// Links a binding to the chat at `address`. A chat has only one binding, and a binding only
+    /// one chat.
     fn tie(&self, binding: &mut Binding, address: &str) -> Result<()> {
         let url = chat_url(address)?;
         if binding.is_at(&url) {

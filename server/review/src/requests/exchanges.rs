@@ -1,4 +1,4 @@
-//! One prompt and its reply.
+//! Operations for an exchange, which is one prompt and its reply.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use crate::{Kind, Preview, Request, Result, Review, Workflow};
 const MAX_PROMPT_LENGTH: usize = 1 << 20;
 
 input! { [starts attaches sends waits]
-    /// Ask ChatGPT, and wait for its whole reply, even if that takes an hour. This spends one of the
-    /// owner's messages. If the call is cut off, repeat it unchanged: nothing is sent twice.
+    /// Ask ChatGPT, and wait for its whole reply, even if that takes an hour. This spends one of
+    /// the owner's messages. If the call is cut off, repeat it unchanged: nothing is sent twice.
     pub struct ExchangeAndWait {
         /// ChatGPT sees only this, the files, and the binding's earlier messages.
         pub prompt: String,
@@ -22,7 +22,7 @@ input! { [starts attaches sends waits]
 }
 
 input! { [starts attaches sends]
-    /// As exchange_and_wait, but return at once. Collect the reply with await_workflow.
+    /// Like exchange_and_wait, but return immediately. Get the reply with await_workflow.
     pub struct StartExchange {
         pub prompt: String,
     }
@@ -79,7 +79,7 @@ async fn start(
     files: &[String],
     workspace: &Option<PathBuf>,
 ) -> Result<String> {
-    // Before the files are read, as they may have changed or gone since.
+    // Check for a retry before reading the files, which may since have changed or been deleted.
     if let Some(id) = review.rejoin(Kind::Exchange, &opening)? {
         return Ok(id);
     }

@@ -1,18 +1,19 @@
-//! Showing and repairing the model policy.
+//! Operations that show and repair the model policy.
 
 use solweb_wire::Place;
 
 use crate::{ModelPolicy, Request, Result, Review};
 
 input! { []
-    /// Show which model and effort review, any drop from that, and the messages spent. Needs no browser.
+    /// Show the reviewing model and effort, any drop from them, and the messages spent. Needs no
+    /// browser.
     pub struct GetModelPolicy {}
 }
 
 input! { []
     /// Set the picker to its strongest model and effort, and read that back. Sends nothing.
     pub struct EnsureModelPolicy {
-        /// Take what is on offer now as the standard, as after a change of plan.
+        /// Accept what is available now as the baseline, such as after a plan change.
         #[serde(default)]
         pub accept_drop: bool,
     }

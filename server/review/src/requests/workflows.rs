@@ -1,23 +1,23 @@
-//! Waiting for, reading and ending a workflow.
+//! Operations that wait for, read and end a workflow.
 
 use std::time::Duration;
 
 use crate::review::{INLINE_BYTES, timeout};
 use crate::{Error, Request, Result, Review, Status, Workflow, digest};
 
-/// Escaped as JSON, it still fits a tool's result.
+/// The limit is low enough that a range still fits in a tool result after JSON escaping.
 const MAX_RANGE_LENGTH: usize = 24 << 10;
 const MAX_LISTED: u32 = 200;
 
 input! { [waits]
-    /// Wait for a workflow. A wait that expires is no error.
+    /// Wait for a workflow. A timeout is not an error.
     pub struct AwaitWorkflow {
         pub workflow_id: String,
     }
 }
 
 input! { []
-    /// Show a workflow as it stands. Give either id.
+    /// Show a workflow's current state. Give either id.
     pub struct WorkflowStatus {
         pub workflow_id: Option<String>,
         pub operation_id: Option<String>,
@@ -25,25 +25,26 @@ input! { []
 }
 
 input! { []
-    /// List the workflows under way and the latest others, newest first, without their text.
+    /// List active and recent workflows, newest first, without their text.
     pub struct ListWorkflows {
-        /// 20 unless given, and never over 200.
+        /// Defaults to 20. The maximum is 200.
         pub limit: Option<u32>,
     }
 }
 
 input! { []
-    /// End a workflow: press Stop on its reply, and end its implementer.
+    /// Cancel a workflow: press Stop on its reply, and kill its implementer.
     pub struct CancelWorkflow {
         pub workflow_id: String,
     }
 }
 
 input! { []
-    /// Give up a workflow whose prompt may have been sent, and so free its binding. Its operation id stays taken.
+    /// Abandon a workflow whose prompt may have been sent, freeing its binding. Its operation id
+    /// stays taken.
     pub struct AbandonWorkflow {
         pub workflow_id: String,
-        /// True says that you know: the prompt may be in the chat, and its reply will not be read.
+        /// Set to true to accept that the prompt may be in the chat and its reply will not be read.
         #[serde(default)]
         pub acknowledge: bool,
     }
@@ -53,12 +54,12 @@ input! { []
     /// Read a range of a reply that is over 16 KiB.
     pub struct ReadResult {
         pub workflow_id: String,
-        /// The `result.digest` of the workflow, so that all ranges are of one reply.
+        /// The workflow's `result.digest`, so that all ranges come from one reply.
         pub digest: String,
-        /// In bytes: the last `next_offset`.
+        /// The byte offset, from the last `next_offset`.
         #[serde(default)]
         pub offset: usize,
-        /// In bytes: 16,384 unless given, and 24,576 at most.
+        /// The length in bytes: 16,384 by default, 24,576 at most.
         pub length: Option<usize>,
     }
 }
@@ -70,7 +71,7 @@ data! {
 
     pub struct Range {
         pub text: String,
-        /// Null at the end.
+        /// The next range's offset, or null at the end.
         pub next_offset: Option<usize>,
     }
 }
