@@ -1,4 +1,4 @@
-//! Running a command in a lane, and keeping its transcript.
+//! Runs a command in a lane and keeps its transcript.
 
 mod permit;
 mod sandbox;
@@ -19,7 +19,8 @@ use crate::text::{self, OUTPUT_BYTES};
 use crate::{Error, Result, Workspace};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// With no sandbox, something that the command left running may hold its output open.
+/// How long to wait for output after a command exits. Without a sandbox, a process that the command
+/// left running may hold the pipe open.
 const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT: usize = 8;
 const HEAD_BYTES: usize = OUTPUT_BYTES / 4;
@@ -37,12 +38,12 @@ struct State {
     tail: VecDeque<u8>,
     left_out: usize,
     must_stop: bool,
-    /// How it ended, and whether that was well.
+    /// A description of how the command ended, and whether it succeeded.
     end: Option<(String, bool)>,
 }
 
 impl Workspace {
-    /// Gives its number in the lane too.
+    /// Starts a command in the lane, and returns its number (from 1) and a handle to it.
     pub(crate) fn start_command(
         &self,
         lane: &Lane,
@@ -67,7 +68,7 @@ impl Workspace {
             changed: Condvar::new(),
         });
         let watched = running.clone();
-        // The sandbox dies with the thread that started it, so that thread must last as long.
+        // The sandbox dies with the thread that started it, so that thread must outlive it.
         let watch = move || {
             let end = watched
                 .watch(command, limit)
@@ -86,14 +87,14 @@ impl Running {
         self.changed.wait_while_for(&mut self.state.lock(), |state| state.end.is_none(), most);
     }
 
-    /// Returns when it has ended.
+    /// Stops the command and blocks until it has ended.
     pub fn stop(&self) {
         self.state.lock().must_stop = true;
         self.changed.notify_all();
         self.wait(Duration::MAX);
     }
 
-    /// The output since the last call, and whether the command has ended well.
+    /// Returns the output since the last call, and whether the command has exited successfully.
     pub fn transcript(&self) -> (String, bool) {
         let mut state = self.state.lock();
         let (mut bytes, tail) = (std::mem::take(&mut state.head), std::mem::take(&mut state.tail));
@@ -102,7 +103,7 @@ impl Running {
             count => bytes.extend(format!("\n[{count} bytes left out]\n").bytes()),
         }
         bytes.extend(tail);
-        // A byte that is no UTF-8 grows to three.
+        // Clip again, because each invalid UTF-8 byte becomes a three-byte replacement character.
         let output = text::clip(&String::from_utf8_lossy(&bytes), OUTPUT_BYTES);
         let (end, is_success) = state.end.clone().unwrap_or(("It is still running.".into(), false));
         let parts = [&format!("$ {}", self.line), output.trim_end(), &format!("[{end}]")];

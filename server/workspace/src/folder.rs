@@ -1,4 +1,5 @@
-//! A folder that no name leads out of. Names are relative, with `/`, and empty for the root.
+//! File access confined to one folder. Names are relative to it and use `/`, and the empty name is
+//! the root.
 
 use std::fs::{FileType, Metadata};
 use std::io::{self, ErrorKind, Read};
@@ -11,13 +12,14 @@ use crate::objects::Version;
 use crate::rules::{BlockReason, Rules};
 use crate::{About, Error, Result};
 
-/// Beside a file that is being replaced.
+/// The name of the temporary file written beside a file that is being replaced.
 const DRAFT: &str = ".solweb-draft";
 
 pub struct Folder {
     pub path: PathBuf,
     pub rules: Arc<Rules>,
-    /// Every file is opened through this, so that even a link that appears later cannot lead out.
+    /// Every file is opened through this handle, so that even a symbolic link created later cannot
+    /// escape the folder.
     dir: Dir,
 }
 
@@ -27,7 +29,8 @@ impl Folder {
         Ok(Self { path: path.into(), rules, dir })
     }
 
-    /// The name of what `path` leads to, which need not exist.
+    /// Checks that `path` may be read, and returns its name with symbolic links resolved. The file
+    /// need not exist.
     pub fn readable(&self, path: &Path) -> Result<String> {
         let name = self.name(path)?;
         match self.dir.canonicalize(Path::new(".").join(&name)) {
@@ -56,18 +59,18 @@ impl Folder {
         }
     }
 
-    /// Of a link, its own.
+    /// Returns metadata without following symbolic links.
     pub fn metadata(&self, name: &str) -> Option<Metadata> {
         self.path.join(name).symlink_metadata().ok()
     }
 
-    /// The parent of `name` that is there but is no folder.
+    /// Returns the first ancestor of `name` that exists but is not a folder.
     pub fn false_parent<'a>(&self, name: &'a str) -> Option<&'a str> {
         parents(name).find(|parent| self.metadata(parent).is_some_and(|it| !it.is_dir()))
     }
 
     pub fn reader(&self, name: &str) -> Result<File> {
-        // Opening a pipe would wait for ever.
+        // Opening a named pipe would block forever.
         let is_file = self.dir.metadata(Path::new(".").join(name)).about(name)?.is_file();
         require!(is_file, Invalid, "{name:?} is not a file. `tree` lists a folder.");
         self.dir.open(name).about(name)
@@ -93,7 +96,8 @@ impl Folder {
         Ok(self.dir.read_link_contents(name).about(name)?.to_string_lossy().into())
     }
 
-    /// Its folder must be there, and the name must be free.
+    /// Creates a file or symbolic link, and returns the handle and metadata if it is a file. The
+    /// parent folder must exist, and `name` must not.
     pub fn create(
         &self,
         name: &str,
@@ -126,14 +130,14 @@ impl Folder {
         parents(name).last().map_or(Ok(()), |parent| self.dir.create_dir_all(parent).about(parent))
     }
 
-    /// A reader sees the old content or the new, and the new is on the disk.
+    /// Replaces a file atomically and durably: a reader sees either the old content or the new.
     pub fn replace(&self, name: &str, kind: Kind, content: impl Read) -> Result<()> {
         self.make_parent(name)?;
         self.remove_draft(name);
         let draft = draft_of(name);
         let written = self.create(&draft, kind, content).and_then(|file| {
             file.map_or(Ok(()), |(file, _)| file.sync_all())?;
-            // An emptied folder may be in the way.
+            // An empty folder may still have this name.
             drop(self.dir.remove_dir(name));
             self.dir.rename(&draft, &self.dir, name)
         });
@@ -142,7 +146,7 @@ impl Folder {
         Ok(())
     }
 
-    /// With the folders that this leaves empty.
+    /// Removes a file, and any parent folders that this leaves empty.
     pub fn remove(&self, name: &str) -> Result<()> {
         self.dir.remove_file(name).about(name)?;
         self.flush_parent(name);
@@ -158,8 +162,8 @@ impl Folder {
         drop(self.dir.remove_file(draft_of(name)));
     }
 
-    /// Files and links at or below `under`, in order, but for those that `.gitignore` files name
-    /// and those with a bar above `worst`.
+    /// Yields the files and symbolic links at or below `under`, in sorted order. Skips those that
+    /// `.gitignore` matches and those whose block reason is more severe than `worst`.
     pub fn walk(
         &self,
         under: &str,
@@ -168,7 +172,7 @@ impl Folder {
         self.entries(under, move |reason| reason <= worst, true).filter_map(file_name)
     }
 
-    /// With those that `.gitignore` files name.
+    /// Works like `walk`, but includes the files that `.gitignore` matches.
     pub fn walk_all(
         &self,
         under: &str,
@@ -227,7 +231,8 @@ impl Folder {
         self.rules.admit(&name).map(|()| name)
     }
 
-    /// On a Windows drive, ENV~1 opens `.env`, though no listing shows it.
+    /// Returns whether `name` is a Windows short name. On a Windows drive, `ENV~1` opens `.env`,
+    /// although no listing shows it.
     fn is_short_name(&self, name: &str) -> bool {
         let (parent, last) = name.rsplit_once('/').unwrap_or((".", name));
         last.contains('~')
@@ -237,7 +242,8 @@ impl Folder {
             })
     }
 
-    /// Not every system can, and then its own order of writes has to do.
+    /// Syncs the folder that contains `name`. Errors are ignored: not every system can sync a
+    /// folder, and then its own write ordering has to suffice.
     fn flush_parent(&self, name: &str) {
         drop(self.dir.open(parents(name).last().unwrap_or(".")).and_then(|it| it.sync_all()));
     }
@@ -245,7 +251,7 @@ impl Folder {
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// With its permission bits, or the usual ones.
+    /// A regular file with these permission bits, or with the default ones if `None`.
     File(Option<u32>),
     Link,
 }
@@ -263,7 +269,7 @@ pub fn mode(metadata: &Metadata) -> u32 {
     return u32::from(metadata.permissions().readonly());
 }
 
-/// Outermost first.
+/// Yields the ancestors of `name`, outermost first.
 pub fn parents(name: &str) -> impl DoubleEndedIterator<Item = &str> {
     name.match_indices('/').map(|(end, _)| &name[..end])
 }

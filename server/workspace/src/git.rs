@@ -1,4 +1,4 @@
-//! Asking git, which may be missing, and never changing anything through it.
+//! Read-only git queries. git may not be installed.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read, Seek};
@@ -19,7 +19,8 @@ impl Workspace {
         ask(&self.root, &["status", "--short", "--branch", "--ignore-submodules", "--", "."])
     }
 
-    /// Of the tracked files under `path` that no guard blocks, with the names of those that are too many.
+    /// Returns the diff against `HEAD` of the tracked, unblocked files under `path`, and the names
+    /// of the files left out for being over `MAX_DIFFED_FILES`.
     pub fn git_diff(&self, path: &str) -> Result<(String, Vec<String>)> {
         let under = format!("./{}", self.folder()?.readable(path.as_ref())?);
         let mut names = changed_files(&self.root, "HEAD", &under)?;
@@ -29,12 +30,12 @@ impl Workspace {
     }
 }
 
-/// The tracked files at or below `under` that differ from `commit`.
+/// Returns the tracked files at or below `under` that differ from `commit`.
 pub fn changed_files(root: &Path, commit: &str, under: &str) -> Result<Vec<String>> {
     diff(root, &["--name-only", "-z", commit, "--", under]).map(names)
 }
 
-/// `options` end with the commit to compare with.
+/// Returns git's diff of `files`. The last of `options` must be the commit to compare with.
 pub fn diff_of(root: &Path, options: &[&str], files: &[String]) -> Result<String> {
     if files.is_empty() {
         return Ok(String::new());
@@ -43,7 +44,7 @@ pub fn diff_of(root: &Path, options: &[&str], files: &[String]) -> Result<String
     diff(root, &[options, &["--"], &files].concat())
 }
 
-/// Returns the id of the last commit. Outside a repository there is none.
+/// Returns the id of the last commit, or `None` outside a repository.
 pub fn head(root: &Path) -> Result<Option<String>> {
     Ok(list(root, &["rev-parse", "--verify", "HEAD"])?.pop().map(|id| id.trim().into()))
 }
@@ -51,13 +52,13 @@ pub fn head(root: &Path) -> Result<Option<String>> {
 /// Returns the files of `commit` whose changes git would report.
 pub fn watched_files(root: &Path, commit: &str) -> Result<BTreeSet<String>> {
     let index = list(root, &["ls-files", "-v", "-z"])?;
-    // Any other tag marks a file that git has been told not to look at.
+    // Any other tag marks a file whose changes git has been told to ignore.
     let watched = BTreeSet::from_iter(index.iter().filter_map(|entry| entry.strip_prefix("H ")));
     let committed = list(root, &["ls-tree", "-r", "-z", "--name-only", commit])?;
     Ok(committed.into_iter().filter(|name| watched.contains(name.as_str())).collect())
 }
 
-/// Files that git tracks though `.gitignore` names them.
+/// Returns the files that git tracks even though `.gitignore` matches them.
 pub fn forced_files(root: &Path) -> Result<Vec<String>> {
     list(root, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
 }
@@ -87,7 +88,8 @@ fn diff(root: &Path, more: &[&str]) -> Result<String> {
 }
 
 fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
-    // git would take the folder itself for a repository, and obey a `config` that a model has written.
+    // Otherwise git would treat the folder as a bare repository, and obey a `config` that a model
+    // has written.
     require!(
         root.join(".git").exists() || !root.join("HEAD").exists(),
         Invalid,
@@ -113,7 +115,7 @@ fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
     }
 }
 
-/// Returns the output of a command that succeeds, or else what it said of its failure.
+/// Runs a command, and returns its stdout if it succeeds or its stderr if it fails.
 fn run(
     command: &mut Command,
     timeout: Duration,

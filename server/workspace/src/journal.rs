@@ -1,5 +1,7 @@
-//! Publishing several files as one. The journal is on the disk, with each file's old content, before
-//! the first is touched; while it is there and its lane is not marked committed, all is undone.
+//! Publishes several files atomically.
+//!
+//! The journal and each file's old content reach the disk before the first file is touched. If a
+//! journal is found and its lane is not marked committed, the whole commit is rolled back.
 
 use std::fs;
 use std::path::PathBuf;
@@ -32,8 +34,8 @@ impl Journal {
 }
 
 impl Workspace {
-    /// Rolls back a commit that was cut short. With `keep_edits`, files that have been edited since
-    /// stay as they are. Gives the names that were put back.
+    /// Rolls back an interrupted commit, and returns the names of the restored files. With
+    /// `keep_edits`, files that have been edited since are left as they are.
     pub fn recover(&self, keep_edits: bool) -> Result<Vec<String>> {
         let _index = self.index.lock();
         self.roll_back(keep_edits)
@@ -51,7 +53,7 @@ impl Workspace {
             }
             Step::Apply(name, Change { before, after }) => {
                 let root = self.folder()?;
-                // The owner's editor takes no lock.
+                // Check the file again, because the owner's editor takes no lock.
                 require!(
                     self.objects.capture(&root, name)? == *before
                         && root.false_parent(name).is_none(),
@@ -68,7 +70,7 @@ impl Workspace {
         }
     }
 
-    /// The caller holds the index.
+    /// Rolls back an interrupted commit, if there is one. The caller must hold the index lock.
     pub(crate) fn roll_back(&self, keep_edits: bool) -> Result<Vec<String>> {
         if !self.has_journal() {
             return Ok(Vec::new());

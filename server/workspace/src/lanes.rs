@@ -1,4 +1,4 @@
-//! Lanes: what one is, how it starts, and whom it keeps out.
+//! Lanes are private copies of a workspace. This module creates them and enforces their claims.
 
 mod changes;
 mod publishing;
@@ -24,7 +24,7 @@ use crate::rules::{DEPENDENCIES, path_glob};
 use crate::workspace::{Index, is_older};
 use crate::{About, Error, Result, Workspace};
 
-/// Scratch in every lane.
+/// The folder that is scratch space in every lane.
 pub const SCRATCH: &str = ".scratch";
 const MAX_CLAIMS: usize = 3000;
 const MAX_OPEN_LANES: usize = 200;
@@ -32,12 +32,13 @@ const RECORD: &str = "lane.json";
 const BASE: &str = "base.json";
 const PACKAGE_FILES: [&str; 3] = ["package.json", "pyproject.toml", "requirements.txt"];
 
-/// Paths, which cover all below them, or names. With none at all, a lane may write anywhere.
+/// The paths or named resources that a lane reads and writes. A path covers everything below it. A
+/// lane with no claims may write anywhere.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Claims {
     pub reads: Vec<String>,
     pub writes: Vec<String>,
-    /// It may write here, and nothing of that is published.
+    /// Paths that the lane may write, but that are never published.
     pub scratch: Vec<String>,
 }
 
@@ -55,13 +56,13 @@ pub enum LaneState {
 pub struct LaneInfo {
     pub id: String,
     pub state: LaneState,
-    /// Its copy of the workspace, until it is committed.
+    /// The lane's copy of the workspace, which exists until the lane is committed.
     pub path: PathBuf,
     pub claims: Claims,
-    /// Whether it keeps other lanes and direct writes out.
+    /// Whether the lane's claims block other lanes and direct writes.
     pub holds: bool,
     pub forked_from: Option<String>,
-    /// The files that its commit changed.
+    /// The files that the lane's commit changed.
     pub published: Vec<String>,
 }
 
@@ -69,31 +70,31 @@ pub struct LaneInfo {
 pub struct Record {
     pub info: LaneInfo,
     pub seen: Seen,
-    /// By a tool, and so published even where `.gitignore` names it.
+    /// The files that a tool wrote. They are published even if `.gitignore` matches them.
     pub written: BTreeSet<String>,
-    /// A fork has all of its changes, so nothing is lost with it.
+    /// Whether a fork has all of this lane's changes, so that removing the lane loses nothing.
     #[serde(default)]
     is_carried_over: bool,
-    /// When the system had started, at the last look at this lane.
+    /// The system's boot time when this lane was last examined.
     booted: u64,
 }
 
-/// What its work rests on.
+/// What a lane has read, which is what its work depends on.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Seen {
-    /// Files that were read, and folders that were searched.
+    /// The files that were read and the folders that were searched.
     pub contents: BTreeSet<String>,
-    /// Folders that were listed, each to a depth.
+    /// The folders that were listed, each with the depth of the listing.
     pub listings: BTreeSet<(String, usize)>,
 }
 
-/// The workspace as the lane began with it, and the stamp of each file's copy.
+/// Each file's version when the lane started, with the stamp of the lane's copy.
 pub type Base = BTreeMap<String, (Version, Option<Stamp>)>;
 
 pub struct Lane {
     pub home: PathBuf,
     pub record: Mutex<Record>,
-    /// Held by whoever reads or changes its files.
+    /// This lock is held while the lane's files are read or changed.
     pub busy: Mutex<()>,
     pub commands: Mutex<Vec<Arc<Running>>>,
 }
@@ -124,7 +125,7 @@ impl Claims {
         self
     }
 
-    /// One of its claims that cannot stand beside the other's.
+    /// Returns one of these claims that conflicts with `other`, if there is one.
     fn clash(&self, other: &Self) -> Option<String> {
         let overlap = |mine: &[String], theirs: &[String]| {
             let theirs: Vec<_> = theirs.iter().map(|name| Key::new(name)).collect();
@@ -150,7 +151,7 @@ impl Lane {
         let mut lanes = BTreeMap::new();
         for home in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
             match objects::load::<Record>(&home.join(RECORD)) {
-                // Its start or its removal was cut short.
+                // The lane's creation or removal was interrupted.
                 Err(Error::NotFound(_)) => drop(fs::remove_dir_all(&home)),
                 record => {
                     let lane = Self::new(home, record?);
@@ -203,7 +204,8 @@ impl Lane {
 }
 
 impl Workspace {
-    /// One that `holds` is refused where its claims clash with those of another that does.
+    /// Starts a lane. If `holds` is set, fails when the claims conflict with those of another
+    /// holding lane.
     pub fn start_lane(&self, claims: Claims, holds: bool) -> Result<LaneInfo> {
         let count = claims.reads.len() + claims.writes.len() + claims.scratch.len();
         require!(count <= MAX_CLAIMS, Invalid, "A lane may have {MAX_CLAIMS} claims at most.");
@@ -221,12 +223,13 @@ impl Workspace {
         Ok(self.lane(id)?.info())
     }
 
-    /// Whether the lane still keeps others from what it claims.
+    /// Returns whether the lane's claims still block other writers.
     pub fn is_holding(&self, id: &str) -> bool {
         self.lane_info(id).is_ok_and(|info| info.is_holding())
     }
 
-    /// For a caller that keeps its own lanes apart, and whose claims may have been edited.
+    /// Makes the lane hold `claims`, without checking for conflicts. This is for a caller that
+    /// keeps its own lanes apart, and whose claims may have been edited.
     pub fn hold(&self, id: &str, claims: Claims) -> Result<()> {
         let (lane, claims) = (self.lane(id)?, claims.relative_to(&self.root));
         match lane.info() {
@@ -235,7 +238,7 @@ impl Workspace {
         }
     }
 
-    /// Ends its commands too.
+    /// Releases the lane's claims and stops its commands.
     pub fn let_go(&self, id: &str) -> Result<()> {
         let lane = self.lane(id)?;
         lane.stop_commands();
@@ -278,7 +281,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// What a lane holds itself is its own to publish, so no two lanes can wait for each other.
+    /// Fails if another holding lane has claimed a changed file. A lane may always publish the
+    /// files that it holds for writing, so two lanes cannot deadlock.
     fn refuse_if_claimed(&self, own: &LaneInfo, changes: &ChangeSet) -> Result<()> {
         let is_own = |name: &str| own.holds && names_it(&own.claims.writes, name);
         for other in self.lanes().into_iter().filter(|it| it.is_holding() && it.id != own.id) {
@@ -290,7 +294,8 @@ impl Workspace {
         Ok(())
     }
 
-    /// Of the files that lanes began with, which their diffs and merges need.
+    /// Returns the hashes of the files that uncommitted lanes started with, which their diffs and
+    /// merges need.
     pub(crate) fn hashes_in_use(&self) -> Result<BTreeSet<String>> {
         let lanes: Vec<_> = self.lanes.lock().values().cloned().collect();
         let mut hashes = BTreeSet::new();
@@ -323,7 +328,8 @@ impl Workspace {
         Ok(!self.change_set(lane, &lane.base()?)?.is_empty())
     }
 
-    /// The workspace's folders of dependencies that a lane with this base shares.
+    /// Returns the workspace's dependency folders that a lane with this base shares instead of
+    /// copying.
     pub(crate) fn dependency_folders(&self, base: &Base) -> BTreeSet<PathBuf> {
         let packages = base
             .keys()
@@ -341,7 +347,8 @@ impl Workspace {
             .collect()
     }
 
-    /// `prepare` works on the copy before the lane is on record.
+    /// Copies the workspace into a new lane. `prepare` runs on the copy before the lane is
+    /// recorded.
     fn copy(
         &self,
         index: &mut Index,
@@ -383,7 +390,8 @@ impl Workspace {
                 Ok((name.clone(), (version.clone(), stamp)))
             });
             let base: Base = copies.collect::<Result<_>>()?;
-            // bubblewrap mounts them for each command.
+            // With bubblewrap no links are needed, because it mounts these folders for each
+            // command.
             #[cfg(unix)]
             for shared in self
                 .dependency_folders(&base)
@@ -407,7 +415,7 @@ fn covers<T: AsRef<str>>(claims: &[T], name: &str) -> bool {
     claims.iter().any(|claim| Key::new(claim.as_ref()).contains(&name))
 }
 
-/// As [`covers`], but a wildcard stands for what it matches and not for its whole folder.
+/// Works like [`covers`], but a wildcard claim covers only what it matches, not its whole folder.
 fn names_it(claims: &[String], name: &str) -> bool {
     claims.iter().filter(|claim| covers(&[claim], name)).any(|claim| {
         let pattern = claim.trim().replace('\\', "/");

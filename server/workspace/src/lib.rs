@@ -1,7 +1,9 @@
-//! A project's folder as a model may use it: tools that cannot leave it, and lanes, which are
-//! private copies whose changes are published whole or not at all. Every call blocks.
+//! File and command tools that are confined to a project's folder, and lanes: private copies of the
+//! project whose changes are published atomically.
+//!
+//! This crate knows nothing about tabs or tasks. Every call blocks.
 
-/// Returns the error of that kind unless the condition holds.
+/// Returns early with an error of the given kind unless the condition holds.
 macro_rules! require {
     ($condition:expr, $kind:ident, $($message:tt)*) => {
         if !$condition {
@@ -34,13 +36,14 @@ pub use self::workspace::{Workspace, Workspaces};
 
 #[derive(Default)]
 pub struct Settings {
-    /// All of solweb's data, which no tool may reach.
+    /// solweb's data folder, which no tool may access.
     pub data: PathBuf,
-    /// Folders that the owner has named in the settings.
+    /// The folders that the owner has listed in the settings.
     pub roots: Vec<PathBuf>,
-    /// Globs of paths that the built-in rules would block.
+    /// Globs for paths to allow even though the built-in rules block them.
     pub unblock: Vec<String>,
-    /// Folders that a sandboxed command may read, beside the system's and the usual toolchains.
+    /// The folders that a sandboxed command may read, besides the system's and the usual
+    /// toolchains.
     pub readable: Vec<PathBuf>,
 }
 
@@ -52,7 +55,7 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
-    /// By a guard.
+    /// A safety check refused the operation.
     #[error("{0}")]
     Refused(String),
     #[error("{0}")]
@@ -62,10 +65,10 @@ pub enum Error {
         "{name} is protected by lane {holder}. Write in that lane, or wait until it has ended."
     )]
     Protected { name: String, holder: String },
-    /// The workspace has changed under a lane.
+    /// The workspace has changed in a way that conflicts with the lane.
     #[error("{0}")]
     LaneConflict(String),
-    /// A commit was cut short and cannot be rolled back.
+    /// A commit was interrupted and cannot be rolled back.
     #[error("{0}")]
     Closed(String),
     #[error("{0}")]
@@ -73,7 +76,7 @@ pub enum Error {
 }
 
 trait About<T> {
-    /// Names the file that an error is of.
+    /// Converts an I/O error into one that names the file.
     fn about(self, name: impl AsRef<std::path::Path>) -> Result<T>;
 }
 

@@ -1,4 +1,5 @@
-//! Versions of files, kept by their hash. Lanes are copied from here, and commits undone from here.
+//! A content-addressed store of file versions. Lanes are copied from it, and commits are rolled
+//! back from it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
@@ -13,28 +14,28 @@ use sha2::{Digest, Sha256};
 use crate::folder::{self, Folder};
 use crate::{About, Error, Result};
 
-/// Diffs and merges leave larger files alone.
+/// Files larger than this are not diffed or merged.
 const MAX_TEXT_BYTES: u64 = 2 << 20;
-/// A larger file is copied by the system, which may then share its blocks.
+/// Files larger than this are copied by the operating system, which may share their blocks.
 const MAX_BUFFERED_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Version {
     pub hash: String,
     pub size: u64,
-    /// None for a symbolic link, whose content is its target.
+    /// The permission bits, or `None` for a symbolic link, whose content is its target.
     pub mode: Option<u32>,
 }
 
-/// While this stays the same, a file is taken to be.
+/// A file's change time and size. The file is assumed unchanged while its stamp is unchanged.
 #[derive(Clone, Copy, PartialEq, Serialize, serde::Deserialize)]
 pub struct Stamp {
-    /// Nanoseconds since 1970.
+    /// The time of the last change, in nanoseconds since the Unix epoch.
     pub changed: u64,
     pub size: u64,
 }
 
-/// `None` where there is no such file.
+/// A file's versions before and after a change. `None` means that the file does not exist.
 #[derive(Clone, Debug, Serialize, serde::Deserialize)]
 pub struct Change {
     pub before: Option<Version>,
@@ -46,9 +47,9 @@ pub type ChangeSet = BTreeMap<String, Change>;
 pub struct Objects(pub PathBuf);
 
 impl Stamp {
-    /// `None` for what is neither a file nor a link.
+    /// Returns the stamp of a file or symbolic link, and `None` for anything else.
     pub fn of(metadata: &Metadata) -> Option<Self> {
-        // Unlike the time of modification, this cannot be set back.
+        // Unlike the modification time, ctime cannot be set back.
         #[cfg(unix)]
         let changed = {
             use std::os::unix::fs::MetadataExt;
@@ -62,7 +63,8 @@ impl Stamp {
 }
 
 impl Objects {
-    /// Keeps what is at that name now.
+    /// Stores the current content of `name` and returns its version, or `None` if there is no such
+    /// file.
     pub fn capture(&self, folder: &Folder, name: &str) -> Result<Option<Version>> {
         let metadata = folder.metadata(name).filter(|it| Stamp::of(it).is_some());
         let Some(metadata) = metadata.filter(|_| folder.false_parent(name).is_none()) else {
@@ -104,7 +106,7 @@ impl Objects {
             .try_for_each(|it| fs::remove_file(it.path()).about(it.path()))
     }
 
-    /// A power cut can leave a new one short.
+    /// Returns whether the version is stored in full. A power cut can truncate a new object.
     pub fn has(&self, version: &Version) -> bool {
         fs::metadata(self.0.join(&version.hash)).is_ok_and(|it| it.len() == version.size)
     }
@@ -114,7 +116,8 @@ impl Objects {
         File::open(self.0.join(&version.hash)).about(&self.0)
     }
 
-    /// For filling a lane, where each call to the system is made thousands of times.
+    /// Copies a version to a new file and returns its stamp. Filling a lane calls this thousands of
+    /// times, so it makes as few system calls as it can.
     pub fn copy_into(
         &self,
         folder: &Folder,
@@ -148,13 +151,13 @@ impl Objects {
         Ok(())
     }
 
-    /// `None` for what is binary or large.
+    /// Returns a version's content as text, or `None` if it is binary or too large.
     pub fn text(&self, version: &Version) -> Option<String> {
         let reader = self.reader(version).ok().filter(|_| version.size <= MAX_TEXT_BYTES)?;
         io::read_to_string(reader).ok().filter(|text| !text.contains('\0'))
     }
 
-    /// Makes the name hold that version, or nothing.
+    /// Replaces `name` with `version`, or removes it if `version` is `None`.
     pub fn install(&self, folder: &Folder, name: &str, version: Option<&Version>) -> Result<()> {
         match version {
             Some(version) => folder.replace(name, version.into(), self.reader(version)?),
@@ -163,7 +166,8 @@ impl Objects {
     }
 }
 
-/// Removals first and then the rest, so that a file and a folder can take each other's place.
+/// Yields removals first and then the other changes, so that a file and a folder can replace each
+/// other.
 pub fn in_order(changes: &ChangeSet) -> impl DoubleEndedIterator<Item = (&String, &Change)> {
     let with =
         |remains| changes.iter().filter(move |(_, change)| change.after.is_some() == remains);
@@ -178,7 +182,7 @@ pub fn nanoseconds(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
 }
 
-/// Whole or not at all, and on the disk.
+/// Writes `value` as JSON, atomically and durably.
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let save = || -> io::Result<()> {

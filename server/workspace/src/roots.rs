@@ -1,6 +1,7 @@
-//! Which folders tools may work in, and attached files may come from.
+//! Decides which folders tools may work in, and which folders attachments may come from.
 //!
-//! The guards inside a workspace judge names relative to its root, so the root must be judged too.
+//! The checks inside a workspace see only names relative to its root, so the root itself must be
+//! checked too.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,12 +9,12 @@ use std::path::{Path, PathBuf};
 use crate::rules::{DEPENDENCIES, is_sensitive};
 use crate::{About, Error, Result, Settings, objects};
 
-/// In the data folder. It has a file for each folder that the owner has named.
+/// The subfolder of the data folder that has one file for each folder that the owner has named.
 const NAMED_ROOTS: &str = "roots";
-/// These hold applications' data in the home, though their names do not begin with a dot.
+/// Folders in the home that hold application data although their names do not begin with a dot.
 const APPLICATION_FOLDERS: [&str; 3] = ["appdata", "library", "snap"];
 
-/// Records that the owner has chosen the folder, which lets tools into it if it is a private one.
+/// Records that the owner has chosen `folder`, which lets tools use it even if it is private.
 pub fn name(data: &Path, folder: &Path) -> Result<()> {
     let records = data.join(NAMED_ROOTS);
     for path in spellings(folder).iter().filter(|path| private_part(path).is_some()) {
@@ -38,7 +39,7 @@ pub(crate) fn admit(settings: &Settings, path: &Path) -> Result<()> {
         |it: &Path| configured.iter().any(|root| root == it) || record(&settings.data, it).exists();
     for path in spellings(path) {
         let Some(private) = private_part(&path) else { continue };
-        // Naming a project does not open its `.git`.
+        // Naming a project does not grant access to its `.git`.
         if !path.ancestors().take_while(|it| it.starts_with(private)).any(is_named) {
             return Err(Error::Refused(format!(
                 "{} is blocked, as it may hold credentials or an application's data. The owner can \
@@ -55,7 +56,7 @@ fn private_part(path: &Path) -> Option<&Path> {
     let homes = homes();
     path.ancestors().find(|ancestor| {
         let name = ancestor.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        // WSL reaches the home that Windows has from outside its own.
+        // Under WSL, the Windows home folder is outside the Linux one.
         let is_windows_data = name == "appdata"
             && ancestor.ancestors().nth(2).is_some_and(|it| it.ends_with("Users"));
         let is_in_home = homes.iter().any(|home| ancestor.parent() == Some(home));
@@ -66,7 +67,8 @@ fn private_part(path: &Path) -> Option<&Path> {
     })
 }
 
-/// A hidden folder is often a link into a folder of dotfiles, so both of its paths count.
+/// Returns both the absolute and the canonical form of `path`. A hidden folder is often a link into
+/// a dotfiles folder, so both must be checked.
 fn spellings(path: &Path) -> Vec<PathBuf> {
     let given = std::path::absolute(path).ok().map(|it| it.components().collect::<PathBuf>());
     let is_plain = |it: &PathBuf| it.iter().all(|part| part != "..");

@@ -1,4 +1,4 @@
-//! What a model must not read or write.
+//! The rules for which paths a model must not read or write.
 
 use std::sync::LazyLock;
 
@@ -58,21 +58,22 @@ const SECRET_ENDS: &[&str] = &[
     ".tfvars.json",
     "credentials.json",
 ];
-/// Google's key files have such words in their names.
+/// Words that appear in the names of Google's key files.
 const SECRET_JSON_WORDS: &[&str] =
     &["client_secret", "firebase-adminsdk", "service-account", "service_account", "serviceaccount"];
-/// What editors, merge tools and file managers add to the name of a copy.
+/// Matches the suffixes that editors, merge tools and file managers add to the name of a copy.
 const BACKUP_END: &str = r"(?:[~#]|\.~\d+~|[._-](?:bak|backup|old|orig|save|tmp|sw[a-p]|un~)[.\d]*|_(?:backup|base|local|remote)_\d+|___jb_(?:old|tmp)___|\.\d+| (?:- )?copy(?: \d+)?| \(\d+\))$";
 const SAMPLE_ENDS: [&str; 3] = [".example", ".sample", ".template"];
 const GENERATED: [&str; 3] = [".next", ".cache", "__pycache__"];
-/// Further down, folders of these names often hold source.
+/// These count as generated only at the root. Deeper folders with these names often hold source.
 const GENERATED_AT_ROOT: [&str; 3] = ["dist", "build", "coverage"];
-/// Too large to copy, so a lane links to the workspace's.
+/// Dependency folders are too large to copy, so a lane shares the workspace's.
 pub const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum BlockReason {
-    /// Commands see it, but no tool does, and no change to it is published.
+    /// The path is generated. Commands can see it, but tools cannot, and changes to it are never
+    /// published.
     Generated,
     Dependency,
     Credential,
@@ -90,7 +91,7 @@ impl Rules {
         globs.collect::<Result<_>>().map(Self)
     }
 
-    /// Of a name relative to the root.
+    /// Returns why `name`, which is relative to the root, is blocked, or `None` if it is allowed.
     pub fn block_reason(&self, name: &str) -> Option<BlockReason> {
         let is_output = name
             .split_once('/')
@@ -119,7 +120,7 @@ impl Rules {
     }
 }
 
-/// Whether any part of the path is git's own, or may hold credentials.
+/// Returns whether any component of the path belongs to git or may hold credentials.
 pub fn is_sensitive(path: &std::path::Path) -> bool {
     path.iter()
         .any(|part| block_reason_of_part(&part.to_string_lossy()) >= Some(BlockReason::Credential))
@@ -129,7 +130,8 @@ pub fn is_cache(name: &str) -> bool {
     name.split('/').any(|part| GENERATED.contains(&part))
 }
 
-/// Brackets also match themselves, because web frameworks name folders like `[id]`.
+/// Compiles a glob in which brackets also match literally, because web frameworks use folder names
+/// like `[id]`.
 pub fn path_glob(
     pattern: &str,
     configure: impl Fn(&mut GlobBuilder),
@@ -144,7 +146,7 @@ pub fn path_glob(
 }
 
 fn block_reason_of_part(part: &str) -> Option<BlockReason> {
-    // Some file systems ignore case, and dots and spaces at the end.
+    // Some file systems ignore case, and trailing dots and spaces.
     let part = &*part.trim_end_matches(['.', ' ']).to_lowercase();
     match part {
         ".git" | "git~1" => Some(BlockReason::Git),
@@ -158,7 +160,7 @@ fn is_secret_or_backup(name: &str) -> bool {
     let original = without_backup_end(name);
     // Vim puts a dot before the name, and Emacs a `#`.
     let bare = original.strip_prefix(['.', '#']).filter(|_| original != name);
-    // File managers and merge tools put their mark before the extension.
+    // File managers and merge tools put their suffix before the extension.
     let is_marked_inside = original.rsplit_once('.').is_some_and(|(stem, extension)| {
         let bare_stem = without_backup_end(stem);
         bare_stem != stem && is_secret(&format!("{bare_stem}.{extension}"))

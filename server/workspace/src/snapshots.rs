@@ -1,4 +1,4 @@
-//! What an agent has changed in the workspace itself, with git or without, for a review.
+//! Snapshots show a review what an agent has changed in the workspace itself, with or without git.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -17,7 +17,7 @@ use crate::{About, Result, Workspace, text};
 const SNAPSHOTS: &str = "snapshots";
 const INDEX: &str = "index.json";
 const MAX_FILE_BYTES: usize = 2 << 20;
-/// A file that has no copy is shown whole once it changes.
+/// The most bytes that one snapshot copies. A file without a copy is shown in full if it changes.
 const MAX_COPIED_BYTES: u64 = 256 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -26,21 +26,22 @@ struct Snapshot {
     commit: Option<String>,
     /// The files whose changes git reports.
     watched: BTreeSet<String>,
-    /// Each file's stamp and, where that commit does not have its content, its copy.
+    /// Each file's stamp, with a copy of the file if that commit does not have its content.
     files: BTreeMap<String, (Stamp, Option<Version>)>,
 }
 
 #[derive(Debug, Default)]
 pub struct Work {
     pub diff: String,
-    /// Pictures and documents that have changed, which only an upload can show.
+    /// The changed images and documents, which can be shown only by uploading them.
     pub media: Vec<String>,
-    /// Changed files that cannot be shown, each with the reason.
+    /// The changed files that cannot be shown, each with the reason.
     pub unseen: Vec<String>,
 }
 
 impl Workspace {
-    /// Does nothing if there is one with this id. Files that changed after `since` will count as new.
+    /// Takes a snapshot, unless one with this id exists. Files that changed after `since` will
+    /// count as new.
     pub fn take_snapshot(&self, id: &str, since: SystemTime) -> Result<()> {
         let home = self.room(&format!("{SNAPSHOTS}/{id}"))?;
         if home.join(INDEX).exists() {
@@ -70,7 +71,8 @@ impl Workspace {
         objects::save(&home.join(INDEX), &snapshot)
     }
 
-    /// Compares committed files with the snapshot's commit, and all others with their copies.
+    /// Returns the changes since a snapshot. Committed files are compared with the snapshot's
+    /// commit, and all others with their copies.
     pub fn work_since(&self, id: &str) -> Result<Work> {
         let folder = self.folder()?;
         let copies = Objects(self.snapshot_path(id));
@@ -89,7 +91,7 @@ impl Workspace {
             let is_modified = modified.contains(name);
             let is_disposable = !is_modified && (is_cache(name) || !unignored.contains_key(name));
             match self.rules.block_reason(name) {
-                // The owner's own uncommitted change is no reason to hold the review up.
+                // An uncommitted change that the owner made earlier must not block the review.
                 Some(BlockReason::Credential) if !is_touched => {}
                 Some(BlockReason::Credential) => {
                     work.unseen.push(format!("{name} (it may hold credentials)"))
@@ -99,7 +101,7 @@ impl Workspace {
                     for_git.push(name.clone());
                 }
                 _ if !is_touched => {}
-                // It was saved with the content that it had.
+                // The file was saved again with the same content.
                 _ if !is_modified && copy.is_none() && before.watched.contains(name) => {}
                 _ => work.add(&folder, name, copy.map(|copy| (&copies, copy))),
             }
@@ -166,7 +168,7 @@ fn stamps(folder: &Folder) -> Result<BTreeMap<String, Stamp>> {
     let admits =
         |block_reason| !matches!(block_reason, Some(BlockReason::Dependency | BlockReason::Git));
     let stamp = |name: String| Some((Stamp::of(&folder.metadata(&name)?)?, name));
-    // A folder's `.gitignore` can hide itself together with all that is beside it.
+    // A `.gitignore` can ignore itself along with its whole folder, so look for one in each folder.
     let files = folder.entries("", admits, true).map(|(name, kind)| match kind.is_dir() {
         true => format!("{name}/.gitignore").trim_start_matches('/').into(),
         false => name,
@@ -181,7 +183,7 @@ fn stamps(folder: &Folder) -> Result<BTreeMap<String, Stamp>> {
     Ok(stamps)
 }
 
-/// Whether git's own diff shows it faithfully.
+/// Returns whether git's own diff shows the file faithfully.
 fn is_plain(folder: &Folder, name: &str) -> bool {
     let is_utf8 = |bytes: Vec<u8>| !bytes.contains(&0) && str::from_utf8(&bytes).is_ok();
     let is_file = folder.metadata(name).is_some_and(|it| it.is_file());
@@ -193,7 +195,8 @@ mod tests {
     use super::*;
     use crate::{Settings, Workspaces};
 
-    /// Returns what a review is shown after `change`, a line of the shell, in a repository.
+    /// Runs the shell line `change` in a new repository, and returns the diff that a review would
+    /// see.
     fn shown(change: &str) -> String {
         let [data, root] =
             ["data", "root"].map(|name| tempfile::TempDir::with_prefix(name).unwrap());

@@ -1,4 +1,4 @@
-//! The tools, and the place in which they act.
+//! The workspace tools, and the context in which they run.
 
 pub mod browsing;
 pub mod editing;
@@ -19,11 +19,11 @@ use crate::lanes::{Lane, SCRATCH, Seen};
 use crate::text::some_of;
 use crate::{Error, Permit, Result, Workspace, secrets};
 
-/// For a file that is read or edited as text.
+/// The size limit for a file that is read or edited as text.
 const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_WRITE_BYTES: usize = 1 << 20;
 
-/// An array of what that generic function gives for each tool.
+/// Calls a generic function once for each tool type, and returns the results as an array.
 #[macro_export]
 macro_rules! each_tool {
     ($make:ident) => {{
@@ -50,7 +50,8 @@ macro_rules! each_tool {
     }};
 }
 
-/// Its fields are its input, and its doc comments are what a model reads of it.
+/// A workspace tool. Its fields are its input, and its doc comments are the descriptions that a
+/// model reads.
 pub trait Tool: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const ACCESS: Access;
@@ -61,7 +62,7 @@ pub trait Tool: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
     Reads,
-    /// Only a hand-off note.
+    /// The tool writes only a hand-off note.
     Notes,
     Writes,
     Runs,
@@ -73,10 +74,10 @@ pub struct Output {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
-    /// For a command: whether it ended with exit code 0.
+    /// Whether the command exited with code 0. Only commands set this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub succeeded: Option<bool>,
-    /// The files that it changed in the workspace itself.
+    /// The files that the tool changed in the workspace itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub published: Vec<String>,
 }
@@ -91,23 +92,24 @@ pub struct Image {
 #[derive(Clone)]
 pub struct ToolContext {
     pub workspace: Arc<Workspace>,
-    /// Without one, tools act on the workspace itself.
+    /// The lane to work in. If `None`, tools act on the workspace itself.
     pub lane: Option<String>,
     pub permit: Permit,
-    /// What an onlooker reads is nothing that the lane's commit rests on.
+    /// Whether reads go unrecorded, so that an observer's reads cannot make the lane's commit
+    /// conflict.
     pub is_untracked: bool,
-    /// The hand-off note that is meant where none is named.
+    /// The name of the hand-off note to use when a call names none.
     pub note: String,
 }
 
-/// The workspace or the lane, open for one tool.
+/// The workspace or a lane, locked and opened for one tool call.
 struct Site<'a> {
     place: &'a ToolContext,
     folder: Folder,
     lane: Option<&'a Lane>,
 }
 
-/// A file's name with its new text, or `None` to remove it.
+/// Each file's name with its new text, or with `None` to remove the file.
 type Edits = Vec<(String, Option<String>)>;
 
 impl ToolContext {
@@ -142,12 +144,13 @@ impl ToolContext {
 }
 
 impl Site<'_> {
-    /// A model may give a path as the workspace has it, though it works in a lane.
+    /// Strips the workspace's root from `path`. A model may use such a path even when it works in a
+    /// lane.
     fn relative<'p>(&self, path: &'p str) -> &'p Path {
         Path::new(path).strip_prefix(&self.place.workspace.root).unwrap_or(Path::new(path))
     }
 
-    /// The name that `path` leads to. The lane's work now rests on all at or below it.
+    /// Resolves `path` for reading, and records that the lane depends on everything at or below it.
     fn to_read(&self, path: &str) -> Result<String> {
         let name = self.folder.readable(self.relative(path))?;
         self.note(|seen| _ = seen.contents.insert(name.clone()))?;
@@ -178,12 +181,12 @@ impl Site<'_> {
             .map_or(Ok(()), |lane| lane.update(|record| add(&mut record.seen)))
     }
 
-    /// `None` if there is no such file.
+    /// Returns the file's current text, or `None` if it does not exist.
     fn old_text(&self, name: &str) -> Result<Option<String>> {
         self.folder.metadata(name).map(|_| self.folder.text(name, MAX_TEXT_BYTES)).transpose()
     }
 
-    /// Makes all or none. `mode_of` names the file whose mode a new one takes.
+    /// Applies all of the edits or none. `mode_of` returns the file whose mode a new file inherits.
     fn apply(
         &self,
         edits: Edits,

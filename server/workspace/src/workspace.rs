@@ -1,4 +1,4 @@
-//! A workspace, what solweb keeps of it, and how it is scanned.
+//! Opens and scans workspaces, and manages the data that solweb keeps for each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -17,7 +17,8 @@ use crate::{About, Result, Settings, git, roots};
 
 pub const MAX_FILES: usize = 200_000;
 const MAX_BYTES: u64 = 4 << 30;
-/// A file this new might change again within one tick of the file system's clock.
+/// The stamp of a file younger than this is not trusted, because the file might change again within
+/// one tick of the file system's clock.
 const MIN_SETTLED_AGE: Duration = Duration::from_secs(2);
 const KEEP_COPIES: Duration = Duration::from_secs(3600);
 const ROOT: &str = "root.json";
@@ -29,19 +30,19 @@ pub struct Workspaces {
 }
 
 pub struct Workspace {
-    /// With every link resolved.
+    /// The project's folder, with all symbolic links resolved.
     pub root: PathBuf,
-    /// Its place in the data folder.
+    /// The workspace's own folder inside the data folder.
     pub(crate) home: PathBuf,
     pub(crate) settings: Arc<Settings>,
     pub(crate) rules: Arc<Rules>,
     pub(crate) objects: Objects,
     pub(crate) lanes: Mutex<BTreeMap<String, Arc<Lane>>>,
-    /// Held while the root is copied or changed. Taken after a lane's own lock.
+    /// This lock is held while the root is copied or changed. Take it after a lane's lock.
     pub(crate) index: Mutex<Index>,
 }
 
-/// What the last scan found, so that the next reads only the files that have changed.
+/// The results of the last scan, which let the next scan read only the files that have changed.
 #[derive(Default)]
 pub struct Index {
     settled: BTreeMap<String, (Stamp, Version)>,
@@ -77,7 +78,7 @@ impl Workspaces {
         self.load(root)
     }
 
-    /// Refuses a path in a private folder that the owner has not named.
+    /// Fails if `path` is in a private folder that the owner has not named.
     pub fn admit(&self, path: &Path) -> Result<()> {
         roots::admit(&self.settings, path)
     }
@@ -102,14 +103,14 @@ impl Workspaces {
         Ok(open[&root].clone())
     }
 
-    /// Rolls back any commit that was cut short, and removes lanes that have lain unused for `age`
-    /// and hold no unpublished work. Gives what went wrong.
+    /// Rolls back interrupted commits, and removes lanes that have been unused for `age` and have
+    /// no unpublished work. Returns the errors that occurred.
     pub fn tidy(&self, age: Duration) -> Vec<crate::Error> {
         let homes =
             fs::read_dir(self.settings.data.join("workspaces")).into_iter().flatten().flatten();
         let tidy = |home: PathBuf| {
             let root: PathBuf = objects::load(&home.join(ROOT))?;
-            // An absent project may be on a drive that is unplugged.
+            // Leave a missing project's data alone: it may be on an unplugged drive.
             if root.exists() { self.load(root)?.tidy(age) } else { Ok(()) }
         };
         homes.filter_map(|home| tidy(home.path()).err()).collect()
@@ -117,7 +118,7 @@ impl Workspaces {
 }
 
 impl Workspace {
-    /// Fails while the workspace is closed.
+    /// Fails if the workspace is closed because an interrupted commit cannot be rolled back.
     pub fn check_open(&self) -> Result<()> {
         if self.has_journal() { self.lock().map(drop) } else { Ok(()) }
     }
@@ -131,7 +132,7 @@ impl Workspace {
         Folder::open(&self.root, self.rules.clone())
     }
 
-    /// A folder in its home, made if need be.
+    /// Returns the path of a subfolder of `home`, creating it if necessary.
     pub(crate) fn room(&self, name: &str) -> Result<PathBuf> {
         let path = self.home.join(name);
         fs::create_dir_all(&path).about(&path)?;
@@ -141,7 +142,8 @@ impl Workspace {
         Ok(path)
     }
 
-    /// Every file that a lane gets, and the `extra` ones even if they are ignored. Each is kept.
+    /// Stores and returns the current version of every file that a lane gets, and of the `extra`
+    /// files even if they are ignored.
     pub(crate) fn scan<'a>(
         &self,
         index: &mut Index,

@@ -1,4 +1,4 @@
-//! Which commands the owner has allowed.
+//! Checks commands against what the owner has allowed.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,17 +12,17 @@ const SHELL_METACHARACTERS: [char; 10] = [';', '&', '|', '<', '>', '$', '`', '\n
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Permit {
-    /// Each with any further arguments.
+    /// The allowed commands. Each may be followed by further arguments.
     pub commands: Vec<String>,
-    /// Any line of the shell.
+    /// Whether any shell command line is allowed.
     pub all_commands: bool,
     pub network: bool,
-    /// Run commands even where no sandbox works, with all of the owner's rights.
+    /// Whether commands may run even where no sandbox works, with all of the owner's rights.
     pub unsandboxed: bool,
 }
 
 impl Permit {
-    /// All that either allows.
+    /// Returns a permit that allows everything that either permit allows.
     pub fn and(mut self, other: Self) -> Self {
         let more: Vec<_> =
             other.commands.into_iter().filter(|it| !self.commands.contains(it)).collect();
@@ -37,7 +37,7 @@ impl Permit {
         self.all_commands || !self.commands.is_empty()
     }
 
-    /// Refuses where an allowed command would run with no sandbox, unless the owner has accepted that.
+    /// Fails if an allowed command would run without a sandbox, unless the owner has accepted that.
     pub fn check_sandbox(&self) -> Result<()> {
         require!(
             !self.allows_any() || self.unsandboxed || Sandbox::found() != Sandbox::None,
@@ -49,7 +49,7 @@ impl Permit {
         Ok(())
     }
 
-    /// The program and its arguments, if the line is allowed.
+    /// Returns the program and arguments that run `line`, or an error if it is not allowed.
     pub fn arguments(&self, line: &str) -> Result<Vec<String>> {
         let line = line.trim();
         require!(
@@ -96,7 +96,7 @@ impl Permit {
 }
 
 fn words_of(line: &str) -> Option<Vec<String>> {
-    // There a backslash is part of a path, and escapes nothing.
+    // On Windows a backslash is a path separator, not an escape.
     if cfg!(windows) { shlex::split(&line.replace('\\', "\\\\")) } else { shlex::split(line) }
 }
 

@@ -1,4 +1,4 @@
-//! Confining a command to its lane, where the system can.
+//! Confines a command to its lane, on systems that have a sandbox.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use crate::lanes::Lane;
 use crate::{About, Result, Workspace};
 
-/// `/run`, `/var` and `/tmp` are left out for the sockets in them.
+/// The system folders that a command may read. `/run`, `/var` and `/tmp` are left out because they
+/// contain sockets.
 const SYSTEM: [&str; 10] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap"];
 const SYSTEM_SECRETS: [&str; 4] = ["/etc/shadow", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private"];
-/// In the owner's home folder. None holds a credential.
+/// The toolchain folders in the owner's home that a command may read. None holds a credential.
 const TOOLCHAINS: [&str; 16] = [
     ".rustup",
     ".cargo/bin",
@@ -36,7 +37,7 @@ const TOOLCHAINS: [&str; 16] = [
     ".local/share/uv/python",
     "go/pkg",
 ];
-/// These find a toolchain though `HOME` is the lane's.
+/// These variables let tools find their toolchain even though `HOME` points into the lane.
 const TOOLCHAIN_HOMES: [(&str, &str); 7] = [
     ("RUSTUP_HOME", ".rustup"),
     ("CARGO_HOME", ".cargo"),
@@ -63,16 +64,17 @@ pub enum Sandbox {
 struct SandboxPolicy {
     hidden: Vec<PathBuf>,
     readable: Vec<PathBuf>,
-    /// The lane's tree, and its home.
+    /// The lane's tree and its private home folder.
     writable: [PathBuf; 2],
     root: PathBuf,
-    /// The workspace's folders of dependencies.
+    /// The workspace's dependency folders, which the lane shares.
     shared: Vec<PathBuf>,
     network: bool,
 }
 
 impl Sandbox {
-    /// The one that works on this system. An installed bubblewrap may be forbidden its namespaces.
+    /// Returns the sandbox that works on this system. Each is tried once, because bubblewrap may be
+    /// installed but not allowed to create namespaces.
     pub fn found() -> Self {
         static FOUND: LazyLock<Sandbox> = LazyLock::new(|| {
             if bubblewrap_works(&[]) {
@@ -126,7 +128,7 @@ pub fn command(
                     .is_ok_and(|real| !hidden.iter().any(|it| it.starts_with(&real)))
             })
             .collect();
-    // Nothing may be mounted through a link that an earlier command has made.
+    // Never mount through a symbolic link that an earlier command may have created.
     let is_plain = |folder: &PathBuf| folder.ancestors().all(|it| !tree.join(it).is_symlink());
     let mut shared = workspace.dependency_folders(&lane.base()?);
     shared.retain(|folder| Sandbox::found() != Sandbox::Bubblewrap || is_plain(folder));
@@ -166,7 +168,8 @@ fn to_run(line: &[OsString]) -> Command {
     command
 }
 
-/// The system finds only an `.exe` by its bare name, and cmd has quoting rules of its own.
+/// Builds the command for Windows, which finds only an `.exe` by its bare name, and where cmd has
+/// its own quoting rules.
 #[cfg(windows)]
 fn to_run(line: &[OsString]) -> Command {
     use std::os::windows::process::CommandExt;
@@ -181,7 +184,8 @@ fn to_run(line: &[OsString]) -> Command {
 }
 
 impl SandboxPolicy {
-    /// Nothing is there but what is named. A later mount covers an earlier one.
+    /// Returns the `bwrap` command line. Only the paths that it mounts exist in the sandbox, and a
+    /// later mount covers an earlier one.
     fn for_bubblewrap(&self) -> Vec<OsString> {
         let mut line: Vec<OsString> =
             ["bwrap"].into_iter().chain(ISOLATION).map(Into::into).collect();
@@ -211,10 +215,11 @@ impl SandboxPolicy {
         self.readable.iter().for_each(|it| add("--ro-bind-try", &[it, it]));
         let [tree, home] = &self.writable;
         add("--bind", &[home, home]);
-        // In the workspace's own place, what its dependencies say of the project means the lane.
+        // Mount the lane at the workspace's path, so that absolute paths to the project stored in
+        // its dependencies resolve to the lane.
         add("--bind", &[tree, &self.root]);
         for folder in &self.shared {
-            // Tools keep caches there, and an overlay takes those and forgets them.
+            // Tools write caches there. A temporary overlay accepts the writes and discards them.
             let overlay = [Path::new("--overlay-src"), folder, Path::new("--tmp-overlay"), folder];
             if bubblewrap_works(&overlay.map(Path::as_os_str)) {
                 add("--overlay-src", &overlay[1..]);
@@ -228,7 +233,8 @@ impl SandboxPolicy {
         line
     }
 
-    /// A later rule beats an earlier one. Paths go in as parameters, so that none needs quoting.
+    /// Returns the `sandbox-exec` command line. A later rule overrides an earlier one. Paths are
+    /// passed as parameters, so that none needs quoting.
     fn for_sandbox_exec(&self) -> Vec<OsString> {
         let mut line = vec![OsString::from("sandbox-exec")];
         let mut profile = String::from(

@@ -36,14 +36,15 @@ fn fill(folder: &Path, files: [(&str, &str); 5]) -> Tree {
     tree(folder)
 }
 
-/// With its folders, so that one left behind shows.
+/// Reads a tree, including its folders, so that a leftover folder fails a comparison.
 fn tree(folder: &Path) -> Tree {
     let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
     let name = |path: &Path| path.strip_prefix(folder).unwrap().display().to_string();
     entries.map(|it| (name(it.path()), fs::read_to_string(it.path()).unwrap_or_default())).collect()
 }
 
-/// Takes that many steps of a commit, and then forgets all but the disk. Gives the lane, the old tree and the new.
+/// Runs the first `steps` steps of a commit, then drops all in-memory state. Returns the lane's id,
+/// the old tree and the new tree.
 fn cut_short(top: &Path, steps: usize) -> (String, Tree, Tree) {
     fs::create_dir(top.join("data")).unwrap();
     let old = fill(&top.join("project"), OLD);

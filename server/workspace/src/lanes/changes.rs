@@ -1,4 +1,4 @@
-//! What has changed in a lane since it began.
+//! Finds what has changed in a lane since it started.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
@@ -13,21 +13,22 @@ use crate::rules::BlockReason;
 use crate::text::{self, OUTPUT_BYTES};
 use crate::{Result, Workspace};
 
-/// The system's own figure for its start drifts by a little.
+/// The tolerance for comparing boot times, because the time that the system reports drifts a
+/// little.
 const BOOT_DRIFT_SECONDS: u64 = 5;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
-    /// It is another after any change that a commit would publish, and in any other lane.
+    /// A hash of the lane's id and its publishable changes.
     pub revision: String,
     pub files: Vec<String>,
     pub diff: String,
-    /// Whether `diff` is all of it.
+    /// Whether `diff` is complete, with nothing truncated.
     pub is_whole: bool,
 }
 
 impl Workspace {
-    /// `most` bounds the diff, in bytes.
+    /// Returns the lane's publishable changes, with the diff truncated to about `most` bytes.
     pub fn changes(&self, id: &str, most: usize) -> Result<Changes> {
         let lane = self.lane(id)?;
         let _busy = lane.busy.lock();
@@ -41,7 +42,8 @@ impl Workspace {
         })
     }
 
-    /// Undoes what commands have written where the lane may not write, and gives those names.
+    /// Undoes the changes that commands made where the lane may not write, and returns the names of
+    /// those files.
     pub fn undo_out_of_scope(&self, id: &str) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
         let _busy = lane.busy.lock();
@@ -49,7 +51,7 @@ impl Workspace {
         let changes = self.change_set(&lane, &base)?;
         let out_of_scope = self.out_of_scope(&lane, &base, changes.clone())?;
         self.undo(&lane, &out_of_scope)?;
-        // On record, these cannot be taken for the work of a power cut.
+        // Record deleted and emptied files, so that they are not mistaken for power-cut damage.
         let is_emptied = |(name, change): &(String, Change)| {
             change.after.as_ref().is_none_or(|it| it.size == 0) && !out_of_scope.contains_key(name)
         };
@@ -61,7 +63,7 @@ impl Workspace {
         Ok(out_of_scope.into_keys().collect())
     }
 
-    /// New files that a commit would leave behind, being ignored or blocked.
+    /// Returns the new files that a commit would not publish because they are ignored or blocked.
     pub(crate) fn unpublished(&self, id: &str) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
         let base = lane.base()?;
@@ -80,7 +82,8 @@ impl Workspace {
         Ok(names)
     }
 
-    /// Files that a command has moved to such a place. To publish that would only delete them.
+    /// Returns the files that a command has moved to an ignored or blocked path. Publishing such a
+    /// move would only delete the file.
     fn moved_out(&self, lane: &Lane, base: &Base, changes: &ChangeSet) -> Result<BTreeSet<String>> {
         let written = lane.record.lock().written.clone();
         let kept: BTreeSet<_> =
@@ -128,14 +131,16 @@ impl Workspace {
         Ok(changes)
     }
 
-    /// Without scratch and what is generated.
+    /// Returns the lane's changes against `base`, without scratch, generated or other blocked
+    /// files.
     pub(super) fn change_set(&self, lane: &Lane, base: &Base) -> Result<ChangeSet> {
         let (folder, record) = (self.lane_folder(lane)?, lane.record.lock().clone());
         let mut names: BTreeSet<_> = folder.walk("", None).collect();
         names.extend(base.keys().chain(&record.written).cloned());
         let shared = self.dependency_folders(base);
         names.retain(|name| !shared.iter().any(|folder| Path::new(name).starts_with(folder)));
-        // A change within the clock's tick of the last copy would leave that stamp as it was.
+        // A file changed in the same clock tick as the last copy may keep its stamp, so stamps from
+        // that tick are not trusted.
         let last_tick = base.values().filter_map(|(_, stamp)| Some((*stamp)?.changed)).max();
         let changes = names.into_par_iter().filter_map(|name| {
             let (before, copied) = base.get(&name).cloned().unzip();
@@ -155,7 +160,8 @@ impl Workspace {
         });
         let mut changes: ChangeSet = changes.collect::<Result<_>>()?;
 
-        // The copy is not flushed, so a power cut can drop or empty its files. That is no edit.
+        // The lane's copy is never synced, so a power cut can lose or empty its files. That must
+        // not count as an edit.
         let booted = sysinfo::System::boot_time();
         if booted.abs_diff(record.booted) > BOOT_DRIFT_SECONDS {
             let is_lost = |name: &String, change: &mut Change| {
@@ -164,7 +170,7 @@ impl Workspace {
                     && change.after.as_ref().is_none_or(|it| it.size == 0)
             };
             let lost: ChangeSet = changes.extract_if(.., is_lost).collect();
-            // The kept copy may be as new as the lane's.
+            // The stored object may be as recent as the lane's copy, and so lost too.
             let root = self.folder()?;
             lost.keys().try_for_each(|name| self.objects.capture(&root, name).map(drop))?;
             self.undo(lane, &lost)?;
@@ -173,7 +179,7 @@ impl Workspace {
         Ok(changes)
     }
 
-    /// With whether it is whole.
+    /// Returns a diff of `changes` truncated to about `most` bytes, and whether it is complete.
     pub(super) fn diff(&self, changes: &ChangeSet, most: usize) -> (String, bool) {
         let (mut diff, mut is_whole) = (String::new(), true);
         for (done, (name, Change { before, after })) in changes.iter().enumerate() {
@@ -217,7 +223,8 @@ pub(super) fn revision(id: &str, changes: &ChangeSet) -> String {
     objects::digest(serde_json::json!([id, changes]).to_string())[..16].into()
 }
 
-/// Going up after going down could pass through another link, so that counts too.
+/// Returns whether a symbolic link's target may be outside the tree. A `..` after a normal
+/// component counts too, because that component could be another link.
 fn leads_out(link: &str, target: &str) -> bool {
     let parts: Vec<_> =
         Path::new(target).components().filter(|it| *it != Component::CurDir).collect();

@@ -1,4 +1,4 @@
-//! Committing a lane, and forking one that conflicts.
+//! Commits a lane, or forks one that conflicts with the workspace.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -18,17 +18,17 @@ use crate::{Error, Result, Workspace};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Fork {
     pub lane: LaneInfo,
-    /// What others changed of all that the old lane had read or written.
+    /// The files that the old lane had read or written and that others have since changed.
     pub changed_by_others: Vec<String>,
-    /// Files whose changes could not be merged. The fork has the workspace's version of them.
+    /// The files whose changes could not be merged. The fork has the workspace's version of them.
     pub unmerged: Vec<String>,
     /// The old lane's changes to those files.
     pub unmerged_diff: String,
 }
 
 impl Workspace {
-    /// Ends its commands, and undoes and names what they wrote outside its claims. If it is `to_commit`,
-    /// this then fails as a commit would.
+    /// Stops the lane's commands, undoes what they wrote outside its claims, and returns the names
+    /// of those files. With `to_commit`, it then fails if a commit would fail.
     pub fn settle(&self, id: &str, to_commit: bool) -> Result<Vec<String>> {
         let lane = self.lane(id)?;
         lane.stop_commands();
@@ -40,7 +40,8 @@ impl Workspace {
         Ok(out_of_scope)
     }
 
-    /// Safe to repeat. With a `revision`, the lane must still be at it.
+    /// Publishes the lane's changes atomically. It is idempotent. If `revision` is given, the lane
+    /// must still be at that revision.
     pub fn commit(&self, id: &str, revision: Option<&str>) -> Result<LaneInfo> {
         let lane = self.lane(id)?;
         lane.stop_commands();
@@ -49,7 +50,7 @@ impl Workspace {
         if lane.info().state != LaneState::Committed {
             let journal = self.prepare(&mut index, &lane, revision)?;
             let published = journal.steps().try_for_each(|step| self.take_step(&journal, step));
-            // An edit that stopped the commit was made before the commit had touched that file.
+            // A conflicting edit was made before the commit touched that file, so keep it.
             published.or_else(|error| {
                 self.roll_back(matches!(error, Error::LaneConflict(_))).and(Err(error))
             })?;
@@ -59,7 +60,8 @@ impl Workspace {
         Ok(lane.info())
     }
 
-    /// A new lane from the workspace as it is now, with this lane's changes merged in. This one is kept.
+    /// Starts a new lane from the current workspace and merges this lane's changes into it. The old
+    /// lane is kept.
     pub fn fork(&self, id: &str) -> Result<Fork> {
         let old = self.lane(id)?;
         old.stop_commands();
@@ -148,7 +150,8 @@ impl Workspace {
         Ok(Journal { lane: id.clone(), changes })
     }
 
-    /// `None` if the change cannot be merged with `theirs`.
+    /// Applies `change` in `folder`, merging it with `theirs`. Returns `None` if it cannot be
+    /// merged.
     fn carry_over(
         &self,
         folder: &Folder,
@@ -172,7 +175,7 @@ impl Workspace {
     }
 }
 
-/// The names that differ between `base` and `now`, of those that the lane rests on.
+/// Returns the files that the lane depends on and that differ between `base` and `now`.
 fn stale(
     record: &Record,
     base: &Base,
@@ -183,7 +186,7 @@ fn stale(
     let differing =
         names.into_iter().filter(|name| base.get(*name).map(|it| &it.0) != now.get(*name));
     let shows_in = |name: &str, (folder, depth): &(String, usize)| {
-        // What a listing shows of a deeper file is the folder that it is in.
+        // A listing shows a file below its depth only as the folder that contains it.
         let shown = name
             .split('/')
             .take(folder.split_terminator('/').count() + depth)
@@ -205,7 +208,7 @@ fn stale(
     differing.filter(matters).cloned().collect()
 }
 
-/// Whether a new file's place is taken by a folder, or its folder's by a file or a link.
+/// Returns whether a folder occupies a new file's path, or a file or link occupies a parent's path.
 fn is_displaced(
     root: &Folder,
     name: &str,

@@ -1,4 +1,4 @@
-//! Finding one's way: listing, searching, and a first look at the project.
+//! Tools that list files, search them, and summarize the project.
 
 use std::collections::BTreeMap;
 
@@ -16,34 +16,34 @@ const MAX_ENTRIES: usize = 400;
 const MAX_HITS: usize = 200;
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"];
 
-/// List files and folders, without those that .gitignore names.
+/// List files and folders, except those that .gitignore matches.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tree {
-    /// A folder. Unless given, the root.
+    /// The folder to list. Defaults to the root.
     #[serde(default)]
     pub path: String,
-    /// How many levels: 2 unless given.
+    /// How many levels to list. Defaults to 2.
     pub depth: Option<u8>,
 }
 
-/// Find lines by a regular expression. In a lane, any change by others under `path` then counts as a
-/// conflict, so keep it narrow.
+/// Find lines that match a regular expression. In a lane, any change by others under `path` then
+/// counts as a conflict, so keep it narrow.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
     pub pattern: String,
-    /// A file or a folder. Unless given, the root.
+    /// The file or folder to search. Defaults to the root.
     #[serde(default)]
     pub path: String,
-    /// Only files whose path matches, such as `*.rs`.
+    /// Search only files that match this glob, such as `*.rs`.
     #[serde(default)]
     pub glob: String,
     #[serde(default)]
     pub ignore_case: bool,
 }
 
-/// A first look at the project: its top files, git's status, and its instructions for agents.
+/// Summarize the project: its top-level files, git status, and instructions for agents.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Summary {}
@@ -80,7 +80,7 @@ impl Tool for Search {
             let (mut found, mut hits, mut skipped) = (String::new(), 0, Vec::new());
             let mut garbled = Vec::new();
             for name in files_under(site, &under).into_iter().filter(|name| glob.is_match(name)) {
-                // A link may lead to what is blocked.
+                // Skip symbolic links, which may point to a blocked file.
                 if !site.folder.metadata(&name).is_some_and(|it| it.is_file()) {
                     continue;
                 }
@@ -155,7 +155,8 @@ impl Tool for Summary {
     }
 }
 
-/// An ignored file or folder shows when it is asked for by name.
+/// Returns the files at or below `under`. An ignored file or folder is included when it is
+/// requested by name.
 fn files_under(site: &Site, under: &str) -> Vec<String> {
     let names: Vec<_> = site.folder.walk(under, None).collect();
     if names.is_empty() && !under.is_empty() {
@@ -165,7 +166,8 @@ fn files_under(site: &Site, under: &str) -> Vec<String> {
     }
 }
 
-/// As deep as fits. A folder that is not opened shows how many files it has.
+/// Formats a listing, reducing the depth until it fits. A folder that is not expanded shows its
+/// number of files.
 fn listing(names: &[String], above: usize, depth: usize) -> String {
     let mut entries = BTreeMap::<&str, usize>::new();
     for name in names {

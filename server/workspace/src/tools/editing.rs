@@ -1,4 +1,4 @@
-//! Writing a file, and replacing text in one.
+//! Tools that write a file or replace text in one.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,28 +6,28 @@ use serde::{Deserialize, Serialize};
 use super::{Access, MAX_TEXT_BYTES, Output, Tool, ToolContext};
 use crate::{Result, objects, text};
 
-/// Create a text file, or replace all of one. Its line ends and its mode are kept.
+/// Create or overwrite a text file. Its line endings and mode are kept.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Write {
     pub path: String,
     pub content: String,
-    /// Refuse unless the file still has this digest, as `read` gave it.
+    /// Fail unless the file still has this hash, as returned by `read`.
     pub expected_sha256: Option<String>,
 }
 
-/// Replace a text that occurs exactly once in a file.
+/// Replace text that occurs exactly once in a file.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Edit {
     pub path: String,
-    /// Without the line numbers that `read` adds.
+    /// The text to replace, without the line numbers that `read` adds.
     pub old_text: String,
     pub new_text: String,
-    /// Replace it wherever it occurs.
+    /// Replace every occurrence.
     #[serde(default)]
     pub replace_all: bool,
-    /// Refuse unless the file still has this digest, as `read` gave it.
+    /// Fail unless the file still has this hash, as returned by `read`.
     pub expected_sha256: Option<String>,
 }
 
@@ -66,7 +66,7 @@ impl Tool for Edit {
             let name = site.to_write(&self.path)?;
             let old = site.folder.text(&name, MAX_TEXT_BYTES)?;
             check_digest(&name, &old, self.expected_sha256)?;
-            // `read` shows no line ends, and a file may have both kinds.
+            // Match both LF and CRLF: `read` hides line endings, and a file may mix them.
             let lines: Vec<_> = self
                 .old_text
                 .split('\n')

@@ -1,4 +1,5 @@
-//! Hand-off notes. They are kept in the data folder, so they never show among the project's files.
+//! Tools for hand-off notes. Notes are stored in the data folder, so they never appear among the
+//! project's files.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +14,13 @@ const MAX_NAME_LENGTH: usize = 200;
 const KEPT: usize = 200;
 const FILE: &str = "notes.json";
 
-/// Save a note for whoever goes on with this work: what is done, what is left, what you have learnt.
+/// Save a note for whoever continues this work: what is done, what is left, what you learned.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WriteNote {
-    /// It replaces the note that was there.
+    /// The text, which replaces the previous note.
     pub text: String,
-    /// Unless given, your own note.
+    /// The note's name. Defaults to your own note.
     pub name: Option<String>,
 }
 
@@ -27,11 +28,11 @@ pub struct WriteNote {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadNote {
-    /// Unless given, your own note.
+    /// The note's name. Defaults to your own note.
     pub name: Option<String>,
 }
 
-/// Each text with its place in the order of writing.
+/// Maps each note's name to its write sequence number and its text.
 type Notes = BTreeMap<String, (u64, String)>;
 
 impl Tool for WriteNote {

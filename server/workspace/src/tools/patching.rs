@@ -1,5 +1,5 @@
-//! Patches, as models write them. Their line numbers and counts are often wrong, so a hunk is found
-//! by its text, and a number only chooses among equal places.
+//! Applies patches as models write them. Their line numbers and counts are often wrong, so a hunk
+//! is located by its text, and its line number only chooses among equal matches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Output, Tool, ToolContext};
 use crate::{Error, Result, text};
 
-/// Add, change, move or delete several files, all or none.
+/// Add, change, move or delete several files atomically.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ApplyPatch {
-    /// A unified diff, or the `*** Begin Patch` form with `*** Add File:`, `*** Update File:`,
+    /// A unified diff, or the `*** Begin Patch` format with `*** Add File:`, `*** Update File:`,
     /// `*** Move to:` and `*** Delete File:`.
     pub patch: String,
 }
 
-/// `from` is `None` for a new file, and `to` for one that is deleted.
+/// The part of a patch for one file. `from` is `None` for a new file, and `to` is `None` for a
+/// deleted one.
 struct FilePatch<'a> {
     from: Option<&'a str>,
     to: Option<&'a str>,
@@ -27,16 +28,17 @@ struct FilePatch<'a> {
 
 #[derive(Default)]
 struct Hunk<'a> {
-    /// How many lines come before it, by its header.
+    /// The number of lines before the hunk, according to its header.
     place: Option<usize>,
-    /// A line that it comes after.
+    /// The text of a line that the hunk must come after.
     anchor: &'a str,
-    /// Like `anchor`, but a mere hint: git cuts it short, and it may stand before the last hunk.
+    /// The section heading. Unlike `anchor` it is only a hint, because git truncates it and it may
+    /// be above the previous hunk.
     heading: &'a str,
     at_end: bool,
-    /// Whether the file ends in a line end, where the patch says.
+    /// Whether the file ends with a newline, if the patch says.
     ends_line: Option<bool>,
-    /// Each with its sign.
+    /// The hunk's lines, each with its prefix: a space, `+` or `-`.
     lines: Vec<(char, &'a str)>,
 }
 
@@ -57,7 +59,7 @@ impl Tool for ApplyPatch {
                     edits.get(name).cloned().map_or_else(|| site.old_text(name), Ok)
                 };
                 let old = match &from {
-                    // It may be binary.
+                    // Do not read a file that is only being deleted, because it may be binary.
                     Some(name)
                         if to.is_none()
                             && hunks.is_empty()
@@ -129,7 +131,7 @@ fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
         } else if is_in_header
             && (line == "new file mode 100644" || line.starts_with("deleted file mode"))
         {
-            // An empty file has nothing more.
+            // An empty file has no `---` and `+++` lines, so this header is all there is.
             let name =
                 git_name.ok_or_else(|| Error::Invalid(format!("{line:?} is of no file.")))?;
             let (from, to) =
@@ -147,7 +149,7 @@ fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
             );
         }
     }
-    // Blank lines between two files are no part of either.
+    // Blank lines between two files belong to neither.
     for hunk in files.iter_mut().filter_map(|file| file.hunks.last_mut()) {
         while hunk.lines.pop_if(|line| *line == (' ', "")).is_some() {}
     }
@@ -197,7 +199,7 @@ impl<'a> FilePatch<'a> {
     }
 }
 
-/// Lines that stay keep their own line ends.
+/// Returns `old` with the hunks applied. Unchanged lines keep their line endings.
 fn patched(old: &str, hunks: &[Hunk]) -> std::result::Result<String, String> {
     let ((mark, old), end) = (text::split_mark(old), text::line_end(old));
     let lines: Vec<_> = old.split_inclusive('\n').collect();
@@ -295,7 +297,8 @@ fn find(
     found.ok_or("does not match")
 }
 
-/// The first line that is that text, or else has it as whole words, or else has it at all.
+/// Returns the index of the first line that equals `text`, or failing that contains it as whole
+/// words, or failing that contains it at all.
 fn line_of(lines: &[&str], text: &str) -> Option<usize> {
     let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
     let has_words = |line: &&str| {

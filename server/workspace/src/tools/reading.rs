@@ -1,4 +1,4 @@
-//! Reading a file, an image, or what has changed.
+//! Tools that read a file, view an image, or show changes.
 
 use base64::prelude::*;
 use schemars::JsonSchema;
@@ -13,18 +13,18 @@ const MAX_LINE_LENGTH: usize = 4000;
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
 
-/// Read a text file, with line numbers. A long one comes in parts.
+/// Read a text file, with line numbers. A long file is returned in parts.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Read {
     pub path: String,
-    /// The first line to give, from 1.
+    /// The first line to return, counting from 1.
     pub offset: Option<usize>,
-    /// How many lines.
+    /// The most lines to return.
     pub limit: Option<usize>,
 }
 
-/// Look at a PNG, JPEG, GIF or WebP file.
+/// View a PNG, JPEG, GIF or WebP image.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ViewImage {
@@ -36,16 +36,16 @@ pub struct ViewImage {
 #[serde(deny_unknown_fields)]
 pub struct ShowChanges {}
 
-/// Show git's status of the workspace. What is changed only in a lane is not in it.
+/// Show the workspace's git status. Changes made only in a lane are not included.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GitStatus {}
 
-/// Show the workspace's changes since its last git commit. What is changed only in a lane is not in it.
+/// Show the workspace's changes since its last git commit, excluding those only in a lane.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GitDiff {
-    /// Only this file or folder.
+    /// Show only this file or folder.
     #[serde(default)]
     pub path: String,
 }

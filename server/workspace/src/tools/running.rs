@@ -1,4 +1,4 @@
-//! Commands. They only ever run in a lane.
+//! Tools that run commands. A command always runs in a lane.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,33 +15,33 @@ const DEFAULT_TIMEOUT_SECONDS: u32 = 120;
 pub const MAX_TIMEOUT_SECONDS: u32 = 600;
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// Run a command in the project's root, and give its output and exit code.
+/// Run a command in the project's root, and return its output and exit code.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bash {
     pub command: String,
-    /// 120 unless given, and 600 at most.
+    /// Defaults to 120. The maximum is 600.
     pub timeout_seconds: Option<u32>,
 }
 
-/// Start a command in a lane and leave it running, for an hour at most. Gives its number.
+/// Start a background command in a lane, and return its number. It runs for at most an hour.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BackgroundStart {
     pub command: String,
 }
 
-/// Give a background command's new output.
+/// Return a background command's new output.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BackgroundOutput {
     pub number: usize,
-    /// First wait this long for it to end, up to 600.
+    /// First wait up to this long for it to end. The maximum is 600.
     #[serde(default)]
     pub wait_seconds: u32,
 }
 
-/// End a background command, and give its last output.
+/// Stop a background command, and return its remaining output.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BackgroundStop {
@@ -111,7 +111,7 @@ impl Tool for BackgroundStop {
 }
 
 impl Bash {
-    /// What it changes is published like a direct write.
+    /// Runs the command in a temporary lane, and publishes its changes like a direct write.
     fn run_in_new_lane(self, place: &ToolContext) -> Result<Output> {
         let workspace = &place.workspace;
         place.permit.arguments(&self.command)?;
@@ -121,7 +121,7 @@ impl Bash {
         let mut output = ran.inspect_err(|_| drop(workspace.discard_lane(&id)))?;
         let (files, dropped) = (workspace.changes(&id, 0)?.files, workspace.unpublished(&id)?);
         let is_free = files.iter().try_for_each(|name| workspace.refuse_if_protected(name));
-        // One that failed or was stopped may have left a file half written.
+        // A command that failed or was stopped may have left a file half written.
         let is_whole = match output.succeeded == Some(true) || files.is_empty() {
             true => Ok(()),
             false => Err(Error::Refused("It did not end well.".into())),
