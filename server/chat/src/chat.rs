@@ -1,4 +1,4 @@
-//! The crate's face: asking, and the link to the browser.
+//! The crate's public interface: asking, and the link to the browser.
 
 mod beginning;
 mod browsers;
@@ -24,9 +24,11 @@ use crate::journal::Journal;
 use crate::parts::{self, Cursor};
 use crate::{Ask, Delivery, Outcome, Settings};
 
-/// A sent turn waits for its browser, but its caller is told after this, and can ask again.
+/// How long a caller waits for an absent browser before it is told to ask again. A sent turn itself
+/// keeps waiting.
 const CALLER_TIMEOUT: Millis = 45_000;
-/// Timers stop while the computer sleeps, so the clock is looked at this often at least.
+/// The longest time between clock checks. It is bounded because timers stop while the computer
+/// sleeps.
 const MAX_SLEEP: Millis = 30_000;
 
 #[derive(Clone)]
@@ -36,7 +38,7 @@ struct Shared {
     state: Mutex<State>,
     journal: Journal,
     folder: PathBuf,
-    /// Held by whoever writes the journal. Taken before `state`.
+    /// This lock is held while the journal is written. Take it before `state`.
     writing: Mutex<()>,
     has_effects: Notify,
     has_failed: Notify,
@@ -44,15 +46,15 @@ struct Shared {
     changed: watch::Sender<()>,
 }
 
-/// A browser that has proved itself. Dropping this disconnects it.
+/// The connection to an authenticated browser. Dropping it disconnects the browser.
 pub struct Link {
     chat: Chat,
     pub outgoing: mpsc::UnboundedReceiver<ToBrowser>,
 }
 
 impl Chat {
-    /// Takes up the turns that an earlier host may have sent. Generated images go into `folder`,
-    /// which is on the store's disk. Needs a Tokio runtime.
+    /// Starts the service, and resumes the turns that an earlier host may have sent. Generated
+    /// images are saved in `folder`, which must be on the store's disk. Requires a Tokio runtime.
     pub fn start(
         store: Store,
         folder: PathBuf,
@@ -75,13 +77,15 @@ impl Chat {
         Ok(chat)
     }
 
-    /// Returns if a panic has left the turns unattended. The store has them for the next host.
+    /// Completes when a background task has panicked and left the turns unattended. The store keeps
+    /// them for the next host.
     pub async fn failed(&self) {
         self.0.has_failed.notified().await;
     }
 
-    /// Starts a turn, or joins the one with this key. A long prompt takes a turn for each part.
-    /// `on_text` gets all of the answer so far. Dropping the future ends no turn that has begun.
+    /// Starts a turn, or joins the one with this key, and returns its outcome. A long prompt takes
+    /// one turn for each part. `on_text` receives the whole answer so far. Dropping the future does
+    /// not cancel a turn that has begun.
     pub async fn ask(&self, key: &str, ask: Ask, mut on_text: impl FnMut(&str)) -> Outcome {
         let (mut from, mut most) = (Cursor::default(), self.0.state.lock().most_chars(ask.effort));
         loop {
@@ -110,7 +114,8 @@ impl Chat {
         }
     }
 
-    /// Why whoever waits on this conversation should be told to come back later.
+    /// Returns the reason, if there is one, to tell callers waiting on this conversation to retry
+    /// later.
     pub fn hold_up(&self, conversation: &ConversationId) -> Option<Fault> {
         let mut state = self.0.state.lock();
         let now = state.now();
@@ -119,28 +124,29 @@ impl Chat {
         state.engine.obstacle(conversation).filter(|_| !is_back_soon).cloned()
     }
 
-    /// Whether the conversation is on record. One that has been pruned would begin anew.
+    /// Returns whether the conversation is stored. A pruned conversation would start over.
     pub fn knows(&self, conversation: &ConversationId) -> Result<bool, solweb_store::Error> {
         Ok(self.place(conversation)?.is_some())
     }
 
-    /// Gives its tab up, unless a turn needs it. The tab waits for another chat for `spare`.
+    /// Releases the conversation's tab, unless a turn needs it. The tab stays open for another chat
+    /// for `spare` milliseconds.
     pub fn leave(&self, conversation: &ConversationId, spare: Millis) {
         self.update(|state, _| state.engine.leave(conversation, spare));
     }
 
-    /// Ends the conversation's turns that have not been sent and, with `presses_stop`, the others too.
+    /// Cancels the conversation's unsent turns and, with `presses_stop`, its sent turns too.
     pub fn withdraw(&self, conversation: &ConversationId, presses_stop: bool) {
         self.update(|state, now| state.engine.call_off(conversation, presses_stop, now));
     }
 
-    /// Callers are then told why no browser is connected.
+    /// Records why a browser was refused, so that callers can be told why none is connected.
     pub fn note_refusal(&self, fault: Fault) {
         self.0.state.lock().engine.note_refusal(fault);
         self.0.changed.send_replace(());
     }
 
-    /// Ticks whenever the status or a turn may have changed.
+    /// Returns a receiver that is notified whenever the status or a turn may have changed.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.0.changed.subscribe()
     }
@@ -199,7 +205,7 @@ impl Chat {
 
 impl Link {
     pub fn handle_message(&self, message: ToHost) {
-        // It changes nothing, and must not wake all who watch.
+        // A pong changes nothing, so it must not wake every watcher.
         if message == ToHost::Pong {
             return;
         }
@@ -232,7 +238,7 @@ mod tests {
     #[tokio::test]
     async fn a_panic_in_the_timer_is_reported() {
         let store = Store::in_memory(&[crate::SCHEMA, crate::ACCOUNT_SCHEMA]).unwrap();
-        // The end of a tab's idle time then overflows.
+        // This makes the tab's idle deadline overflow.
         let settings = Settings { tab_idle: Millis::MAX, ..Settings::default() };
         let chat = Chat::start(store, PathBuf::new(), settings).unwrap();
         let browser = solweb_wire::BrowserState {

@@ -1,4 +1,4 @@
-//! The time that deadlines go by.
+//! The clock that deadlines are measured by.
 
 use std::time::{Instant, SystemTime};
 
@@ -8,15 +8,16 @@ pub fn wall_clock() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
 }
 
-/// Slewing and rounding are no change of the clock.
+/// A smaller backward step is treated as slewing or rounding, not as a change of the clock.
 const MIN_STEP: Millis = 500;
 
-/// The wall clock, except that it runs on when that is set back. The system's steady clock would
-/// not do: it stops while the computer sleeps, and the site's limits do not.
+/// A clock that follows the wall clock but keeps running forward when that is set back. The
+/// system's monotonic clock would not do, because it stops while the computer sleeps and the site's
+/// limits do not.
 pub struct Clock {
     last: Millis,
     read_at: Instant,
-    /// How far this is ahead of the wall clock.
+    /// How far this clock is ahead of the wall clock.
     pub skew: Millis,
 }
 

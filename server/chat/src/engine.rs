@@ -1,6 +1,6 @@
-//! Decides what each turn does next. It does no I/O and takes time as an argument.
+//! Decides what each turn does next. The engine does no I/O and takes the time as an argument.
 //!
-//! `events` takes in what the browser says. `advancing` does what is then due.
+//! `events` handles messages from the browser, and `advancing` does whatever is then due.
 
 mod account;
 mod advancing;
@@ -31,7 +31,7 @@ use crate::{Failure, Settings};
 
 pub const MAX_DRAFTS: usize = 64;
 
-/// To be carried out in order.
+/// An action for the engine's caller to carry out. Effects must be carried out in order.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Send(ToBrowser),
@@ -41,7 +41,7 @@ pub enum Effect {
     Locate(ConversationId, String),
     Pauses(Vec<Pause>),
     Account(Account),
-    /// More of the answer's markup.
+    /// The next piece of the answer's markup.
     Text {
         turn: TurnId,
         text: String,
@@ -51,7 +51,7 @@ pub enum Effect {
         turn: TurnId,
         outcome: Result<Reply, Failure>,
         saved: Saved,
-        /// The address of the chat, where it has one.
+        /// The chat's URL, if it has one.
         url: Option<String>,
         took: Millis,
     },
@@ -59,9 +59,9 @@ pub enum Effect {
 
 pub struct Engine {
     settings: Settings,
-    /// Ids rise, so this is in order of arrival.
+    /// The turns under way. Ids increase, so they are in order of arrival.
     turns: BTreeMap<TurnId, Turn>,
-    /// Of the conversations that have a turn.
+    /// The position of each conversation that has a turn under way.
     places: BTreeMap<ConversationId, Place>,
     pool: Pool,
     pauses: Pauses,
@@ -111,7 +111,7 @@ impl Engine {
         Self { account, ..self }
     }
 
-    /// Whether a new turn may join the queue.
+    /// Fails if a pause or a full queue keeps a new turn from being queued.
     pub fn admit(&mut self, effort: Effort, now: Millis) -> Result<(), Fault> {
         self.pauses.expire(now);
         if let Some(pause) = self.pauses.on_sending(effort) {
@@ -150,7 +150,7 @@ impl Engine {
         self.turns.values_mut().for_each(Turn::lose_link);
     }
 
-    /// A browser came and was turned away, which explains why none is connected.
+    /// Records that a browser was refused, which explains why none is connected.
     pub fn note_refusal(&mut self, fault: Fault) {
         if let Browser::Away { why, .. } = &mut self.browser {
             *why = fault;
@@ -161,7 +161,8 @@ impl Engine {
         self.pauses.note_working_page();
     }
 
-    /// Ends a turn, by way of Stop if it may have been sent. False if there is no such turn.
+    /// Ends a turn, pressing Stop first if it may have been sent. Returns `false` if there is no
+    /// such turn.
     pub fn stop(&mut self, id: TurnId, why: Fault, now: Millis) -> bool {
         let Some(turn) = self.turns.get_mut(&id) else { return false };
         if !turn.may_have_been_sent() {
@@ -189,7 +190,7 @@ impl Engine {
         }
     }
 
-    /// An `Effect::Commit` could not be saved, so the browser was never told.
+    /// Handles an `Effect::Commit` that could not be saved, and so never reached the browser.
     pub fn withdraw(&mut self, id: TurnId, fault: Fault, now: Millis) {
         self.change(id, now, |turn| match turn.saved.ending {
             Some(_) => Err(fault),
@@ -201,7 +202,7 @@ impl Engine {
         self.turns.get(&id).map(|turn| turn.saved.attempt)
     }
 
-    /// Since when no browser has been connected, and why.
+    /// Returns since when and why no browser is connected, or `None` if one is.
     pub fn absence(&self) -> Option<(Millis, &Fault)> {
         match &self.browser {
             Browser::Away { since, why } => Some((*since, why)),
@@ -209,7 +210,7 @@ impl Engine {
         }
     }
 
-    /// What keeps a turn that may have been sent from being read.
+    /// Returns the fault that keeps the reply to the conversation's detached turn from being read.
     pub fn obstacle(&self, conversation: &ConversationId) -> Option<&Fault> {
         let is_detached = |turn: &Turn| matches!(turn.phase, Phase::Detached { .. });
         self.first(|turn| turn.ask.conversation == *conversation && is_detached(turn))?;
@@ -240,7 +241,7 @@ impl Engine {
         self.places.contains_key(conversation)
     }
 
-    /// One word for what a turn is doing.
+    /// Returns one word for what a turn is doing.
     pub fn activity(&self, id: TurnId) -> Option<&'static str> {
         let turn = self.turns.get(&id)?;
         Some(match turn.phase {
@@ -256,7 +257,7 @@ impl Engine {
         self.effects.extend(self.turns.get(&id).map(|turn| Effect::Save(id, turn.saved.clone())));
     }
 
-    /// Applies a change to a turn, and ends the turn if the change gives a fault.
+    /// Applies a change to a turn, and ends the turn if the change returns a fault.
     fn change(
         &mut self,
         id: TurnId,
@@ -283,7 +284,7 @@ impl Engine {
                 self.pool.touch(conversation, turn.ask.effort, false, now);
             }
         } else if turn.saved.attempt > 0 {
-            // The page is in no known state. Its tab serves the next chat, loaded afresh.
+            // The page's state is unknown, so its tab is released to be reloaded for another chat.
             self.release(conversation, self.settings.tab_idle);
         }
         if self.first(|other| other.ask.conversation == *conversation).is_none() {

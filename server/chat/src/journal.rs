@@ -1,4 +1,4 @@
-//! Turns, conversations and pauses in the store.
+//! Stores turns, conversations and pauses.
 
 mod records;
 mod retention;
@@ -18,7 +18,7 @@ use crate::{Ask, Delivery, Outcome};
 #[derive(Clone)]
 pub struct Journal(pub Store);
 
-/// The turn that holds a key.
+/// A stored turn that was found by its key.
 pub struct Known {
     pub id: TurnId,
     pub rest: Option<Cursor>,
@@ -125,7 +125,7 @@ impl Journal {
         })
     }
 
-    /// Makes an unknown turn an open one again.
+    /// Reopens an unknown turn.
     pub fn reopen(&self, turn: TurnId) -> Result<(), Error> {
         self.0.transact(|db| {
             db.execute("UPDATE turns SET state = 'open', ended_at = NULL WHERE id = ?1", [turn])?;
@@ -138,7 +138,8 @@ impl Journal {
         self.0.read(|db| db.prepare(sql)?.query_map([], |row| row.get(0))?.collect())
     }
 
-    /// It comes without its files, which only a send would need.
+    /// Loads a turn and its conversation's position. The turn's files are not loaded, because only
+    /// a send needs them.
     pub fn load(&self, id: TurnId, now: Millis) -> Result<(Turn, Place), Error> {
         self.0.read(|db| {
             db.query_row(
@@ -161,7 +162,7 @@ impl Journal {
         })
     }
 
-    /// Of the conversation that was answered last, where it has an address.
+    /// Returns the position of the most recently answered conversation that has a URL.
     pub fn latest_place(&self) -> Result<Option<Place>, Error> {
         let sql =
             "SELECT conversation FROM turns JOIN conversations ON conversations.id = conversation

@@ -1,6 +1,8 @@
-//! The turn: one prompt sent at most once into one conversation, and its whole reply.
+//! Runs turns. A turn sends one prompt at most once into one conversation, and reads its whole
+//! reply. This crate also manages conversations, the tab pool, pacing and the site's limits. It
+//! knows nothing about the page's markup, API dialects or tasks.
 //!
-//! `engine` decides and does no I/O. `Chat` carries its decisions out.
+//! `engine` makes the decisions and does no I/O. `Chat` carries them out.
 
 mod chat;
 mod clock;
@@ -23,14 +25,14 @@ pub use crate::journal::{Retention, TurnRecord};
 pub const SCHEMA: &str = include_str!("schema.sql");
 pub const ACCOUNT_SCHEMA: &str = include_str!("account.sql");
 
-/// docs/configuration.md says what each of these does.
+/// The limits and timeouts for turns. docs/configuration.md describes each.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub parallel: usize,
     pub max_queue: usize,
     pub max_tabs: usize,
     pub send_gap: Millis,
-    /// The longest that a new tab waits for the one that is loading before it.
+    /// The longest time that a new tab waits for the previous one to load.
     pub load_gap: Millis,
     pub tab_idle: Millis,
     pub tab_timeout: Millis,
@@ -50,9 +52,10 @@ pub struct Ask {
     pub files: Vec<File>,
     pub effort: Effort,
     pub pick: Pick,
-    /// Fail if the page alters the prompt in every way of inserting it. Otherwise the answer says so.
+    /// Whether to fail if the page alters the prompt under every insertion method. If `false`, the
+    /// answer notes the change instead.
     pub must_be_exact: bool,
-    /// Follow the answer's text as it arrives.
+    /// Whether to stream the answer's text as it arrives.
     pub live: bool,
 }
 
@@ -61,14 +64,14 @@ pub type Outcome = Result<Answer, Failure>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub turn: TurnId,
-    /// Markdown. It ends with a link to each picture.
+    /// The answer as Markdown, ending with a link to each image.
     pub text: String,
     pub pictures: Vec<PathBuf>,
     pub model: Option<String>,
-    /// The model, or the effort in the page's request, is less than was asked for.
+    /// Whether the model, or the effort in the page's request, is weaker than requested.
     #[serde(default)]
     pub demoted: bool,
-    /// How the prompt that ChatGPT got differs from the one that was asked.
+    /// How the prompt that ChatGPT received differs from the original.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub difference: Option<String>,
     pub reader: Reader,
@@ -88,22 +91,24 @@ pub struct Failure {
     pub reach: Delivery,
 }
 
-/// How far a prompt got, and so what asking again with its key does.
+/// How far a prompt got, which decides what asking again with the same key does.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
-    /// The site never got it. Asking again sends it.
+    /// The site never received the prompt. Asking again sends it.
     Unsent,
-    /// Its first parts were answered. Asking again sends the rest.
+    /// The prompt's first parts were answered. Asking again sends the rest.
     Begun,
-    /// It may have been sent. Asking again gives this failure.
+    /// The prompt may have been sent. Asking again returns the same failure.
     Sent,
-    /// Likewise, until the owner has reconciled or abandoned the turn.
+    /// It is not known whether the prompt was sent. Asking again never resends it, and the owner
+    /// can reconcile or abandon the turn.
     Unknown,
 }
 
 impl Failure {
-    /// The page altered the prompt, and a fresh chat would get it in another way.
+    /// Returns whether the page altered the prompt and a fresh chat would try another insertion
+    /// method.
     pub fn has_another_insertion(&self) -> bool {
         self.reach == Delivery::Sent && matches!(self.fault.hint, Some(Hint::Insertion(_)))
     }

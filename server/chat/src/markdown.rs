@@ -1,4 +1,4 @@
-//! Turns what either reader gives into Markdown.
+//! Converts a reply, read from either the stream or the page, to Markdown.
 
 mod escapes;
 
@@ -9,7 +9,8 @@ use solweb_markup::LiveMarkdown;
 use solweb_wire::unlinking::{BROKEN_SEPARATORS, mend_urls};
 use solweb_wire::{Body, Cause, Fault, Markup, SITE};
 
-/// `chat_url` takes the place of links that open only on the site.
+/// Converts a reply's body to Markdown. Links that open only on the site are replaced with
+/// `chat_url`.
 pub fn from_body(body: Body, chat_url: Option<&str>) -> Result<String, Fault> {
     let markdown = match body {
         Body::Markup { messages, has_components } => from_markup(&messages, has_components),
@@ -21,7 +22,8 @@ pub fn from_body(body: Body, chat_url: Option<&str>) -> Result<String, Fault> {
 /// Converts an answer's markup as it arrives.
 pub struct Live {
     markdown: LiveMarkdown,
-    /// The end of the text so far, where that may be the start of a URL to mend.
+    /// The end of the text so far, held back because it may start a URL separator that needs
+    /// fixing.
     held: String,
 }
 
@@ -30,7 +32,7 @@ impl Live {
         Self { markdown: LiveMarkdown::new(has_components), held: String::new() }
     }
 
-    /// Returns the Markdown that has become certain.
+    /// Adds a piece of markup, and returns the new Markdown that can no longer change.
     pub fn push(&mut self, piece: &str) -> &str {
         let text = std::mem::take(&mut self.held) + piece;
         let is_undecided =

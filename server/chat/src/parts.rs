@@ -1,15 +1,15 @@
-//! Cuts a prompt that is too large for one message into parts, which go in order.
+//! Splits a prompt that is too large for one message into parts that are sent in order.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Ask;
 
-/// The site takes no more with one message.
+/// The most files that the site accepts with one message.
 const MAX_FILES: usize = 10;
-/// Room for the lines that `part` adds.
+/// The number of characters reserved for the lines that `part` adds.
 const FRAME_CHARS: usize = 300;
 
-/// How much of an ask the parts so far have carried.
+/// How much of an `Ask` the parts so far have carried.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
     pub parts: usize,
@@ -17,7 +17,7 @@ pub struct Cursor {
     files: usize,
 }
 
-/// The message that goes on from `from`, and where the one after it begins.
+/// Returns the part of `whole` that starts at `from`, and where the next part begins, if any.
 pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor>) {
     let text = whole.prompt.get(from.bytes..).unwrap_or_default();
     let files = whole.files.get(from.files..).unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
         return (whole.clone(), None);
     }
     let room = most_chars.saturating_sub(FRAME_CHARS).max(1);
-    // The last part has the last words, so files that are too many go ahead of them.
+    // The end of the text belongs in the last part, so excess files are sent ahead of it.
     let end = match text.char_indices().nth(room) {
         Some((end, _)) => {
             text[..end].rfind('\n').filter(|line| *line > end / 2).map_or(end, |it| it + 1)
@@ -61,7 +61,8 @@ pub fn part(whole: &Ask, from: Cursor, most_chars: usize) -> (Ask, Option<Cursor
     (ask, (!is_last).then_some(next))
 }
 
-/// The limit to try after the site has refused this part as too long. None if a shorter one would not help.
+/// Returns the length limit to try after the site has refused this part as too long, or `None` if a
+/// shorter part would not help.
 pub fn halved(whole: &Ask, from: Cursor, most_chars: usize) -> Option<usize> {
     const MIN_PART_CHARS: usize = 8_000;
     let half = part(whole, from, most_chars).0.prompt.chars().count() / 2;

@@ -1,4 +1,4 @@
-//! Keeps generated images as files.
+//! Saves generated images as files.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use solweb_wire::{File, TurnId};
 
-/// The names are ours: nothing that the page says goes into a path.
+/// Writes the images into `folder`, and returns their paths. The names are generated here, so
+/// nothing from the page ends up in a path.
 pub fn save(folder: &Path, turn: TurnId, pictures: &[File]) -> io::Result<Vec<PathBuf>> {
     let save = |(picture, number): (&File, u32)| {
         let path = folder.join(format!("{turn}-{number}.png"));

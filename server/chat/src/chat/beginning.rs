@@ -1,4 +1,5 @@
-//! Starting a turn, or joining the one that has its key. These run [in order](Chat::in_order).
+//! Starts a turn, or joins the one that has the same key. These functions run inside
+//! [`Chat::in_order`].
 
 use solweb_store::Error;
 use solweb_wire::{Fault, Millis, Place};
@@ -14,7 +15,8 @@ use crate::{Ask, Delivery, Failure, wall_clock};
 const RECONCILE_DELAY: Millis = 60_000;
 
 impl Chat {
-    /// The turn for the part of `whole` at `from`, and where the next part begins.
+    /// Starts or joins the turn for the part of `whole` at `from`. Returns its progress and where
+    /// the next part begins.
     pub(super) fn begin(
         &self,
         key: &str,
@@ -32,12 +34,12 @@ impl Chat {
                 return Ok((progress.expect("an open turn is waited for"), known.rest));
             }
             Ok(None) => {}
-            // It is not known that there is no such turn.
+            // The lookup failed, so a turn with this key may exist and may have been sent.
             Err(error) => {
                 return Ok((ended(Err(Delivery::Unknown.because(storage(&error)))), None));
             }
         }
-        // Refused here, a storm of retries leaves nothing in the store.
+        // Refuse before writing, so that a storm of retries leaves nothing in the store.
         let start = self.update(|state, now| {
             state.engine.admit(whole.effort, now).map(|()| state.settings.start.clone())
         })?;
@@ -66,7 +68,8 @@ impl Chat {
         }))
     }
 
-    /// Reading costs no message, so whoever asks for an unknown turn again gets a new look.
+    /// Looks for an unknown turn's reply again, if enough time has passed since the turn ended.
+    /// Reading costs no message, so a repeated request may trigger this.
     fn look_if_unknown(&self, known: &Known) -> Option<watch::Receiver<Progress>> {
         let is_unknown =
             matches!(known.outcome, Some(Err(Failure { reach: Delivery::Unknown, .. })));

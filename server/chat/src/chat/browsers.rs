@@ -1,4 +1,4 @@
-//! Which browser profile may connect. Another may be signed in to another account.
+//! Decides which browser profile may connect. Another profile may be signed in to another account.
 
 use solweb_wire::{BrowserState, Cause, Fault, Millis, ToBrowser};
 use tokio::sync::mpsc;
@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use super::state::{Outgoing, State};
 use super::{Chat, Link, Refusal};
 
-/// A browser that is turned away tries again every few seconds.
+/// How long a refused browser counts as waiting. It retries every few seconds while it runs.
 const WAITING_TIMEOUT: Millis = 60_000;
 
 pub struct Browser {
@@ -41,7 +41,8 @@ impl Chat {
         Ok(Link { chat: self.clone(), outgoing })
     }
 
-    /// From now on only that profile may connect. One that is connected is sent away.
+    /// Makes the waiting profile `id` the only one that may connect, and disconnects the current
+    /// browser.
     pub fn accept_browser(&self, id: &str) -> Result<WaitingBrowser, Refusal> {
         let accepted = self.update(|state, now| {
             let Some(waiting) = state.waiting_browsers(now).into_iter().find(|it| it.id == id) else {

@@ -1,4 +1,4 @@
-//! What the owner can see of the turns, and do to them.
+//! The owner's operations for inspecting and controlling turns.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -14,15 +14,15 @@ pub struct Status {
     pub browser: Result<String, Fault>,
     pub absent_for: Millis,
     pub waiting_browsers: Vec<WaitingBrowser>,
-    /// By the switch in the extension's popup.
+    /// Whether the owner has paused sending with the switch in the extension's popup.
     pub paused_by_owner: bool,
     pub pauses: Vec<Pause>,
-    /// The efforts that a lesser model answers now, and that model.
+    /// The efforts that a weaker model currently answers, each with that model.
     pub demotions: BTreeMap<Effort, String>,
-    /// Conversations that have a tab.
+    /// The number of conversations that have a tab.
     pub conversations: usize,
     pub in_flight: usize,
-    /// Turns that have not started.
+    /// The number of turns that have not started.
     pub queue: usize,
     pub median_turn: Option<Millis>,
 }
@@ -31,7 +31,7 @@ pub struct Status {
 pub enum Refusal {
     #[error("There is no turn {0}. `solweb turns` lists them.")]
     NoSuchTurn(TurnId),
-    /// The turn's state does not allow it.
+    /// The turn's state does not allow the operation.
     #[error("{0}")]
     Conflict(String),
     #[error("The address must be that of a chat on {SITE}.")]
@@ -61,7 +61,7 @@ impl Chat {
         }
     }
 
-    /// Every unresolved turn and the `latest` of all, oldest first.
+    /// Returns every unresolved turn and the `latest` most recent turns, oldest first.
     pub fn turns(&self, latest: u32) -> Result<Vec<TurnRecord>, Error> {
         let state = self.0.state.lock();
         Ok(self
@@ -73,17 +73,17 @@ impl Chat {
             .collect())
     }
 
-    /// How many prompts may have reached the site since then, of those still on record.
+    /// Counts, by effort, the stored prompts that may have reached the site since `since`.
     pub fn messages_since(&self, since: Millis) -> Result<BTreeMap<Effort, u32>, Error> {
         self.0.journal.messages_since(since)
     }
 
-    /// As [`Self::messages_since`], by the model that answered.
+    /// Counts like [`Self::messages_since`], but by the model that answered.
     pub fn messages_by_model(&self, since: Millis) -> Result<BTreeMap<String, u32>, Error> {
         self.0.journal.messages_by_model(since)
     }
 
-    /// With its prompt.
+    /// Returns a turn's record and its prompt.
     pub fn turn(&self, id: TurnId) -> Result<(TurnRecord, String), Refusal> {
         let state = self.0.state.lock();
         let (record, prompt) = self.0.journal.record(id)?.ok_or(Refusal::NoSuchTurn(id))?;
@@ -97,7 +97,8 @@ impl Chat {
         }
     }
 
-    /// Returns at once. A turn that may have been sent ends when Stop has been pressed.
+    /// Cancels a turn without waiting. A turn that may have been sent ends once Stop has been
+    /// pressed.
     pub fn cancel(&self, id: TurnId) -> Result<(), Refusal> {
         let why = Cause::Cancelled.because(format!("The owner cancelled turn {id}."));
         if self.update(|state, now| state.engine.stop(id, why, now)) {
@@ -110,7 +111,7 @@ impl Chat {
         )))
     }
 
-    /// Looks for an unknown turn again: in its chat, or in the one at `url`. This never sends.
+    /// Looks for an unknown turn again, in its own chat or in the one at `url`. This never sends.
     pub fn reconcile(&self, id: TurnId, url: Option<&str>) -> Result<(), Refusal> {
         let url = url.map(|url| {
             url.trim().split(['?', '#']).next().unwrap_or_default().trim_end_matches('/')
@@ -142,7 +143,7 @@ impl Chat {
         })
     }
 
-    /// Gives an unknown turn up, so that its request may go into a fresh chat.
+    /// Abandons an unknown turn, so that its request may be sent in a fresh chat.
     pub fn abandon(&self, id: TurnId) -> Result<(), Refusal> {
         self.in_order(|| {
             self.require_unknown(id)?;
@@ -157,16 +158,16 @@ impl Chat {
         })
     }
 
-    /// For a caller that has left the conversation for good.
+    /// Abandons all of a conversation's unknown turns, for a caller that has left it permanently.
     pub fn abandon_unknown(&self, conversation: &ConversationId) -> Result<(), Error> {
         self.flush();
         let turns = self.turns(0)?.into_iter().filter(|turn| turn.conversation == conversation.0);
-        // One that is not unknown refuses.
+        // `abandon` refuses a turn that is not unknown, so its error is ignored.
         turns.for_each(|turn| drop(self.abandon(turn.id)));
         Ok(())
     }
 
-    /// Conversations that are past `retention` and have no unresolved turn.
+    /// Returns the conversations that are past `retention` and have no unresolved turn.
     pub fn stale(
         &self,
         retention: Retention,
@@ -178,7 +179,7 @@ impl Chat {
     pub fn forget(&self, conversation: &ConversationId) -> Result<(), Error> {
         self.in_order(|| {
             if !self.is_busy(conversation) {
-                // The owner may have moved a picture away.
+                // Ignore errors, because the owner may have moved an image away.
                 self.0
                     .journal
                     .forget(conversation)?

@@ -1,4 +1,4 @@
-//! Orders that belong to no turn, and never send: what the checks ask of a page.
+//! Page queries are orders that inspect a page. They belong to no turn and never send a prompt.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::state::storage;
 use crate::{markdown, new_conversation};
 
 impl Chat {
-    /// Checks the page of the latest chat, which has more to check than a new one.
+    /// Surveys the latest chat's page, which has more to check than a new chat's.
     pub async fn survey(&self) -> Result<Survey, Fault> {
         let start = self.0.state.lock().settings.start.clone();
         let latest = self.0.journal.latest_place().map_err(|error| storage(&error))?;
@@ -34,7 +34,7 @@ impl Chat {
         Ok(survey)
     }
 
-    /// Fails where a turn at this effort would fail for the account's sake. A rate limit passes
+    /// Fails if the account's state would make a turn at this effort fail. A rate limit passes
     /// soon, so it does not count.
     pub async fn check_access(&self, effort: Effort) -> Result<(), Fault> {
         let start = self.0.state.lock().settings.start.url.clone();
@@ -55,7 +55,7 @@ impl Chat {
         Ok(())
     }
 
-    /// The reply to the first turn of a chat, as a freshly loaded page shows it.
+    /// Returns the reply to a chat's first turn, as a freshly loaded page shows it.
     pub async fn reread(&self, id: TurnId) -> Result<String, Fault> {
         let (turn, place) = self.0.journal.load(id, 0).map_err(|error| storage(&error))?;
         let closed = || Cause::ChatClosed.because("A temporary chat cannot be loaded again.");
@@ -76,7 +76,7 @@ impl Chat {
         }
     }
 
-    /// What a freshly loaded page shows at that place.
+    /// Returns what a freshly loaded page shows at `place`.
     pub async fn look(&self, place: Place, repair: bool) -> Result<PageState, Fault> {
         let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
         match self.page_query(url, Action::Look { place, repair }).await? {
@@ -85,7 +85,8 @@ impl Chat {
         }
     }
 
-    /// The reply to anybody's prompt, with its model. None while it is still being written, after a wait.
+    /// Returns the reply to any prompt, whoever sent it, and the model that wrote it. Returns
+    /// `None` if the reply is still being written after a wait.
     pub async fn read_reply(
         &self,
         url: &str,
@@ -111,7 +112,8 @@ impl Chat {
         }
     }
 
-    /// It has a task of its own, so that its tab is given back even if the caller leaves.
+    /// Runs a page query in its own task, so that its tab is released even if the caller is
+    /// dropped.
     async fn page_query(&self, url: String, action: Action) -> Result<Event, Fault> {
         let page_query = tokio::spawn(self.clone().run_errand(url, action));
         page_query
@@ -131,7 +133,8 @@ impl Chat {
             {
                 return Err(pause.fault.clone());
             }
-            // No turn has an id below 1, and a late report must not reach a later errand.
+            // Ids count down from -1, because no turn has an id below 1 and a late report must not
+            // reach a later query.
             state.last_page_query -= 1;
             let id = state.last_page_query;
             state.page_queries.insert(id, sender);
@@ -162,7 +165,7 @@ impl Chat {
             }
         };
         let last = tokio::time::timeout(limit, last).await;
-        // A challenge reloads itself for ever, so its tab is no spare.
+        // A challenge page reloads itself forever, so its tab is not kept as a spare.
         let needs_owner = matches!(&last, Ok(Err(fault)) if fault.cause.needs_owner());
         self.update(|state, now| {
             if let Ok(Err(fault @ Fault { cause: Cause::RateLimited, .. })) = &last {

@@ -1,4 +1,5 @@
-//! For a caller that keeps a conversation of its own for long: where it stands, and its last turn.
+//! Access to a conversation's position and last turn, for callers that keep a long-lived
+//! conversation.
 
 use solweb_store::Error;
 use solweb_wire::{ConversationId, Place, ToBrowser};
@@ -11,7 +12,8 @@ impl Chat {
         self.0.journal.place(conversation)
     }
 
-    /// Its next turn begins there, on a freshly loaded page. No turn of it may be under way.
+    /// Sets where the conversation's next turn begins, on a freshly loaded page. The conversation
+    /// must have no turn under way.
     pub fn set_place(&self, conversation: &ConversationId, place: &Place) -> Result<(), Error> {
         self.in_order(|| self.0.journal.put_place(conversation, place))?;
         self.leave(conversation, 0);
@@ -22,7 +24,7 @@ impl Chat {
         self.0.journal.last_record(conversation)
     }
 
-    /// A notification from the browser, if one is connected.
+    /// Shows a notification in the browser, if one is connected.
     pub fn notify(&self, title: &str, message: &str) {
         self.0
             .state

@@ -1,4 +1,5 @@
-//! Carries out the engine's decisions in their order, and off the lock that every stream needs.
+//! Carries out the engine's effects in order, without holding the state lock that every stream
+//! needs.
 
 use solweb_store::{Error, blocking};
 use solweb_wire::{Body, Cause, Fault, Reply, ToBrowser, TurnId};
@@ -9,12 +10,12 @@ use crate::engine::Effect;
 use crate::{Answer, Delivery, Failure, Outcome, Reader, markdown, pictures, wall_clock};
 
 impl Chat {
-    /// Returns when the store has all that was decided.
+    /// Blocks until every pending effect has been carried out and stored.
     pub fn flush(&self) {
         self.in_order(|| {});
     }
 
-    /// Runs `work` after all that was decided before, and while nothing else writes the journal.
+    /// Runs `work` after all pending effects, while nothing else writes the journal.
     pub(super) fn in_order<T>(&self, work: impl FnOnce() -> T) -> T {
         blocking(|| {
             let _writing = self.0.writing.lock();
@@ -36,7 +37,7 @@ impl Chat {
         }
     }
 
-    /// A reply that could not be stored would be a message spent for nothing.
+    /// Fails if the disk is nearly full, because a reply that cannot be stored wastes a message.
     pub(super) fn require_room(&self) -> Result<(), Fault> {
         let needed = self.0.state.lock().settings.min_free_bytes;
         match fs4::available_space(&self.0.folder) {
@@ -51,7 +52,7 @@ impl Chat {
 
     fn carry_out(&self, effect: Effect, link: Option<Outgoing>) -> Result<(), Error> {
         let journal = &self.0.journal;
-        // With the link gone, the engine asks again when it is back.
+        // Ignore a closed link: the engine repeats the order when the browser reconnects.
         let send = |message: ToBrowser| _ = link.map(|link| link.send(message));
         match effect {
             Effect::Send(message) => send(message),

@@ -1,4 +1,4 @@
-//! All that is known of the turns under way. Its lock is never held while the store is written.
+//! The in-memory state of the turns under way. Its lock is never held while the store is written.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -23,16 +23,17 @@ pub struct State {
     pub settings: Settings,
     pub browser: Option<Browser>,
     pub waiting_browsers: Vec<WaitingBrowser>,
-    /// Decided and not yet carried out, each with the link for which it was decided.
+    /// The effects not yet carried out, each with the link that was current when it was queued.
     pub effects: VecDeque<(Effect, Option<Outgoing>)>,
     pub page_queries: BTreeMap<TurnId, mpsc::UnboundedSender<Event>>,
     pub last_page_query: TurnId,
-    /// Of the latest answered turns.
+    /// The durations of the most recently answered turns.
     pub durations: VecDeque<Millis>,
-    /// The efforts that a lesser model answers now, and that model.
+    /// The efforts that a weaker model currently answers, each with that model.
     pub demotions: BTreeMap<Effort, String>,
     waiting: BTreeMap<TurnId, Waiting>,
-    /// Where the site has refused what `message_chars` allows.
+    /// The message length limit for each effort. It is lower than the `message_chars` setting if
+    /// the site has refused that length.
     message_chars: BTreeMap<Effort, usize>,
 }
 
@@ -97,7 +98,7 @@ impl State {
             if turn.may_have_been_sent() {
                 state.take_on(turn, place);
             } else {
-                // Whoever asked may have given up, so it is sent only if asked again.
+                // The caller may have given up, so the prompt is sent only if it asks again.
                 let fault = Cause::HostStopped.because("The host stopped before the send.");
                 journal.record_end(id, &Err(Delivery::Unsent.because(fault)), now)?;
             }
@@ -122,12 +123,14 @@ impl State {
         receiver
     }
 
-    /// A shorter limit is kept only once a message under it has been answered.
+    /// Records a message length limit that worked. A lower limit is kept only after a message
+    /// within it has been answered.
     pub fn note_fit(&mut self, effort: Effort, most_chars: usize) {
         self.message_chars.insert(effort, most_chars.min(self.most_chars(effort)));
     }
 
-    /// Text is passed on at once, so that no write holds a stream up. All else waits its turn in `effects`.
+    /// Advances the engine. Text is streamed at once, so that no write delays it, and all other
+    /// effects are queued in `effects`.
     pub fn advance(&mut self, now: Millis) {
         loop {
             let effects = self.engine.advance(now);
@@ -148,7 +151,7 @@ impl State {
     }
 
     pub fn send(&self, message: ToBrowser) {
-        // With the link gone, the engine asks again when it is back.
+        // Ignore a closed link: the engine repeats the order when the browser reconnects.
         if let Some(browser) = &self.browser {
             drop(browser.outgoing.send(message));
         }
@@ -161,7 +164,8 @@ impl State {
         }
     }
 
-    /// What the store would not take stays here for whoever asks again.
+    /// Passes a turn's outcome to its callers. If the store could not record it, it stays in memory
+    /// for whoever asks again.
     pub fn end(&mut self, turn: TurnId, outcome: Outcome, took: Millis, is_recorded: bool) {
         if outcome.is_ok() {
             self.durations.push_front(took);
@@ -175,7 +179,8 @@ impl State {
         }
     }
 
-    /// Tells the owner once, and marks the reply where it is of less than was asked for.
+    /// Marks the reply as demoted if it was sent at a lower effort than requested, and notifies the
+    /// owner once when another model or effort answers.
     pub fn note_model(&mut self, turn: TurnId, reply: &mut Reply, sent_effort: Option<Effort>) {
         let Some(effort) = self.waiting.get(&turn).map(|waiting| waiting.effort) else { return };
         reply.demoted |= sent_effort.is_some_and(|sent| sent < effort);

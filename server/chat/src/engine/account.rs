@@ -1,4 +1,4 @@
-//! What the engine remembers of the account, and how it gives the owner's effort back.
+//! Tracks what the engine knows about the account, and restores the owner's choice of effort.
 
 use std::collections::VecDeque;
 
@@ -11,22 +11,23 @@ use solweb_wire::{
 
 use super::{Browser, Effect, Engine};
 
-/// No turn or errand has this id.
+/// The id used for restore orders. No turn or page query has it.
 pub const RESTORE_TURN: TurnId = 0;
 const MAX_RESTORE_ATTEMPTS: u32 = 3;
 const MAX_OPENINGS: usize = 64;
 
-/// This is stored as JSON.
+/// What the engine remembers about the account. It is stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Account {
     /// The browser profile whose account has solweb's chats.
     profile: Option<String>,
     pub first_insertion: Option<Insertion>,
-    /// Of the latest chats' first prompts. The site may bring one back as a draft much later.
+    /// Fingerprints of the first prompts of recent chats. The site may bring one back as a draft
+    /// much later.
     pub openings: VecDeque<Fingerprint>,
     owners_choice: Option<Choice>,
-    /// What solweb has stored for the account since the owner's choice was last in place.
+    /// The choices that solweb has stored for the account since the owner's was last in place.
     own_choices: Vec<Choice>,
 }
 
@@ -34,14 +35,16 @@ pub struct Account {
 pub struct Restoring {
     /// When a turn last ended, a choice was last made, or an attempt last failed.
     idle_since: Millis,
-    /// Tickets never repeat, so that a late report cannot end a later attempt.
+    /// The number of restore orders sent. Attempt ids never repeat, so that a late report cannot
+    /// end a later attempt.
     orders: u32,
     failures: u32,
     started_at: Option<Millis>,
 }
 
 impl Engine {
-    /// Until something has been asked, there is no history to keep from another profile.
+    /// Returns whether this profile may connect. Any profile may until something has been asked,
+    /// because there is no history to protect yet.
     pub fn admits_profile(&self, profile: &str) -> bool {
         let has_history = !self.own_drafts.is_empty() || !self.account.openings.is_empty();
         !has_history || self.account.profile.as_ref().is_none_or(|known| known == profile)
@@ -49,7 +52,7 @@ impl Engine {
 
     pub fn set_profile(&mut self, profile: &str) {
         self.change_account(|account| {
-            // The owner's choice of effort belongs to the account that is left.
+            // The owner's choice of effort belongs to the previous account.
             if account.profile.replace(profile.into()).is_some_and(|old| old != profile) {
                 account.owners_choice = None;
                 account.own_choices.clear();
@@ -94,7 +97,7 @@ impl Engine {
         self.restoring.idle_since = now;
     }
 
-    /// Returns when the next attempt starts, or when the one under way is given up.
+    /// Returns when the next restore attempt starts, or when the current one times out.
     pub(super) fn restore_due(&self) -> Option<Millis> {
         let Restoring { idle_since, failures, started_at, .. } = self.restoring;
         let is_wanted = self.turns.is_empty()
@@ -109,7 +112,8 @@ impl Engine {
         }
     }
 
-    /// Only a freshly loaded page shows what the account has now.
+    /// Starts or times out a restore attempt when one is due. It reloads the page, because only a
+    /// fresh page shows the account's current choice.
     pub(super) fn advance_restore(&mut self, now: Millis) {
         let Some(theirs) = self.account.owners_choice.clone() else { return };
         if self.restore_due().is_none_or(|due| now < due) {

@@ -1,4 +1,4 @@
-//! What is due at a given time: deadlines, and the next order for each turn.
+//! Handles whatever is due at a given time: expired deadlines, and each turn's next order.
 
 use solweb_wire::{
     Action, Cause, Draft, Effort, Fingerprint, Load, Millis, Order, Sought, ToBrowser, TurnId,
@@ -10,11 +10,12 @@ use super::{Browser, Effect, Engine, MAX_DRAFTS};
 /// How long a browser may be away before turns that have not been sent stop waiting for it.
 pub const BROWSER_GRACE: Millis = 5_000;
 
-/// Enough to read a reply that was finished while nobody could look.
+/// The most page loads allowed after a turn's budget ends. It is enough to read a reply that
+/// finished while no page was watching.
 const MAX_LATE_LOOKS: u32 = 4;
 
 impl Engine {
-    /// Does all that is due, and gives what must be carried out.
+    /// Does everything that is due, and returns the effects to carry out.
     pub fn advance(&mut self, now: Millis) -> Vec<Effect> {
         self.pauses.expire(now);
         for id in self.turns.keys().copied().collect::<Vec<_>>() {
@@ -45,7 +46,7 @@ impl Engine {
         std::mem::take(&mut self.effects)
     }
 
-    /// When `advance` next has something to do, if nothing happens before.
+    /// Returns when `advance` next has something to do, if nothing else happens first.
     pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
         let settings = &self.settings;
         let of_turn = |turn: &Turn| {
@@ -103,8 +104,8 @@ impl Engine {
                     self.probe(id, now);
                 }
             }
-            // Only a page that has had time to read a finished reply, and is still waiting, is
-            // over budget. A turn is not lost because the computer slept.
+            // A turn is over budget only if its page has had time to read a finished reply and is
+            // still waiting. That way no turn is lost because the computer slept.
             Phase::Sent(watch)
                 if watch.heard >= expiry.max(watch.began + self.settings.tab_timeout / 2)
                     && turn.saved.ending.is_none() =>
@@ -124,7 +125,8 @@ impl Engine {
         }
     }
 
-    /// Half of the time allowed is before the probe, and half is for its answer.
+    /// Returns when a silent page is probed or, after the probe, given up on. Each wait is half of
+    /// the tab timeout.
     fn silence_due(&self, watch: Watch) -> Millis {
         watch.probed.unwrap_or(watch.heard) + self.settings.tab_timeout / 2
     }
@@ -144,7 +146,8 @@ impl Engine {
         }));
     }
 
-    /// The oldest turn that is due and is first in its own conversation, if there is room.
+    /// Returns the oldest queued turn that is due and first in its conversation, if there is
+    /// capacity to start it.
     fn next_to_start(&self, now: Millis) -> Option<TurnId> {
         if self.in_flight() >= self.settings.parallel {
             return None;
@@ -157,7 +160,8 @@ impl Engine {
         })
     }
 
-    /// Pages that load together are all ready late, where one after another only the last is.
+    /// Returns when the next new tab may load. Loads are staggered because pages that load together
+    /// are all ready late, whereas in sequence only the last one is.
     fn next_load(&self) -> Option<Millis> {
         match self.turns.get(&self.loading?)?.phase {
             Phase::Preparing(watch) => Some(watch.began + self.settings.load_gap),
@@ -224,7 +228,8 @@ impl Engine {
         self.effects.push(Effect::Commit(id, saved, order));
     }
 
-    /// None unless the turn is adrift and nothing but time stands in the way.
+    /// Returns when to try reading a detached turn's reply. Returns `None` if the turn is not
+    /// detached, or if a pause blocks the page load that it needs.
     fn capture_due(&self, turn: &Turn) -> Option<Millis> {
         let Phase::Detached { not_before, load } = turn.phase else { return None };
         if load == Load::Keep && self.pool.has(&turn.ask.conversation) {
@@ -270,7 +275,7 @@ impl Engine {
         });
     }
 
-    /// Makes room for the conversation's tab first.
+    /// Builds an order for a turn, first releasing idle tabs to make room for its conversation's.
     fn order(
         &mut self,
         id: TurnId,

@@ -1,4 +1,4 @@
-//! What each message from the browser does to the turns.
+//! Applies each message from the browser to the turns.
 
 use solweb_wire::profile::Insertion;
 use solweb_wire::{
@@ -13,7 +13,7 @@ use super::{Browser, Effect, Engine};
 impl Engine {
     pub fn handle_message(&mut self, message: ToHost, now: Millis) {
         match message {
-            // The account has these whatever has become of the turn.
+            // These events describe the account, so they apply whatever has happened to the turn.
             ToHost::Report(Report { event: Event::Picked { found, left }, .. }) => {
                 self.note_choice(found, left, now);
             }
@@ -63,7 +63,7 @@ impl Engine {
                 self.save(id);
             }
             Event::Located { url } if is_sent => self.locate(id, url),
-            // After a gap the rest comes with the finished reply.
+            // Text after a gap is dropped. It arrives with the finished reply.
             Event::Text { from, text, has_components } if is_sent && from == turn.streamed => {
                 turn.streamed += text.len();
                 self.effects.push(Effect::Text { turn: id, text, has_components });
@@ -73,7 +73,7 @@ impl Engine {
             }
             Event::SentAt(effort) if is_sent => {
                 turn.saved.sent_effort = Some(effort);
-                // The page may have gone by a control that was not the picker.
+                // The page may have been set with a control that was not the picker.
                 self.findings.control.take_if(|control| *control != Control::Picker);
                 self.save(id);
             }
@@ -117,7 +117,8 @@ impl Engine {
         }
     }
 
-    /// The next chat begins with the next way of inserting. After the last, none is better than the first.
+    /// Handles a prompt that the page altered. The next chat starts with the next insertion method.
+    /// After the last method it returns to the first, because none is better.
     fn note_alteration(
         &mut self,
         id: TurnId,
@@ -129,7 +130,7 @@ impl Engine {
             return;
         };
         let difference = format!("In line {line}, {change}.");
-        // Each way costs a message, so a change that none of them avoided is not tried again.
+        // Trying a method costs a message, so a change that no method avoided is not retried.
         let is_unavoidable = self.unavoidable_change.as_ref() == Some(&change);
         let next = next.filter(|_| !is_unavoidable);
         let fault =
@@ -156,12 +157,12 @@ impl Engine {
                 self.change_account(|account| account.first_insertion = Some(next));
                 fault
             }
-            // The way that is remembered may be one that this editor does not take.
+            // The editor may not accept the remembered insertion method.
             None if fault.cause == Cause::PromptAltered => {
                 self.change_account(|account| account.first_insertion = None);
                 fault
             }
-            // Another tab typed it after this page had been told which drafts are ours.
+            // Another tab typed the draft after this page had been told which drafts are ours.
             Some(Hint::Draft(draft)) if self.is_own_draft(draft) => {
                 Cause::TabLost.because("The composer held another tab's prompt.")
             }
@@ -177,7 +178,7 @@ impl Engine {
             self.end(id, Err(ending), now);
         } else if fault.cause.pauses() {
             self.pause_for(id, fault.clone(), now);
-            // The pause knows when it ends.
+            // Prefer the pause's fault, which says when the pause ends.
             let pause = self.pauses.on_sending(self.turns[&id].ask.effort);
             self.end(id, Err(pause.map_or(fault, |pause| pause.fault.clone())), now);
         } else if let Err(fault) = retried {
@@ -188,7 +189,7 @@ impl Engine {
     fn fail_to_read(&mut self, id: TurnId, fault: Fault, now: Millis) {
         let Some(turn) = self.turns.get_mut(&id) else { return };
         match fault.cause {
-            // The reply waits on the site until it can be loaded again.
+            // The reply stays on the site until the chat can be loaded again.
             cause if cause.needs_owner() => {
                 turn.phase = Phase::Detached { not_before: 0, load: Load::Reload };
                 turn.late_looks = 0;
@@ -211,7 +212,7 @@ impl Engine {
     fn pause_for(&mut self, id: TurnId, fault: Fault, now: Millis) {
         let conversation = self.turns[&id].ask.conversation.clone();
         let is_findable = self.places[&conversation].url.is_some();
-        // A sign-in page is no spare, and a challenge reloads itself for ever.
+        // A sign-in page is useless as a spare tab, and a challenge page reloads itself forever.
         if fault.cause.needs_owner() && (is_findable || !self.turns[&id].may_have_been_sent()) {
             self.release(&conversation, 0);
         }

@@ -1,7 +1,8 @@
-//! The engine between a simulated store and a simulated browser, with a fault at every step.
+//! Tests the engine between a simulated store and a simulated browser, injecting a fault at every
+//! step.
 //!
-//! Two clients each have prompts answered in order. They retry as the gateway's callers do, and
-//! an owner settles what is unknown. The site fails the test if it gets a prompt twice.
+//! Two clients each have their prompts answered in order. They retry as the gateway's callers do,
+//! and an owner resolves unknown turns. The site fails the test if it receives a prompt twice.
 
 mod browser;
 
@@ -24,7 +25,7 @@ enum InjectedFault {
     /// The host and the browser die, and what was not saved durably is lost.
     PowerFails,
     WorkerDies,
-    /// It dies and its list of tabs is lost, just as a page hangs. The pages run on.
+    /// The worker dies and loses its list of tabs just as a page hangs. The pages keep running.
     WorkerForgets,
     PageDies,
     TabCloses,
@@ -52,7 +53,7 @@ const FAULTS: [InjectedFault; 10] = {
 
 #[derive(Clone, Default)]
 struct Store {
-    /// A turn's id is its index.
+    /// The stored turns, indexed by id.
     turns: Vec<Row>,
     places: BTreeMap<ConversationId, Place>,
     clients: [Client; CLIENTS],
@@ -79,7 +80,7 @@ struct World {
     durable: Store,
     engine: Engine,
     effects: VecDeque<Effect>,
-    /// What is on its way to the browser, while there is a link.
+    /// The messages in transit to the browser, or `None` while there is no link.
     link: Option<VecDeque<ToBrowser>>,
     link_works_from: Millis,
     browser: Browser,
@@ -110,7 +111,7 @@ impl World {
         }
     }
 
-    /// Gives the number of steps that it took to finish every prompt.
+    /// Runs the simulation, and returns the number of steps that it took to finish every prompt.
     fn run(&mut self, mishaps: &[(usize, InjectedFault)]) -> usize {
         for step in 0..MAX_STEPS {
             if self.store.clients.iter().all(|client| client.finished == PROMPTS_EACH) {
@@ -202,7 +203,7 @@ impl World {
         self.now = times.filter(|time| *time > self.now).min().expect("something is due");
     }
 
-    /// As chat/state.rs and journal.rs do.
+    /// Carries out the next effect, as chat/recording.rs and journal.rs do.
     fn carry_out(&mut self) {
         match self.effects.pop_front().unwrap() {
             Effect::Send(message) => {
@@ -348,7 +349,7 @@ fn no_schedule_sends_twice_or_loses_an_answer() {
         let mut random = Rng::with_seed(seed);
         for step in 0..World::new(seed).run(&[]) {
             for mishap in FAULTS {
-                // Up to three more strike while it recovers.
+                // Up to three more faults occur during recovery.
                 let more = |_| (step + random.usize(..25), FAULTS[random.usize(..FAULTS.len())]);
                 let mishaps: Vec<_> =
                     [(step, mishap)].into_iter().chain((0..seed % 4).map(more)).collect();

@@ -1,28 +1,30 @@
-//! What keeps the whole account from sending: its limits, a sign-out, a challenge.
+//! Tracks what keeps the whole account from sending: its limits, a sign-out or a challenge.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::{Cause, Effort, Fault, Limit, Millis};
 
-/// For a cap whose end the site has not told. Looking again costs a page load, not a message.
+/// The pause for a usage cap whose end the site has not given. Checking again costs a page load,
+/// not a message.
 const UNDATED_CAP: Millis = 15 * 60_000;
-/// A limit that is said to be over already must not be met again at once.
+/// The shortest pause, so that a limit reported as already over is not hit again immediately.
 const MIN_PAUSE: Millis = 1_000;
-/// The owner may sign in with no page load for us to see, so a request may look now and then.
+/// The first wait before a request may check the page again. The owner may sign in without a page
+/// load that we can see.
 const FIRST_OWNER_WAIT: Millis = 10_000;
 const MAX_OWNER_WAIT: Millis = 5 * 60_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
-    /// Its limit is dated by the wall clock, as the page and callers have it.
+    /// The reason for the pause. Its limit is in wall-clock time, which the page and callers use.
     pub fault: Fault,
-    /// By the engine's clock, but by the wall clock where it is stored.
+    /// When the pause ends, by the engine's clock in memory and by the wall clock in the store.
     pub until: Millis,
 }
 
 #[derive(Default)]
 pub struct Pauses {
     active: Vec<Pause>,
-    /// How often the owner has been found missing since a page last worked.
+    /// How many pauses have waited for the owner since a page last worked.
     owner_waits: u32,
     /// How far the engine's clock is ahead of the wall clock.
     skew: Millis,
@@ -43,7 +45,8 @@ impl Pauses {
         self.active.iter().map(by_wall_clock).collect()
     }
 
-    /// A rate limit keeps its length, and a cap keeps the date that the site gave. True on a change.
+    /// Adjusts the pauses to a new clock skew, and returns whether it changed. A rate limit keeps
+    /// its length, and a usage cap keeps the date that the site gave.
     pub fn set_skew(&mut self, skew: Millis) -> bool {
         let step = skew - std::mem::replace(&mut self.skew, skew);
         for Pause { fault, until } in &mut self.active {
@@ -56,7 +59,7 @@ impl Pauses {
         step > 0
     }
 
-    /// True when the owner must be told.
+    /// Starts a pause, and returns whether the owner must be notified.
     pub fn begin(&mut self, mut fault: Fault, rate_limit_pause: Millis, now: Millis) -> bool {
         let told = fault.limit.as_ref().and_then(|limit| limit.until);
         let told = told.map(|until| (until + self.skew).max(now + MIN_PAUSE));
@@ -88,7 +91,8 @@ impl Pauses {
         self.active.retain(|pause| pause.until > now);
     }
 
-    /// The owner has been to the site, and may have dealt with it.
+    /// Ends the pauses that wait for the owner, who has visited the site and may have fixed the
+    /// cause.
     pub fn stop_waiting_for_owner(&mut self) {
         self.active.retain(|pause| !pause.fault.cause.needs_owner());
     }
@@ -102,12 +106,14 @@ impl Pauses {
         self.active.iter().find(|pause| pause.fault.cause.needs_owner())
     }
 
-    /// Of those that cover the effort, the one that ends last.
+    /// Returns the pause that blocks sending at this effort. If several do, returns the one that
+    /// ends last.
     pub fn on_sending(&self, effort: Effort) -> Option<&Pause> {
         self.active.iter().filter(|pause| pause.fault.covers(effort)).max_by_key(|it| it.until)
     }
 
-    /// A cap leaves stored chats readable.
+    /// Returns a pause that blocks loading chats. A usage cap does not, because stored chats stay
+    /// readable.
     pub fn on_loading(&self) -> Option<&Pause> {
         self.active.iter().find(|pause| pause.fault.cause != Cause::UsageCap)
     }

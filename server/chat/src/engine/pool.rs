@@ -1,8 +1,8 @@
-//! Which conversations have a tab, and which one gives its tab up next.
+//! Tracks which conversations have a tab, and which tab to release next.
 
 use solweb_wire::{ConversationId, Effort, Millis};
 
-/// Least recently used first.
+/// The conversations that have a tab, least recently used first.
 #[derive(Default)]
 pub struct Pool(Vec<Slot>);
 
@@ -10,7 +10,7 @@ struct Slot {
     conversation: ConversationId,
     used: Millis,
     effort: Option<Effort>,
-    /// Its page may still show a limit that has passed.
+    /// Whether the page may still show a limit that has ended.
     is_stale: bool,
 }
 
@@ -68,7 +68,7 @@ impl Pool {
         });
     }
 
-    /// The tab that has been idle longest, and since when.
+    /// Returns the conversation whose tab has been idle longest, and when it was last used.
     pub fn idlest(
         &self,
         is_busy: impl Fn(&ConversationId) -> bool,

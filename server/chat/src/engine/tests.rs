@@ -34,7 +34,7 @@ fn a() -> ConversationId {
     ConversationId("a".into())
 }
 
-/// Drives an engine, and tells what it does in a few words.
+/// Drives an engine, and describes its effects in a few words.
 struct Bench {
     engine: Engine,
     now: Millis,
@@ -47,7 +47,7 @@ impl Bench {
         Self { engine, now: 0 }
     }
 
-    /// With turn 1 sent into the conversation "a", which has an address.
+    /// Returns a bench with turn 1 sent in the conversation "a", which has a URL.
     fn with_sent_turn() -> Self {
         let mut bench = Self::new(settings());
         bench.ask(1, "a");
@@ -76,7 +76,8 @@ impl Bench {
         self.engine.admit(effort, self.now).err().map(|fault| fault.cause)
     }
 
-    /// The page answers every probe, and the site is at work or not. Gives what else happens.
+    /// Answers probes for up to `limit`, reporting the site as working if `is_alive`. Returns the
+    /// first other thing that happens.
     fn think(&mut self, limit: Millis, is_alive: bool) -> String {
         let end = self.now + limit;
         while self.now < end {
@@ -388,7 +389,7 @@ fn the_owners_effort_comes_back_once_no_turn_has_run_for_the_delay() {
     bench.report(1, picked(Some(4), 1));
     bench.answer(1);
     bench.after(MINUTE - 1);
-    // The second tab finds what the first has stored, which is not the owner's.
+    // The second tab finds the choice that the first stored, which is not the owner's.
     bench.ask(2, "b");
     bench.report(2, picked(Some(1), 2));
     bench.answer(2);

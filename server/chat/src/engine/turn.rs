@@ -1,22 +1,23 @@
-//! One turn's state, and how each thing that happens moves it.
+//! One turn's state and its transitions.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::{AttemptId, Cause, Effort, Fault, Hint, Load, Millis, TurnId};
 
 use crate::{Ask, Delivery, Failure};
 
-/// An order to send is void after this long, wherever it is held up. Until then a prompt that is
-/// not on the page may still come, so nothing is concluded from its absence.
+/// An order to send expires after this long, wherever it is delayed. Until then a prompt that is
+/// not on the page may still appear, so its absence proves nothing.
 pub const CLICK_WINDOW: Millis = 10_000;
 const FIRST_BACK_OFF: Millis = 250;
-/// The site limits how often chats are loaded.
+/// The back-off grows to this because the site limits how often chats are loaded.
 const MAX_BACK_OFF: Millis = 60_000;
-/// Setbacks in a row before the send: for a page that misbehaves, and for one that goes away.
+/// The limits on consecutive failures before the send: this one for pages that misbehave, and the
+/// next for pages that are lost.
 const MAX_BAD_PAGES: u32 = 3;
 const MAX_LOST_PAGES: u32 = 8;
-/// After the send. With the back-off they last a quarter of an hour.
+/// The most reloads after the send. With the back-off they last a quarter of an hour.
 const MAX_RELOADS: u32 = 22;
-/// The site may be slow to store what it has taken.
+/// The delay before looking for a prompt again, because the site may be slow to store it.
 const SECOND_LOOK_AFTER: Millis = 5_000;
 
 #[derive(Debug)]
@@ -25,40 +26,41 @@ pub struct Turn {
     pub ask: Ask,
     pub saved: Saved,
     pub phase: Phase,
-    /// Bytes of live text passed on.
+    /// The number of bytes of live text streamed so far.
     pub streamed: usize,
-    /// Its budget counts from here.
+    /// When the turn's time budget started.
     pub since: Millis,
-    /// The owner gave its chat's address, and no page has found it there yet.
+    /// Whether the owner supplied the chat's URL and no page has found the turn there yet.
     pub is_tentative: bool,
-    /// The ids of the conversation's last answered prompt and of its answer, when this turn came.
+    /// The ids of the conversation's last answered prompt and of its answer, as of this turn's
+    /// arrival.
     pub previous: Option<(String, String)>,
-    /// The site has ended the reply with no answer.
+    /// Whether the site has ended the reply without an answer.
     pub is_over: bool,
-    /// Pages loaded for it since its budget ended.
+    /// The number of pages loaded for this turn since its budget ended.
     pub late_looks: u32,
-    /// Since a page last worked for a good while.
+    /// The number of failures since a page last worked for a sustained time.
     setbacks: u32,
-    /// The last page went silent.
+    /// Whether the last page stopped responding.
     was_silent: bool,
-    /// A fresh page has found no reply once.
+    /// Whether a fresh page has already failed once to find the reply.
     was_doubted: bool,
 }
 
-/// All of a turn's progress that must outlive the host.
+/// The part of a turn's progress that must survive a restart of the host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Saved {
     pub attempt: u32,
-    /// Written before the click, so it means "may have been sent".
+    /// When the send was ordered. It is written before the click, so it means "may have been sent".
     pub sent_at: Option<Millis>,
     /// The site's id for the prompt.
     pub message: Option<String>,
-    /// Why Stop is to be pressed. What is left after that must never be read as the reply.
+    /// Why Stop is to be pressed. The partial text left after that must never be read as the reply.
     pub ending: Option<Fault>,
-    /// How the page altered a prompt that is answered even so.
+    /// How the page altered a prompt that is being answered anyway.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub difference: Option<String>,
-    /// The effort in the page's request, where that is not the one that was asked for.
+    /// The effort in the page's request, if it differs from the one requested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sent_effort: Option<Effort>,
     /// The site's id for the answer.
@@ -73,14 +75,14 @@ pub enum Phase {
         load: Load,
     },
     Preparing(Watch),
-    /// Waiting for the gap between sends.
+    /// The prompt is ready, and waits for the gap between sends.
     Prepared {
         at: Millis,
         page_clock: Millis,
     },
-    /// It may have been sent, and a page is reading the reply.
+    /// The prompt may have been sent, and a page is reading the reply.
     Sent(Watch),
-    /// It may have been sent, and no page is known to be reading the reply.
+    /// The prompt may have been sent, and no page is known to be reading the reply.
     Detached {
         not_before: Millis,
         load: Load,
@@ -90,9 +92,9 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Watch {
     pub began: Millis,
-    /// When the page last said anything.
+    /// When the page last sent any event.
     pub heard: Millis,
-    /// When the site last showed that it is at work.
+    /// When the site last showed that it is working on the reply.
     pub alive: Millis,
     pub probed: Option<Millis>,
 }
@@ -140,7 +142,7 @@ impl Turn {
         matches!(self.phase, Phase::Queued { .. })
     }
 
-    /// From when no click can come any more.
+    /// Returns the time after which no delayed click can send the prompt.
     pub fn settles_at(&self) -> Millis {
         let pending = self.saved.sent_at.filter(|_| self.saved.message.is_none());
         pending.map_or(0, |sent_at| sent_at + CLICK_WINDOW + 1)
@@ -166,7 +168,8 @@ impl Turn {
         }
     }
 
-    /// The prompt provably did not go out. Gives the fault back where a fresh page would not help.
+    /// Requeues a turn whose prompt was provably not sent. Returns the fault if a fresh page would
+    /// not help.
     pub fn try_again(&mut self, fault: Fault, now: Millis) -> Result<(), Fault> {
         self.saved = Saved { attempt: self.saved.attempt, ..Saved::default() };
         self.setbacks += 1;
@@ -180,7 +183,7 @@ impl Turn {
         if self.setbacks < most { Ok(()) } else { Err(fault) }
     }
 
-    /// The page cannot finish this turn, so a fresh one takes over where the turn stands.
+    /// Moves the turn to a fresh page, which continues from where the current one failed.
     pub fn change_page(&mut self, detail: &str, now: Millis) -> Result<(), Fault> {
         match self.phase {
             Phase::Queued { .. } | Phase::Detached { .. } => Ok(()),
@@ -206,7 +209,8 @@ impl Turn {
         changed
     }
 
-    /// A fresh page found no reply. That is believed the second time.
+    /// Handles a fresh page that found no reply. The first time it schedules another look, and the
+    /// second time it returns the fault.
     pub fn doubt(&mut self, fault: Fault, now: Millis) -> Result<(), Fault> {
         if std::mem::replace(&mut self.was_doubted, true) {
             return Err(fault);
@@ -215,7 +219,8 @@ impl Turn {
         Ok(())
     }
 
-    /// The page may well be there still when the link is back.
+    /// Requeues or detaches the turn without a reload, because its page may still be there when the
+    /// link returns.
     pub fn lose_link(&mut self) {
         let (not_before, load) = (0, Load::Keep);
         match self.phase {

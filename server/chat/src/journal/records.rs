@@ -1,4 +1,4 @@
-//! Turns as the owner sees them.
+//! Queries for the turn records that the owner sees.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::engine::Saved;
 #[derive(Debug)]
 pub struct TurnRecord {
     pub id: TurnId,
-    /// How it ended, or what it is doing.
+    /// How the turn ended, or what it is doing now.
     pub state: String,
     pub effort: Effort,
     pub conversation: String,
@@ -23,7 +23,7 @@ pub struct TurnRecord {
     pub created_at: Millis,
     pub ended_at: Option<Millis>,
     pub outcome: Option<Outcome>,
-    /// What it waits for.
+    /// The fault that the turn is waiting on.
     pub obstacle: Option<Fault>,
 }
 
@@ -31,7 +31,7 @@ const SELECT: &str = "SELECT turns.*, url, json FROM turns
     JOIN conversations ON conversations.id = conversation LEFT JOIN outcomes ON turn = turns.id";
 
 impl Journal {
-    /// Every unresolved turn and the `latest` of all, oldest first.
+    /// Returns every unresolved turn and the `latest` most recent turns, oldest first.
     pub fn records(&self, latest: u32) -> Result<Vec<TurnRecord>, Error> {
         let sql = format!(
             "{SELECT} WHERE turns.id IN (
@@ -49,7 +49,8 @@ impl Journal {
         self.0.read(|db| db.prepare_cached(sql)?.query_map([since as i64], read)?.collect())
     }
 
-    /// By the model that answered. One whose model the site did not tell counts under its effort.
+    /// Counts the prompts sent since `since` by the model that answered. If the site did not name
+    /// the model, the prompt is counted under its effort.
     pub fn messages_by_model(&self, since: Millis) -> Result<BTreeMap<String, u32>, Error> {
         let sql = "SELECT coalesce(json ->> '$.Ok.model', effort ->> '$'), count(*)
                    FROM turns LEFT JOIN outcomes ON turn = id
@@ -66,7 +67,7 @@ impl Journal {
         self.0.read(|db| db.query_row(&sql, [&conversation.0], record).optional())
     }
 
-    /// With its prompt.
+    /// Returns a turn's record and its prompt.
     pub fn record(&self, id: TurnId) -> Result<Option<(TurnRecord, String)>, Error> {
         self.0.read(|db| {
             let found = db.query_row(&format!("{SELECT} WHERE turns.id = ?1"), params![id], record);

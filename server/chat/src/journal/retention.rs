@@ -1,4 +1,5 @@
-//! Which conversations have been kept long enough. Each goes whole, or not at all.
+//! Decides which conversations have been kept long enough. A conversation is removed whole or not
+//! at all.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub struct Retention {
 }
 
 impl Journal {
+    /// Returns the conversations that are past `retention` and have no unresolved turn.
     /// `kept_elsewhere` has the bytes that other tables hold for each conversation.
     pub fn stale(
         &self,
@@ -44,7 +46,7 @@ impl Journal {
         })
     }
 
-    /// Gives the pictures that belonged to it.
+    /// Deletes a conversation, and returns the paths of its images.
     pub fn forget(&self, conversation: &ConversationId) -> Result<Vec<PathBuf>, Error> {
         let sql = "SELECT picture.value FROM turns JOIN outcomes ON turn = turns.id,
                    json_each(outcomes.json, '$.Ok.pictures') picture WHERE conversation = ?1";

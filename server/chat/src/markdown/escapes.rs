@@ -1,10 +1,10 @@
-//! Takes out the backslashes that change nothing. The converter escapes every special character.
+//! Removes unnecessary backslashes, because the HTML converter escapes every special character.
 
 use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, TextMergeStream};
 
-/// A block is parsed at most this often, and the escapes that are left then stay.
+/// The most times that a block is parsed. Any escapes that remain after that are kept.
 const MAX_TRIALS: usize = 400;
 const SYNTAX: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_STRIKETHROUGH)
@@ -23,7 +23,7 @@ pub fn remove_needless(markdown: &str) -> String {
     result + &markdown[copied..]
 }
 
-/// Returns the top-level blocks, each of which can be judged alone.
+/// Returns the ranges of the top-level blocks, each of which can be checked on its own.
 fn blocks(markdown: &str) -> Vec<Range<usize>> {
     let mut blocks: Vec<Range<usize>> = Vec::new();
     for (_, range) in Parser::new_ext(markdown, SYNTAX).into_offset_iter() {
@@ -34,7 +34,8 @@ fn blocks(markdown: &str) -> Vec<Range<usize>> {
     blocks
 }
 
-/// Tries to remove a whole group of escapes, and halves the group where that changes the meaning.
+/// Removes a block's unnecessary escapes. It tries a whole group at once, and bisects the group if
+/// that changes the meaning.
 fn clean_block(block: &str) -> String {
     let meaning = events(block);
     let escapes = escapes(block);
@@ -53,13 +54,13 @@ fn clean_block(block: &str) -> String {
     without(block, &removed)
 }
 
-/// Returns the offset of each backslash that escapes a character. In code there is none.
+/// Returns the offset of each backslash that escapes a character. Code contains no escapes.
 fn escapes(block: &str) -> Vec<usize> {
     let mut found = Vec::new();
     let mut text_end = 0;
     for (event, range) in Parser::new_ext(block, SYNTAX).into_offset_iter() {
         if let Event::Text(_) = event {
-            // The parser leaves an escape's backslash out of every text's range.
+            // The parser leaves an escape's backslash outside the range of every text event.
             if range.start > text_end && block[..range.start].ends_with('\\') {
                 found.push(range.start - 1);
             }

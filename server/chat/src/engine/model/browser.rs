@@ -1,4 +1,5 @@
-//! The worker, its pages and the site, reduced to what decides whether a prompt is sent.
+//! A simulation of the worker, its pages and the site, reduced to what decides whether a prompt is
+//! sent.
 
 use std::collections::VecDeque;
 
@@ -7,7 +8,7 @@ use solweb_wire::{
     SITE, Sought, ToBrowser, ToHost,
 };
 
-/// The browser's clock is not the host's.
+/// How far the browser's clock is ahead of the host's.
 const SKEW: Millis = 3_600_000;
 const THINKING: Millis = 45_000;
 
@@ -21,12 +22,13 @@ pub struct Message {
 
 #[derive(Default)]
 pub struct Tab {
-    /// None once the worker has let go of it. Its page may still be running.
+    /// The tab's conversation, or `None` once the worker has released the tab. Its page may still
+    /// be running.
     pub conversation: Option<ConversationId>,
     pub hangs_until: Millis,
     url: Option<String>,
     inbox: VecDeque<Order>,
-    /// A page that hangs gets to this only after its inbox.
+    /// The pending navigation and its order. A hung page navigates only after handling its inbox.
     next_page: Option<(Option<String>, Order)>,
     turn: Option<(AttemptId, Stage)>,
 }
@@ -42,10 +44,10 @@ enum Stage {
 #[derive(Default)]
 pub struct Browser {
     pub tabs: Vec<Tab>,
-    /// What the site has stored.
+    /// The messages that the site has stored.
     pub site: Vec<Message>,
     pub said: VecDeque<ToHost>,
-    /// Taken by whoever checks that it was allowed.
+    /// The attempt that last clicked Send. The test takes it to check that the click was allowed.
     pub clicked: Option<AttemptId>,
     ids: u32,
 }
@@ -88,7 +90,7 @@ impl Browser {
         }
     }
 
-    /// A request that is on its way may still arrive.
+    /// Kills a tab's page. A request that is in flight may still reach the site.
     pub fn kill_page(
         &mut self,
         index: usize,
@@ -151,7 +153,7 @@ impl Browser {
             .for_each(|tab| drop(tab.conversation.take_if(|it| it == conversation)));
     }
 
-    /// As extension/content/src/session.rs does.
+    /// Handles an order as extension/content/src/session.rs does.
     fn take_order(
         &mut self,
         tab: &mut Tab,
