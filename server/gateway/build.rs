@@ -6,7 +6,7 @@ const TRACES: &str = "../../../shared/traces";
 
 fn main() {
     println!("cargo::rustc-check-cfg=cfg(has_traces)");
-    // Watching a path that is absent would rebuild the crate every time.
+    // Watching a missing path would rebuild the crate every time.
     println!("cargo::rerun-if-changed=build.rs");
     if Path::new(TRACES).is_dir() {
         println!("cargo::rerun-if-changed={TRACES}");

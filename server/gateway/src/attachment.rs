@@ -1,4 +1,4 @@
-//! The files of a request. Only bytes that the request itself holds are ever attached.
+//! Decodes a request's attachments. Only bytes contained in the request itself are ever attached.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,7 +16,7 @@ pub enum Part {
     File(File),
 }
 
-/// What stands for a file in the prompt.
+/// Returns the placeholder that represents a file in the prompt.
 pub fn label(file: &File) -> String {
     format!("[Attached file: {}]", file.name)
 }
@@ -30,12 +30,12 @@ pub fn from_url(url: &str, name: Option<&str>) -> Result<File, Error> {
     named(name, &format!("{}/{}", kind.type_, kind.subtype), &bytes)
 }
 
-/// OpenAI's `file_data` is a `data:` URL, or base64 alone.
+/// Decodes OpenAI's `file_data`, which is either a `data:` URL or plain base64.
 pub fn from_file_data(data: &str, name: Option<&str>) -> Result<File, Error> {
     if data.contains(':') { from_url(data, name) } else { from_base64(data, name, None) }
 }
 
-/// With no `media_type`, the name tells it.
+/// Decodes a base64 file. If `media_type` is `None`, it is guessed from the name.
 pub fn from_base64(
     data: &str,
     name: Option<&str>,
@@ -46,7 +46,8 @@ pub fn from_base64(
     named(name, media_type.unwrap_or(guess.essence_str()), &bytes)
 }
 
-/// ccr passes a tool result that has an image as the JSON text of Anthropic's blocks.
+/// Unpacks a tool result that contains an image, which ccr passes on as the JSON text of
+/// Anthropic's content blocks.
 pub fn from_serialised_blocks(text: &str) -> Option<Vec<Part>> {
     if !text.starts_with("[{") || !text.contains("\"base64\"") {
         return None;
@@ -68,7 +69,8 @@ pub fn from_serialised_blocks(text: &str) -> Option<Vec<Part>> {
     parts.iter().any(|part| matches!(part, Part::File(_))).then_some(parts)
 }
 
-/// The name holds a digest of the bytes, so it tells two files apart in a history and in a chat.
+/// Builds a file whose name includes a hash of its bytes, so that the name tells files apart both
+/// in a history and in a chat.
 fn named(name: Option<&str>, media_type: &str, bytes: &[u8]) -> Result<File, Error> {
     if bytes.is_empty() {
         return Err(Code::InvalidRequest.because("The file is empty."));

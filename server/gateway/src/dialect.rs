@@ -1,4 +1,5 @@
-//! The HTTP side. A dialect only translates: to the one `Request`, and back from its updates.
+//! The HTTP layer. A dialect only translates: HTTP into the common `Request`, and updates back into
+//! HTTP.
 
 pub mod chat;
 pub mod messages;
@@ -26,8 +27,8 @@ use crate::request::{Client, Request};
 use crate::{Code, Error, Gateway, Models};
 
 const MAX_REQUEST_MIB: usize = 32;
-/// Claude Code counts no ping and no comment as a sign of life. After so many heartbeats it is
-/// sent a dot of thinking instead.
+/// The number of heartbeats after which Claude Code is sent a dot of thinking instead of a ping. It
+/// counts neither pings nor comments as a sign of life.
 const PINGS_BEFORE_THINKING: u32 = 2;
 
 pub struct Incoming<'a> {
@@ -37,27 +38,28 @@ pub struct Incoming<'a> {
     pub ledger: &'a Ledger,
 }
 
-/// A value of it writes one reply.
+/// An API dialect. Each value of an implementing type writes one reply.
 pub trait Dialect: Sized + Send + 'static {
-    /// With whether the reply is to be streamed.
+    /// Parses a request. Returns it, the writer for its reply, and whether the reply is to be
+    /// streamed.
     fn read(incoming: &Incoming) -> Result<(Request, Self, bool), Error>;
     fn whole(&self, id: ExchangeId, finished: &Finished) -> Value;
-    /// The server-sent events for an update.
+    /// Returns the server-sent events for an update.
     fn events(&mut self, id: ExchangeId, update: &Update) -> String;
     fn refusal(error: &Error, client: Client) -> Response;
 
-    /// What a later request may name instead of repeating it.
+    /// Returns the history to store, if any, so that a later request can refer to it by id.
     fn transcript(&self, _id: ExchangeId, _finished: &Finished) -> Option<Transcript> {
         None
     }
 
-    /// Whether this client understands the error only as the end of a stream.
+    /// Returns whether this client understands the error only as the last event of a stream.
     fn must_stream(&self, _error: &Error) -> bool {
         false
     }
 }
 
-/// Says which heartbeats must be thinking.
+/// Decides which heartbeats must be sent as thinking instead of as pings.
 pub struct KeepAlive(Option<u32>);
 
 pub fn routes(gateway: Gateway) -> Router {
@@ -71,13 +73,13 @@ pub fn routes(gateway: Gateway) -> Router {
         .with_state(gateway)
 }
 
-/// An error in the shape that belongs to `path`.
+/// Returns an error response in the format of the dialect that serves `path`.
 pub fn refusal(path: &str, error: &Error) -> Response {
     let refusal = if path.starts_with("/v1/messages") { Messages::refusal } else { Chat::refusal };
     refusal(error, Client::Other)
 }
 
-/// It has the fields of both OpenAI's list and Anthropic's.
+/// Lists the models, with the fields of both OpenAI's format and Anthropic's.
 async fn models(State(gateway): State<Gateway>) -> Json<Value> {
     let model = |id| {
         json!({
@@ -115,7 +117,8 @@ async fn serve<D: Dialect>(
         Err(error) => return D::refusal(&error, client),
     };
     let client = request.client;
-    // The headers wait for the first text or ping, so that an early failure has a real status.
+    // Delay the headers until the first text or ping, so that an early failure gets a real HTTP
+    // status.
     let (id, pending, first) = match gateway.submit(request).await {
         Ok(mut pending) => loop {
             match next(&gateway, &mut pending, &mut dialect, streamed).await {
@@ -149,7 +152,8 @@ async fn serve<D: Dialect>(
     (headers, Body::from_stream(events)).into_response()
 }
 
-/// On a thread of its own, so that a long history holds up no other caller's stream.
+/// Parses the body on a blocking thread, so that a long history does not stall other callers'
+/// streams.
 async fn read<T: Send + 'static>(
     gateway: Gateway,
     headers: HeaderMap,
@@ -188,7 +192,8 @@ async fn next(
     update
 }
 
-/// `x-should-retry` is read by the official SDKs, and so by Claude Code.
+/// Builds an error response. At a usage cap it sets `x-should-retry`, which the official SDKs read,
+/// and therefore Claude Code too.
 fn error_response(
     status: StatusCode,
     error: &Error,
@@ -219,7 +224,7 @@ impl KeepAlive {
         self.0 > Some(PINGS_BEFORE_THINKING)
     }
 
-    /// Thinking cannot follow text.
+    /// Stops the thinking heartbeats, because thinking cannot follow text.
     fn note_text(&mut self) {
         self.0 = None;
     }

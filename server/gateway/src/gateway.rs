@@ -23,14 +23,16 @@ use crate::usage::Usage;
 use crate::{Code, Error, Models, title};
 
 const NO_EXCHANGE: ExchangeId = 0;
-/// A retry can arrive before the hang-up of the request that it repeats has been noticed.
+/// How long to wait for the caller of an identical request to disconnect. A retry can arrive before
+/// the original's disconnect has been noticed.
 const HANGUP_GRACE: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// By then a reply has left the process, so that a crash cannot keep it from its caller.
+/// The delay before a reply is recorded as delivered. By then it has left the process, so a crash
+/// cannot keep it from its caller.
 const DELIVERY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Settings {
-    /// Each effort's context, in tokens.
+    /// Each effort's context window, in tokens.
     pub windows: BTreeMap<Effort, usize>,
     pub models: Models,
     pub local_titles: bool,
@@ -59,7 +61,7 @@ pub struct Pending {
     gateway: Gateway,
     pub id: ExchangeId,
     flight: watch::Receiver<Flight>,
-    /// What this caller has been given live.
+    /// The text that has been streamed to this caller.
     given: String,
     heartbeat: tokio::time::Interval,
     input_tokens: JoinHandle<usize>,
@@ -74,13 +76,14 @@ pub enum Update {
 
 pub struct Finished {
     pub completion: Completion,
-    /// How many bytes of its content came as `Update::Text`.
+    /// The number of content bytes already sent as `Update::Text`.
     pub given: usize,
     pub usage: Usage,
 }
 
 impl Gateway {
-    /// When `stopping` turns true, every caller is told that the host has stopped.
+    /// Creates the gateway. When `stopping` becomes true, every caller is told that the host has
+    /// stopped.
     pub fn new(
         chat: Chat,
         store: Store,
@@ -99,16 +102,19 @@ impl Gateway {
         })
     }
 
-    /// For a host that has written all of its responses.
+    /// Records all outgoing replies as delivered. Call it once the host has written all of its
+    /// responses.
     pub fn close(&self) -> Result<(), Error> {
         self.ledger.end_delivery(None)
     }
 
-    /// Removes the conversations that are past `retention`, here and in the chat. Gives their count.
+    /// Removes the conversations that are past `retention` from both the ledger and the chat's
+    /// journal, and returns how many there were.
     pub fn prune(&self, retention: Retention) -> Result<usize, Error> {
         let stale = self.chat.stale(retention, &self.ledger.bytes_by_conversation()?)?;
         for conversation in &stale {
-            // Ours go first: nothing may continue a chat whose place is forgotten.
+            // Delete the ledger's rows first, so that no request continues a chat whose position
+            // has been forgotten.
             let flights = self.flights.lock();
             if flights.values().all(|it| it.borrow().conversation.as_ref() != Some(conversation)) {
                 self.ledger.forget_conversation(conversation)?;
@@ -183,8 +189,8 @@ impl Gateway {
 }
 
 impl Pending {
-    /// `live` asks for text as it arrives, which a reply that must be checked never gives.
-    /// `Update::Done` is the last.
+    /// Waits for the next update. `Update::Done` is the last one. With `live`, text is returned as
+    /// it arrives, unless the reply must be checked first.
     pub async fn next(&mut self, live: bool) -> Update {
         loop {
             let (outcome, conversation) = {

@@ -1,8 +1,9 @@
-//! The normal form of a history.
+//! Reduces a history to a normal form, so that requests can be compared.
 //!
-//! Clients change what they have already sent: they move cache markers, reshape content, rewrite
-//! a call's arguments and even its name. So a call is its id, a result is its call's id, text is
-//! its role and trimmed text, and reminders, system text and tools are left out.
+//! Clients change what they have already sent: they move cache markers, reshape content, and
+//! rewrite a call's arguments and even its name. So a call is identified by its id, a result by its
+//! call's id, and text by its role and trimmed content. Reminders, system text and tools are left
+//! out.
 
 use sha2::{Digest as _, Sha256};
 use solweb_wire::encode;
@@ -11,21 +12,23 @@ use crate::request::{Completion, Item, Request};
 
 pub type Digest = [u8; 32];
 
-/// Of a history up to some item.
+/// The hashes of a history up to some item.
 #[derive(Clone, Copy, Default)]
 pub struct Mark {
     pub loose: Digest,
-    /// Also covers the text of results.
+    /// A hash that also covers the text of tool results, which `loose` does not.
     pub strict: Digest,
 }
 
 pub struct Identity {
-    /// Where a reply of ours could end: the number of items so far, and their mark.
+    /// The positions where one of our replies could end, each as the number of items so far and
+    /// their mark.
     pub reply_ends: Vec<(usize, Mark)>,
     whole: Mark,
-    /// Equal for a retry, and for nothing else.
+    /// A hash of the whole request, which a retry shares and no different request does.
     pub key: Digest,
-    /// The key without the reminders at the end. After an empty reply, Claude Code adds one.
+    /// The key without trailing reminders. Claude Code adds one when it retries after an empty
+    /// reply.
     pub key_before_nudge: Digest,
 }
 

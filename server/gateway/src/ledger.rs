@@ -1,4 +1,5 @@
-//! Which exchange a request is: a retry, the next step of a live conversation, or a new one.
+//! Matches each request to an exchange: a retry, the next step of a live conversation, or the start
+//! of a new one.
 
 mod briefing;
 #[cfg(test)]
@@ -28,14 +29,15 @@ pub type ExchangeId = i64;
 
 pub struct Ledger {
     store: Store,
-    /// In tokens. Beyond its window, ChatGPT forgets the oldest text and does not say so.
+    /// Each effort's context window, in tokens. Beyond it, ChatGPT silently forgets the oldest
+    /// text.
     windows: BTreeMap<Effort, usize>,
     pub counter: Counter,
 }
 
 #[derive(Debug)]
 pub enum Admission {
-    /// It is new, or it is under way.
+    /// The exchange is new or still under way.
     Open(Exchange),
     Answered(ExchangeId, Completion),
 }
@@ -45,11 +47,11 @@ pub struct Exchange {
     pub id: ExchangeId,
     pub conversation: ConversationId,
     pub prompt: String,
-    /// How many of the request's items the conversation holds already.
+    /// How many of the request's items the conversation already holds.
     pub known: usize,
 }
 
-/// What is to be typed, and where.
+/// The prompt to send, and the conversation to send it in.
 struct Plan {
     conversation: ConversationId,
     parent: Option<ExchangeId>,
@@ -59,14 +61,15 @@ struct Plan {
 }
 
 impl Ledger {
-    /// `windows` has every effort.
+    /// Opens the ledger. `windows` must have an entry for every effort.
     pub fn open(store: Store, windows: BTreeMap<Effort, usize>) -> Result<Self, Error> {
         let ledger = Self { store, windows, counter: Counter::default() };
         ledger.execute("UPDATE exchanges SET delivery = NULL WHERE delivery = 'leaving'", [])?;
         Ok(ledger)
     }
 
-    /// The exchange that the request repeats, leaving out those that are `taken` by other callers.
+    /// Returns the exchange that the request retries, if any, ignoring those `taken` by other
+    /// callers.
     pub fn rejoin(
         &self,
         request: &Request,
@@ -76,7 +79,8 @@ impl Ledger {
         Ok(self.store.transact(|db| retried(db, request, identity, taken))?)
     }
 
-    /// Opens a new exchange. One request at a time: the caller holds a lock.
+    /// Opens a new exchange. The caller must hold a lock, so that requests are admitted one at a
+    /// time.
     pub fn admit(&self, request: &Request, identity: &Identity) -> Result<Admission, Error> {
         if let Some(error) = self.store.read(|db| barred(db, &identity.key))? {
             return Err(error);
@@ -101,7 +105,7 @@ impl Ledger {
         Ok(Admission::Open(plan.into_exchange(id)))
     }
 
-    /// Moves an open exchange into a fresh chat, which counts as one of its failures.
+    /// Moves an open exchange to a fresh chat. The move counts as one of the request's failures.
     pub fn move_on(
         &self,
         id: ExchangeId,
@@ -124,7 +128,8 @@ impl Ledger {
         Ok(plan.into_exchange(id))
     }
 
-    /// `more_tokens` is what the conversation has gained since the prompt.
+    /// Stores an exchange's reply. `more_tokens` is what the conversation has gained since the
+    /// prompt.
     pub fn record_answer(
         &self,
         exchange: &Exchange,
@@ -140,7 +145,7 @@ impl Ledger {
                  prompt = NULL, changed_at = unixepoch() WHERE id = ?1",
                 params![exchange.id, Json(reply), loose, strict, more_tokens as i64],
             )?;
-            // Earlier failures of the request count no more.
+            // The request's earlier failures no longer count.
             db.execute(
                 "UPDATE exchanges SET key = x'' WHERE key = ?1 AND error NOT NULL",
                 [identity.key],
@@ -151,13 +156,13 @@ impl Ledger {
         })?)
     }
 
-    /// The conversation is in no known state, and is never continued.
+    /// Records a failed exchange. Its conversation is in an unknown state, and is never continued.
     pub fn record_failure(&self, id: ExchangeId, error: &Error) -> Result<(), Error> {
         let sql = "UPDATE exchanges SET error = ?2, prompt = NULL, changed_at = unixepoch() WHERE id = ?1";
         self.execute(sql, params![id, Json(error)])
     }
 
-    /// Nothing was sent, so it is as if the request had never come.
+    /// Deletes an exchange that sent nothing, as if the request had never arrived.
     pub fn forget(&self, id: ExchangeId) -> Result<(), Error> {
         self.execute("DELETE FROM exchanges WHERE id = ?1", [id])
     }
@@ -169,7 +174,7 @@ impl Ledger {
         )
     }
 
-    /// Of one exchange, or of all.
+    /// Records the outgoing reply of exchange `id` as delivered, or all of them if `id` is `None`.
     pub fn end_delivery(&self, id: Option<ExchangeId>) -> Result<(), Error> {
         let sql = "UPDATE exchanges SET delivery = 'done' WHERE delivery = 'leaving' AND id = coalesce(?1, id)";
         self.execute(sql, [id])

@@ -1,4 +1,5 @@
-//! Maps the stateless histories of API clients onto live conversations.
+//! Maps the stateless histories of API clients onto live conversations. This crate knows nothing
+//! about the browser or the host's other routes.
 //!
 //! A dialect turns HTTP into a `Request`. The `ledger` finds its conversation and what is new in
 //! it, and the `Gateway` runs the exchange: one turn, and a second if the reply needs correcting.

@@ -1,4 +1,4 @@
-//! The one request and the one reply that every dialect is translated to and from.
+//! The common request and reply types that every dialect is translated to and from.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -18,11 +18,13 @@ use crate::{Code, Error};
 
 /// Claude Code starts its system text with this line, which can change on every request.
 const BILLING_LINE: &str = "x-anthropic-billing-header:";
-/// Together these tell a session, or one of its sub-agents, from a twin.
+/// Together these headers identify a session or one of its sub-agents, and so tell its requests
+/// from identical ones.
 const SESSION_HEADERS: [&str; 4] =
     ["x-claude-code-session-id", "x-claude-code-agent-id", "x-session-id", "thread-id"];
-/// ccr passes on no id, and keeps a request open after Claude Code has given up on it, which takes
-/// five minutes.
+/// How long a request through ccr must have waited before an identical one counts as its retry. ccr
+/// forwards no session id, and keeps a request open after Claude Code has given up on it, which
+/// takes five minutes.
 const MIN_CCR_RETRY_AGE: Duration = Duration::from_secs(4 * 60);
 
 #[derive(Clone, Debug)]
@@ -30,19 +32,20 @@ pub struct Request {
     pub effort: Effort,
     pub system: String,
     pub items: Vec<Item>,
-    /// Each with the index of the item that names it.
+    /// The attached files, each with the index of the item that refers to it.
     files: Vec<(usize, File)>,
     pub offer: Offer,
-    /// Empty when the client gives none.
+    /// The client's session id, or an empty string if it sends none.
     pub session: String,
-    /// A coding agent, as against a plain caller who may edit its history on purpose.
+    /// Whether the client is a coding agent, rather than a plain caller that may edit its history
+    /// on purpose.
     pub from_agent: bool,
     pub client: Client,
-    /// The content ends before the first of these.
+    /// The stop sequences. The reply's content ends before the first one that occurs.
     pub stop: Vec<String>,
 }
 
-/// Each waits, retries and gives up in its own way.
+/// The program that sent a request. Each waits, retries and gives up in its own way.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
     ClaudeCode,
@@ -52,7 +55,8 @@ pub enum Client {
 }
 
 impl Client {
-    /// Behind ccr, only its system text shows Claude Code.
+    /// Identifies the client by its user agent. Claude Code behind ccr can be recognised only by
+    /// its system text, which `Request::push_system` checks.
     pub fn of(headers: &HeaderMap) -> Self {
         let agent =
             headers.get(header::USER_AGENT).and_then(|it| it.to_str().ok()).unwrap_or_default();
@@ -76,9 +80,9 @@ pub enum Role {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
-    /// A system message in mid-history.
+    /// A system message in the middle of the history.
     System(String),
-    /// Context that an agent slips into a user's turn.
+    /// Context that an agent inserts into a user's turn.
     Reminder(String),
     User(String),
     Assistant(String),
@@ -93,7 +97,7 @@ pub enum Item {
 pub struct Call {
     pub id: String,
     pub name: String,
-    /// JSON.
+    /// The arguments, as JSON text.
     pub arguments: String,
 }
 
@@ -102,7 +106,7 @@ pub struct Completion {
     pub turn: TurnId,
     pub content: String,
     pub calls: Vec<Call>,
-    /// The model that really answered.
+    /// The model that actually answered.
     pub model: Option<String>,
     pub pictures: Vec<PathBuf>,
     /// The stop sequence at which the content was cut.
@@ -128,7 +132,8 @@ impl Request {
         }
     }
 
-    /// Whether it repeats an equal request that has been waiting for that long, or is another client's.
+    /// Returns whether this request is a retry of an identical one that has been waiting for `age`,
+    /// rather than another client's.
     pub fn repeats_one_of_age(&self, age: Duration) -> bool {
         let is_behind_ccr = self.client == Client::ClaudeCode && self.session.is_empty();
         !self.session.is_empty()
@@ -193,19 +198,19 @@ impl Request {
         self.items.push(Item::Result { id, content });
     }
 
-    /// Where the first stop sequence in `text` begins, and which it is.
+    /// Returns the offset of the first stop sequence in `text`, and that sequence.
     pub fn stop_in(&self, text: &str) -> Option<(usize, &String)> {
         self.stop.iter().filter_map(|stop| Some((text.find(stop)?, stop))).min()
     }
 
-    /// As much of an unfinished text as no stop sequence can take back.
+    /// Returns the prefix of an unfinished text that no stop sequence can still cut off.
     pub fn certain<'a>(&self, text: &'a str) -> &'a str {
         let held_back = self.stop.iter().map(|stop| stop.len() - 1).max().unwrap_or(0);
         let end = text.floor_char_boundary(text.len().saturating_sub(held_back));
         &text[..self.stop_in(text).map_or(end, |(at, _)| at.min(end))]
     }
 
-    /// The text for a part of the next item. A file is kept, and its label stands for it.
+    /// Returns the text for a part of the next item. A file is stored, and its label is returned.
     fn take_part(&mut self, part: Part) -> String {
         match part {
             Part::Text(text) => text,
@@ -217,14 +222,15 @@ impl Request {
         }
     }
 
-    /// Those that a conversation lacks which holds the first `known` items, each once.
+    /// Yields, once each, the files that a conversation holding the first `known` items does not
+    /// have yet.
     pub fn files_after(&self, known: usize) -> impl Iterator<Item = &File> {
         let mut seen = HashSet::new();
         let distinct = self.files.iter().filter(move |(_, file)| seen.insert(&file.name));
         distinct.filter(move |(item, _)| *item >= known).map(|(_, file)| file)
     }
 
-    /// One block for each item.
+    /// Returns one prompt block for each item.
     pub fn blocks(&self) -> Vec<Block<'_>> {
         let mut names = HashMap::new();
         let blocks = self.items.iter().map(|item| match item {
@@ -242,7 +248,8 @@ impl Request {
         blocks.collect()
     }
 
-    /// Whether it answers calls that this gateway made. Nobody asks that twice on purpose.
+    /// Returns whether the request ends with results for calls that this gateway issued. Nobody
+    /// sends those twice on purpose.
     pub fn returns_our_results(&self) -> bool {
         let mut tail = self.items.iter().rev().take_while(|item| !item.is_from_model());
         tail.any(|item| matches!(item, Item::Result { id, .. } if is_our_call_id(id)))
@@ -254,7 +261,8 @@ impl Item {
         matches!(self, Self::Assistant(_) | Self::Call(_))
     }
 
-    /// The text of an item that is delivered, but is no part of a history's identity.
+    /// Returns the text of a system message or reminder, which is delivered but is not part of a
+    /// history's identity.
     pub fn note(&self) -> Option<&str> {
         match self {
             Self::System(text) | Self::Reminder(text) => Some(text),
@@ -291,14 +299,16 @@ impl Completion {
         }
     }
 
-    /// As base64. The owner may have removed a picture since; its link is still in the text.
+    /// Yields the generated images as base64. An image that the owner has since deleted is skipped,
+    /// though its link stays in the text.
     pub fn pngs(&self) -> impl Iterator<Item = String> {
         self.pictures
             .iter()
             .filter_map(|path| Some(BASE64_STANDARD.encode(std::fs::read(path).ok()?)))
     }
 
-    /// What follows a stop sequence would never have been written, calls included.
+    /// Truncates the content at the first stop sequence. The calls are dropped too, because a model
+    /// would never have written anything after it.
     pub fn cut_at_stop(mut self, request: &Request) -> Self {
         if let Some((at, stop)) = request.stop_in(&self.content) {
             self.content.truncate(at);
@@ -307,7 +317,7 @@ impl Completion {
         self
     }
 
-    /// How it will stand in the client's next request.
+    /// Yields the items that this reply will appear as in the client's next request.
     pub fn items(&self) -> impl Iterator<Item = Item> {
         let text = Some(self.content.clone()).filter(|text| !text.trim().is_empty());
         text.map(Item::Assistant).into_iter().chain(self.calls.iter().cloned().map(Item::Call))

@@ -1,4 +1,4 @@
-//! Agents ask their model to name each session. That is not worth a message.
+//! Answers agents' requests for a session title locally, because a title is not worth a message.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use crate::request::{Client, Item, Request};
 const MAX_WORDS: usize = 8;
 const MAX_CHARS: usize = 60;
 
-/// None unless the request is an agent's request for a title.
+/// Returns a title if this is an agent's request for one, and `None` otherwise.
 pub fn local_answer(request: &Request) -> Option<String> {
     if !request.offer.tools.is_empty() || request.items.iter().any(Item::is_from_model) {
         return None;
@@ -19,7 +19,7 @@ pub fn local_answer(request: &Request) -> Option<String> {
     let first = texts.next()?;
     match request.client {
         Client::ClaudeCode => {
-            // ccr drops the schema.
+            // ccr drops the schema, so fall back on the system text.
             let wants_title = request.offer.format.as_ref().map_or_else(
                 || request.system.contains("title"),
                 |schema| schema["required"] == json!(["title"]),

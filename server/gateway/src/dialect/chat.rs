@@ -1,4 +1,4 @@
-//! OpenAI's Chat Completions.
+//! The dialect for OpenAI's Chat Completions API.
 
 mod incoming;
 
@@ -55,7 +55,7 @@ impl Dialect for Chat {
                 self.keep_alive.note_text();
                 (json!({"content": text}), None)
             }
-            // Usage must be on the chunk that finishes, or ccr loses it.
+            // Usage must be on the final chunk, or ccr loses it.
             Update::Done(Ok(finished)) => (self.message(finished, true), Some(finished)),
         };
         if !std::mem::replace(&mut self.named_role, true) {
@@ -66,7 +66,8 @@ impl Dialect for Chat {
     }
 
     fn refusal(error: &Error, client: Client) -> Response {
-        // On a 429, opencode sleeps until the cap resets, and Claude Code behind ccr goes on asking.
+        // On a 429, opencode sleeps until the cap resets, and Claude Code behind ccr keeps
+        // retrying.
         let must_stop = error.is_cap() && matches!(client, Client::ClaudeCode | Client::Opencode);
         let status = if must_stop { StatusCode::PAYMENT_REQUIRED } else { error.code.status() };
         error_response(status, error, error.retry_after(), error_body(error))
@@ -127,7 +128,7 @@ impl Chat {
 pub fn error_body(error: &Error) -> Value {
     let kind = match error.code.status().as_u16() {
         401 | 403 => "authentication_error",
-        // opencode repeats any request whose error has "rate_limit" in it, whatever its status.
+        // opencode retries any request whose error contains "rate_limit", whatever its status.
         429 if error.is_cap() => "insufficient_quota",
         429 => "rate_limit_error",
         400..500 => "invalid_request_error",

@@ -1,4 +1,4 @@
-//! Anthropic's Messages.
+//! The dialect for Anthropic's Messages API.
 
 mod incoming;
 
@@ -11,16 +11,16 @@ use crate::gateway::{Finished, Update};
 use crate::ledger::ExchangeId;
 use crate::request::{Call, Client, Completion, Request};
 
-/// Claude Code gives up when it is told to wait longer.
+/// The longest retry delay, in seconds, that Claude Code accepts. It gives up on a longer one.
 const MAX_RETRY_AFTER: u64 = 60;
 
 pub struct Messages {
     model: String,
     keep_alive: KeepAlive,
-    /// The events that are not handed out yet.
+    /// The events that have not been returned yet.
     events: String,
     has_started: bool,
-    /// The kind of the block that is open, and how many have been closed.
+    /// The type of the open content block. `closed` counts the blocks before it.
     open: Option<&'static str>,
     closed: usize,
 }
@@ -87,7 +87,7 @@ impl Dialect for Messages {
 }
 
 impl Messages {
-    /// For counting, a history may end with the assistant.
+    /// Parses a request for token counting, whose history may end with an assistant message.
     pub fn request_to_count(incoming: &Incoming) -> Result<Request, Error> {
         reading::body::<incoming::Body>(incoming.body, "Messages")?.request(incoming)
     }

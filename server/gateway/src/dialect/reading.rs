@@ -1,4 +1,4 @@
-//! What the dialects share in reading a request.
+//! Request parsing that the dialects share.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -12,9 +12,9 @@ use crate::attachment::Part;
 use crate::request::Request;
 use crate::{Code, Error};
 
-/// Claude Code lists this to keep a feature switched on. It is not a tool.
+/// Claude Code lists this name among its tools to keep a feature enabled. It is not a real tool.
 pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
-/// For a request whose only tool is the API's own web search.
+/// The instruction added to a request whose only tool is the API's own web search.
 pub const SEARCH_YOURSELF: &str =
     "Use your own web search for this, and give each source's address.";
 const MAX_STOPS: usize = 16;
@@ -38,7 +38,8 @@ pub fn body<T: DeserializeOwned>(bytes: &[u8], dialect: &str) -> Result<T, Error
         .map_err(|error| invalid(format!("The body is not a {dialect} request: {error}.")))
 }
 
-/// A JavaScript client that cuts a tool's output may split an emoji, and then has it in every later request.
+/// Replaces lone surrogate escapes with U+FFFD. A JavaScript client that truncates a tool's output
+/// may split an emoji, and then sends the broken half in every later request.
 fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
@@ -49,7 +50,7 @@ fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     })
 }
 
-/// Refuses the first of these fields that asks for something.
+/// Fails on the first of these unsupported fields that is not null, false, zero or an empty list.
 pub fn refuse_any(fields: &[(&str, &Value)]) -> Result<(), Error> {
     let is_idle = |value: &Value| [json!(null), json!(false), json!(0), json!([])].contains(value);
     fields
@@ -58,7 +59,7 @@ pub fn refuse_any(fields: &[(&str, &Value)]) -> Result<(), Error> {
         .map_or(Ok(()), |(name, _)| Err(unsupported(format!("`{name}`"))))
 }
 
-/// Calls `read` for each element, and says in an error which one it was.
+/// Calls `read` for each element, and adds the element's index to any error.
 pub fn each<T>(
     field: &str,
     list: impl IntoIterator<Item = T>,
@@ -69,7 +70,7 @@ pub fn each<T>(
     })
 }
 
-/// `path` has dots between its keys.
+/// Returns the string at `path`, whose keys are separated by dots.
 pub fn text_at<'a>(value: &'a Value, path: &str) -> Result<&'a str, Error> {
     path.split('.')
         .fold(value, |value, key| &value[key])
@@ -103,7 +104,7 @@ pub fn parts(
     }
 }
 
-/// A choice that needs a tool must have it.
+/// Sets the offer's tool choice. Fails if the choice requires a tool that is not offered.
 pub fn choose(offer: &mut Offer, choice: Choice) -> Result<(), Error> {
     let missing = || invalid("`tool_choice` asks for a tool that is not in `tools`.");
     offer.choice = match choice {
@@ -114,7 +115,7 @@ pub fn choose(offer: &mut Offer, choice: Choice) -> Result<(), Error> {
     Ok(())
 }
 
-/// `tool_choice` as both of OpenAI's APIs have it. `name` is the tool that it names, if any.
+/// Parses `tool_choice` for both of OpenAI's APIs. `name` is the tool that it names, if any.
 pub fn openai_choice(choice: &Value, name: Option<String>) -> Result<Choice, Error> {
     match (choice.as_str(), name) {
         _ if choice.is_null() => Ok(Choice::Auto),
@@ -126,7 +127,8 @@ pub fn openai_choice(choice: &Value, name: Option<String>) -> Result<Choice, Err
     }
 }
 
-/// The schema that `format` demands. `schema` is where this dialect keeps it.
+/// Returns the JSON schema that `format` requires, if any. `schema` is the field in which this
+/// dialect keeps it.
 pub fn schema(field: &str, format: &Value, schema: &Value) -> Result<Option<Value>, Error> {
     match format["type"].as_str() {
         _ if format.is_null() => Ok(None),

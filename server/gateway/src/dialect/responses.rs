@@ -1,4 +1,4 @@
-//! OpenAI's Responses.
+//! The dialect for OpenAI's Responses API.
 
 mod incoming;
 mod tools;
@@ -15,13 +15,13 @@ use crate::usage::Usage;
 use crate::{Code, Error};
 
 pub struct Responses {
-    /// The fields of the response that repeat the request.
+    /// The fields of the response that echo the request.
     envelope: Value,
     tools: Tools,
     client: Client,
-    /// None with `store: false`.
+    /// The request's input, to be stored. It is `None` if the request has `store: false`.
     asked: Option<Transcript>,
-    /// The events that are not handed out yet, and how many there have been.
+    /// The events that have not been returned yet. `sequence` counts all events so far.
     events: String,
     sequence: u64,
     has_text: bool,
@@ -82,7 +82,7 @@ impl Dialect for Responses {
             Update::Done(Err(error)) => {
                 let mut response = self.response(id, "failed");
                 response["error"] = error_body(error)["error"].take();
-                // The only code in a stream at which Codex stops asking.
+                // This is the only error code in a stream that stops Codex from retrying.
                 if error.is_cap() && self.client == Client::Codex {
                     response["error"]["code"] = "insufficient_quota".into();
                 }
@@ -126,7 +126,8 @@ impl Responses {
         message.into_iter().chain(completion.calls.iter().map(|call| self.tools.item(call)))
     }
 
-    /// Codex would send them back with every later request.
+    /// Returns the generated images as output items. Codex gets none, because it would send them
+    /// back with every later request.
     fn pictures(&self, id: ExchangeId, finished: &Finished) -> impl Iterator<Item = Value> {
         let pngs = finished.completion.pngs().filter(|_| self.client != Client::Codex);
         pngs.enumerate().map(move |(index, png)| {
@@ -161,7 +162,8 @@ impl Responses {
         self.emit("completed", json!({"response": response}));
     }
 
-    /// Some clients build a call from its deltas alone.
+    /// Emits the added, delta and done events for a call, because some clients build a call from
+    /// its deltas alone.
     fn spell_out(&mut self, index: usize, item: &Value, events: &str, key: &str) {
         let mut empty = item.clone();
         (empty[key], empty["status"]) = ("".into(), "in_progress".into());
@@ -204,7 +206,7 @@ fn text_part(text: &str) -> Value {
     json!({"type": "output_text", "text": text, "annotations": []})
 }
 
-/// At a cap, Codex reads the type and `resets_at`.
+/// Builds an error body. At a usage cap it sets the type and `resets_at`, which Codex reads.
 fn error_body(error: &Error) -> Value {
     let mut body = chat::error_body(error);
     if error.is_cap() {

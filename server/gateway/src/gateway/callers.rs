@@ -1,4 +1,5 @@
-//! Who is waiting for which exchange, which tells a retry from another client's equal request.
+//! Tracks who is waiting for which exchange, to tell a retry from another client's identical
+//! request.
 
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -7,7 +8,7 @@ use crate::identity::{Digest, Identity};
 use crate::ledger::ExchangeId;
 use crate::request::Request;
 
-/// It lasts as long as the caller's connection.
+/// A caller that is waiting for an exchange. It lives as long as the caller's connection.
 pub struct Caller {
     exchange: ExchangeId,
     key: Digest,
@@ -25,7 +26,7 @@ impl Callers {
         caller
     }
 
-    /// The exchanges for which another client waits with the same request.
+    /// Returns the exchanges for which another client is waiting with an identical request.
     pub fn twins(&self, request: &Request, identity: &Identity) -> Vec<ExchangeId> {
         let is_twin = |caller: &Arc<Caller>| {
             [identity.key, identity.key_before_nudge].contains(&caller.key)

@@ -1,4 +1,4 @@
-//! Runs one exchange. It has a task of its own, so a caller that leaves does not end it.
+//! Runs one exchange in its own task, so that a caller that disconnects does not cancel it.
 
 use std::sync::Arc;
 
@@ -21,13 +21,14 @@ pub struct Run {
     pub flight: watch::Sender<Flight>,
 }
 
-/// What a failure leaves of an exchange.
+/// The state in which a failure leaves an exchange.
 enum Remains {
     Nothing,
-    /// A retry goes on with it: with its next part or its correction, or once it is reconciled.
+    /// A retry continues the exchange: with its next part or its correction, or after it is
+    /// reconciled.
     HalfDone,
     Spoilt,
-    /// The chat got an altered prompt, which a fresh one may get exactly.
+    /// The chat received an altered prompt. A fresh chat may receive it intact.
     Altered,
 }
 
@@ -36,7 +37,7 @@ impl Run {
         let outcome = self.converse_anywhere().await;
         let Self { gateway, exchange, request, identity, flight } = self;
         let ledger = &gateway.ledger;
-        // Held so that no request sees the ledger and the flights disagree.
+        // Hold the lock so that no request sees the ledger and the flights disagree.
         let mut flights = solweb_store::blocking(|| gateway.flights.lock());
         let recorded = match &outcome {
             Ok((reply, tokens)) => {
@@ -56,7 +57,7 @@ impl Run {
         flight.send_modify(|flight| flight.outcome = Some(outcome));
     }
 
-    /// Goes on in a fresh chat where only the old one is at fault.
+    /// Runs the exchange, and moves it to a fresh chat whenever only the current chat is at fault.
     async fn converse_anywhere(&mut self) -> Result<(Completion, usize), (Error, Remains)> {
         loop {
             let why = match self.converse().await {
@@ -77,14 +78,16 @@ impl Run {
         }
     }
 
-    /// Gives the reply, and the tokens that the chat has gained since the prompt.
+    /// Sends the prompt, and a correction if needed. Returns the reply, and the number of tokens
+    /// that the chat has gained since the prompt.
     async fn converse(&self) -> Result<(Completion, usize), (Error, Remains)> {
         let failed = |if_unsent: Remains| {
             |failure: Failure| {
                 let fault = failure.fault.clone();
                 let remains = match failure.reach {
                     _ if failure.has_another_insertion() => Remains::Altered,
-                    // A chat that someone else has written in cannot go on, whatever was sent.
+                    // A chat that someone else has written in cannot be continued, whatever was
+                    // sent.
                     _ if matches!(
                         fault.cause,
                         Cause::HeadChanged | Cause::Cancelled | Cause::ChatClosed

@@ -1,4 +1,5 @@
-//! What a conversation has been told besides its history, and so what it must be told next.
+//! Tracks what a conversation has been told besides its history, to work out what it must be told
+//! next.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +32,7 @@ impl Briefing {
         }
     }
 
-    /// The next message, for a request whose first `known` items the conversation holds.
+    /// Renders the next message for a request whose first `known` items the conversation holds.
     pub fn follow_up(&self, request: &Request, known: usize, rewound: bool) -> String {
         let is_news = |index: usize| {
             let edited = |note| !self.notes.contains(&note_digest(note));

@@ -1,4 +1,4 @@
-//! Histories of each dialect, damaged at random.
+//! Fuzzes each dialect with randomly damaged histories.
 
 use axum::http::HeaderMap;
 use proptest::prelude::*;
@@ -15,7 +15,8 @@ use crate::dialect::responses::Responses;
 use crate::dialect::{Dialect, Incoming};
 use crate::{Error, Models};
 
-/// Where to strike, what to copy there, or else what to put there.
+/// A mutation: the value to replace, an optional value to copy over it, and the junk to use
+/// otherwise.
 type Damage = (Index, Option<Index>, Value);
 
 fn damages() -> impl Strategy<Value = Vec<Damage>> {
@@ -39,8 +40,8 @@ fn pointers(value: &Value, at: &str) -> Vec<String> {
     below.chain([at.to_owned()]).collect()
 }
 
-/// The damaged history is refused as the client's fault, or it is answered once. It never gets the
-/// sound one's answer, unless it says the same last thing.
+/// Checks that a damaged history is either refused as a client error or answered once. It must not
+/// get the undamaged history's answer unless it still has the same last message.
 fn check<D: Dialect>(sound: &Value, damages: Vec<Damage>) {
     let desk = Desk::new();
     let first = desk.admit(desk.read::<D>(sound, &Value::Null));

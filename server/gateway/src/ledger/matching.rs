@@ -1,4 +1,4 @@
-//! Finding what a request has in common with earlier exchanges.
+//! Queries that match a request against earlier exchanges.
 
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 use solweb_store::Json;
@@ -10,23 +10,26 @@ use crate::identity::{Digest, Identity};
 use crate::request::{Completion, Item, Request};
 use crate::{Code, Error};
 
-/// Clients repeat a failed request many times, and each try costs the owner a message.
+/// The number of failures after which a request is blocked. Clients retry a failed request many
+/// times, and each try costs the owner a message.
 const MAX_FAILURES: usize = 3;
 const FAILURES_COUNT_FOR_S: i64 = 24 * 60 * 60;
-/// From the last of them. The site may have mended by then.
+/// How long a request stays blocked after its last failure. The site may have recovered by then.
 const BARRED_FOR_S: i64 = 60 * 60;
-/// A script that asks the same each day must not get yesterday's reply.
+/// How long an undelivered reply waits for a retry. A script that asks the same thing every day
+/// must not get yesterday's reply.
 const UNCLAIMED_FOR_S: i64 = 12 * 60 * 60;
-/// A client's own retry must not undo the owner's cancelling.
+/// How long a cancelled request is blocked, so that a client's automatic retry does not undo the
+/// owner's cancellation.
 const CANCELLED_FOR_S: i64 = 60;
 
-/// An answered exchange whose reply stands in the request's history.
+/// An answered exchange whose reply appears in the request's history.
 pub struct Candidate {
     pub id: ExchangeId,
     pub conversation: String,
     pub briefing: Briefing,
     pub tokens: usize,
-    /// The conversation's last exchange, where the client has dropped that one.
+    /// The conversation's last exchange, if the client has dropped it from its history.
     pub dropped: Option<ExchangeId>,
 }
 
@@ -64,7 +67,7 @@ pub fn retried(
     found.optional()
 }
 
-/// Why the request is not to be sent again for now.
+/// Returns the error that currently blocks the request from being sent again, if any.
 pub fn barred(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>> {
     let just_now = failures(db, key, CANCELLED_FOR_S)?.pop();
     if just_now.as_ref().is_some_and(|error| error.code == Code::Turn(Cause::Cancelled)) {
@@ -89,14 +92,16 @@ fn failures(db: &Transaction, key: &Digest, within_s: i64) -> rusqlite::Result<V
     db.prepare_cached(sql)?.query_map(params![key, within_s], error)?.collect()
 }
 
-/// The conversation that the request goes on with, and how many of its items that one holds.
+/// Finds the conversation that the request continues. Returns how many of the request's items it
+/// already holds, and the matching exchange.
 pub fn continued(
     db: &Transaction,
     request: &Request,
     identity: &Identity,
 ) -> rusqlite::Result<Option<(usize, Candidate)>> {
-    // Only a conversation whose last exchange was answered can go on. It can step back over that
-    // exchange if just one caller got the reply before; else two clients share it, and differ.
+    // A conversation can continue only if its last exchange was answered. It can rewind that
+    // exchange only if a single caller got the previous reply; otherwise two clients share the
+    // conversation and have diverged.
     let mut candidates = db.prepare_cached(
         "SELECT reply.id, reply.conversation, json, last.tokens, nullif(last.id, reply.id) AS dropped
          FROM exchanges reply

@@ -7,7 +7,7 @@ use crate::dialect::chat::Chat;
 use crate::dialect::{Dialect, Incoming};
 use crate::request::Call;
 
-/// A ledger, used as the gateway uses it.
+/// Wraps a ledger, and uses it as the gateway does.
 pub struct Desk(pub Ledger);
 
 pub struct Case {
@@ -129,7 +129,7 @@ impl Client {
         desk.admit(desk.read::<Chat>(&self.body, &self.headers))
     }
 
-    /// Is answered with text.
+    /// Sends the history, and has it answered with text.
     fn chat(&mut self, desk: &Desk, answer: &str) -> Case {
         let case = self.admit(desk);
         desk.answer(&case, answer, Vec::new());
@@ -138,7 +138,7 @@ impl Client {
         case
     }
 
-    /// Is answered with a call, and runs it.
+    /// Sends the history, has it answered with a call, and appends the call's result.
     fn step(&mut self, desk: &Desk, result: &str) -> Case {
         let case = self.admit(desk);
         let id = format!("call_{}_0123abcd", case.open().id);
@@ -160,7 +160,7 @@ fn same_chat(first: &Case, second: &Case) -> bool {
     first.open().conversation == second.open().conversation
 }
 
-/// What was typed, less the closing reminder.
+/// Returns the prompt without its closing reminder.
 fn typed(case: &Case) -> &str {
     case.open().prompt.split("\n\nREMINDER: ").next().unwrap()
 }

@@ -1,4 +1,5 @@
-//! The ledger against requests recorded from real clients. They are not part of the repository.
+//! Tests the ledger against requests recorded from real clients. The recordings are not part of the
+//! repository.
 
 use std::fs;
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::dialect::responses::Responses;
 use crate::request::{Call, Item};
 use crate::title;
 
-/// What became of each request.
+/// Replays a recording, and returns one word for how each request was handled.
 fn replay(name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/traces").join(name);
     let files = fs::read_dir(&folder).unwrap();
@@ -84,9 +85,10 @@ fn every_follow_up_but_a_restart_is_typed_as_a_suffix() {
         ("claude-code-ccr-stream-error", "new stored"),
         ("claude-code-ccr-overflow", "new suffix suffix suffix suffix new suffix"),
         ("claude-code-direct", "new suffix suffix suffix suffix suffix suffix"),
-        // Each is refused before it is sent.
+        // Each request is refused before it is sent.
         ("claude-code-direct-400", "new new new new"),
-        // New are: a web search, twin sub-agents, and the restart after compaction.
+        // The new chats are a web search, two identical sub-agents, and the restart after
+        // compaction.
         (
             "claude-code-direct-subagents",
             "new suffix new suffix suffix suffix suffix suffix suffix suffix suffix new new \

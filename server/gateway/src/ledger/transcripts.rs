@@ -1,4 +1,4 @@
-//! Histories that the host keeps for a client, which then names the last reply instead.
+//! Stores histories for clients that refer to the last reply by id instead of resending them.
 
 use rusqlite::{OptionalExtension, Row, params};
 use serde_json::Value;
@@ -7,7 +7,7 @@ use solweb_store::Json;
 use super::{ExchangeId, Ledger};
 use crate::Error;
 
-/// What one exchange adds to a history.
+/// The items that one exchange adds to a history.
 pub struct Transcript {
     pub previous: Option<ExchangeId>,
     pub items: Vec<Value>,
@@ -19,7 +19,8 @@ impl Ledger {
         id: ExchangeId,
         Transcript { mut previous, mut items }: Transcript,
     ) -> Result<(), Error> {
-        // A client that repeats its history would otherwise have all of it stored at every step.
+        // Store only the new items. Otherwise a client that resends its history would have all of
+        // it stored at every step.
         let sql = "SELECT parent FROM exchanges WHERE id = ?1";
         if previous.is_none()
             && let Some(Some(parent)) =
@@ -28,13 +29,14 @@ impl Ledger {
         {
             (previous, items) = (Some(parent), items.split_off(history.len()));
         }
-        // An exchange that is given again keeps its first transcript, so none can come to follow itself.
+        // An exchange that is delivered again keeps its first transcript, so the chain can never
+        // form a cycle.
         let sql =
             "INSERT OR IGNORE INTO transcripts SELECT id, ?2, ?3 FROM exchanges WHERE id = ?1";
         self.execute(sql, params![id, previous, Json(items)])
     }
 
-    /// None unless all of it is still kept.
+    /// Returns the history that ends with exchange `last`, or `None` if any of it is not stored.
     pub fn history(&self, last: ExchangeId) -> Result<Option<Vec<Value>>, Error> {
         Ok(self.store.read(|db| {
             let mut step =

@@ -61,7 +61,7 @@ impl Body {
             ..Offer::default()
         };
         let tools = self.tools.as_deref().unwrap_or_default();
-        // This is what ccr makes of Claude Code's request for a web search.
+        // This is how ccr translates Claude Code's request for a web search.
         let is_bare =
             |tool: &Value| tool["parameters"].is_null() && reading::description(tool).is_empty();
         let is_search = matches!(tools, [only] if only["function"]["name"] == "web_search" && is_bare(&only["function"]));

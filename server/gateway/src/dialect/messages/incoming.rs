@@ -95,7 +95,7 @@ fn push(request: &mut Request, Message { role, content }: &Message) -> Result<()
                     failure.into_iter().chain(parts),
                 );
             }
-            // The model's own workings, from another provider or from our keep-alive.
+            // Skip the model's internal steps, which come from another provider or our keep-alive.
             "thinking"
             | "redacted_thinking"
             | "server_tool_use"
@@ -141,7 +141,7 @@ fn tool(entry: &Value) -> Result<Option<Tool>, Error> {
     }
 }
 
-/// ChatGPT has its own.
+/// Returns whether this is the API's web search or fetch tool. ChatGPT uses its own instead.
 fn is_web_tool(entry: &Value) -> bool {
     entry["type"]
         .as_str()

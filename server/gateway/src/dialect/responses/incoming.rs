@@ -121,7 +121,7 @@ fn push(request: &mut Request, item: &Value) -> Result<(), Error> {
             );
             return Ok(());
         }
-        // A message between Codex's agents.
+        // This is a message between Codex's agents.
         "agent_message" => {
             return request.push(Role::User, reading::parts(&item["content"], part)?);
         }

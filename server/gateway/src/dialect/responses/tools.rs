@@ -14,13 +14,13 @@ pub const SEARCH: &str = "tool_search";
 #[derive(Default)]
 pub struct Tools {
     pub offered: Vec<Tool>,
-    /// Some are left to ChatGPT's own.
+    /// Whether the request lists built-in tools, which are left to ChatGPT's own.
     pub has_own: bool,
-    /// The start of a call's item, by the name under which the model knows the tool.
+    /// The template for each tool's call item, keyed by the name that the model knows the tool by.
     items: HashMap<String, Value>,
 }
 
-/// How the model knows the tool that `named` names.
+/// Returns the name that the model knows a tool by, which includes its namespace if it has one.
 pub fn full_name(named: &Value, namespace: Option<&str>) -> Result<String, Error> {
     let name = text_at(named, "name")?;
     Ok(namespace
@@ -51,7 +51,8 @@ impl Tools {
                     function(SEARCH.into()),
                     json!({"type": "tool_search_call", "execution": "client"}),
                 ),
-                // ChatGPT searches and draws by itself, and is told of every tool at once.
+                // ChatGPT searches and generates images itself, and is told about every tool up
+                // front.
                 kind if [SEARCH, "image_generation"].contains(&kind)
                     || kind.starts_with("web_search") =>
                 {
