@@ -6,13 +6,13 @@ use crate::{Tool, Violation};
 
 const PROBLEMS_NAMED: usize = 5;
 
-/// `call` is the whole entry of the block.
+/// Extracts and validates a call's arguments. `call` is the whole entry from the JSON block.
 pub fn checked(tool: &Tool, call: &Value) -> Result<Value, Violation> {
     let arguments = match (call.get("arguments"), call.get("input")) {
         (Some(text @ Value::String(_)), _) | (None, Some(text)) if tool.freeform => {
             Some(json!({"input": text}))
         }
-        // The API that the model was trained on gives arguments as a string of JSON.
+        // The API that the model was trained on passes arguments as a JSON string.
         (Some(Value::String(json)), _) => serde_json::from_str(json).ok(),
         (other, _) => other.cloned(),
     };
@@ -27,7 +27,7 @@ pub fn checked(tool: &Tool, call: &Value) -> Result<Value, Violation> {
 }
 
 pub fn problems(schema: &Value, value: &Value, name: &str) -> Option<String> {
-    // A schema that is itself wrong is the client's fault, and no correction could mend it.
+    // An invalid schema is the client's fault, and no correction could fix it.
     let validator = jsonschema::validator_for(schema).ok()?;
     let problems: Vec<_> = validator
         .iter_errors(value)
@@ -40,7 +40,8 @@ pub fn problems(schema: &Value, value: &Value, name: &str) -> Option<String> {
     (!problems.is_empty()).then(|| problems.join("; "))
 }
 
-/// GPT models fill in optional arguments with `""` or null instead of leaving them out.
+/// Removes optional arguments that are `""` or null, which GPT models write instead of omitting
+/// them.
 fn drop_blank_optionals(schema: &Value, value: &mut Value) {
     match value {
         Value::Object(fields) => fields.retain(|name, value| {

@@ -1,10 +1,11 @@
-//! Models fill optional fields with blanks, which must mean the same as leaving them out.
+//! Treats blank optional fields as omitted, because models fill them in instead of leaving them
+//! out.
 
 use serde_json::Value;
 
 use crate::Tool;
 
-/// Nobody can mean 0 for one of these.
+/// Zero is never a meaningful value for these fields, so it counts as blank.
 const POSITIVE_FIELDS: [&str; 9] = [
     "depth",
     "lease_seconds",
@@ -16,7 +17,8 @@ const POSITIVE_FIELDS: [&str; 9] = [
     "max_workers",
     "timeout_seconds",
 ];
-/// A tool with this field changes only what it is given, and has that way to empty a field.
+/// A tool with this field is a partial update: it changes only the fields that it is given, and
+/// empties a field through this one.
 const CLEAR_FIELD: &str = "clear";
 
 impl Tool {

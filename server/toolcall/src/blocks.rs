@@ -1,4 +1,4 @@
-//! The blocks of which a prompt is made. Each has a header that content cannot forge.
+//! The blocks that make up a prompt. Each has a header that content cannot forge.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,7 +14,7 @@ pub enum Block<'a> {
     System(&'a str),
     User(&'a str),
     Assistant(&'a str),
-    /// `arguments` is JSON as the client gave it back.
+    /// A tool call. `arguments` is the JSON as the client sent it back.
     Call {
         name: &'a str,
         id: &'a str,
@@ -27,7 +27,7 @@ pub enum Block<'a> {
     },
 }
 
-/// Every header that any prompt uses, through whatever Markdown might dress it.
+/// Matches every header that a prompt uses, even when it is wrapped in Markdown formatting.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     let words = "SYSTEM|USER|ASSISTANT|TOOLS?|CONTRACT|CORRECTION|NOTE|REMINDER";
     let line_start = r"(?:^|[\n\r\x0b\x0c\u{85}\u{2028}\u{2029}])";
@@ -55,7 +55,7 @@ impl fmt::Display for Block<'_> {
 }
 
 pub fn headed(header: &str, content: &str) -> String {
-    // No editor can hold a NUL, and tools do print them.
+    // The site's editor cannot hold a NUL, and tools do print them.
     let content = content.replace('\0', "␀");
     if !HEADER.is_match(&content) && !leaves_a_fence_open(&content) {
         return format!("{header}\n{content}");
@@ -63,19 +63,20 @@ pub fn headed(header: &str, content: &str) -> String {
     format!("{header}\n{}", fenced(&content))
 }
 
-/// In a fence that nothing in it can close.
+/// Wraps `content` in a code fence that nothing inside it can close.
 pub fn fenced(content: &str) -> String {
     let longest_run = content.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest_run + 1));
     format!("{fence}\n{content}\n{fence}")
 }
 
-/// A name or an id, kept to its line.
+/// Replaces whitespace and control characters with `_`, so that a name or id stays on one line.
 pub fn word(text: &str) -> String {
     text.replace(|letter: char| letter.is_whitespace() || letter.is_control(), "_")
 }
 
-/// An open fence would hide the next real header, and let a later block close it.
+/// Returns whether `content` ends inside a code fence. An open fence would hide the next real
+/// header, and let a later block close it.
 fn leaves_a_fence_open(content: &str) -> bool {
     let ends_in_code = || {
         let last = Parser::new(&format!("{content}\n\nUSER")).last().map(Event::into_static);

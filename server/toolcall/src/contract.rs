@@ -1,8 +1,8 @@
-//! The words of the contract.
+//! The text of the contract.
 //!
-//! The model checks its real tool list and says truthfully that ours are not on it, so the
-//! contract grants that and explains who runs them. It comes again last because one that stands
-//! only ahead of a long system text is not followed.
+//! The model checks its real tool list and says truthfully that ours are not on it, so the contract
+//! admits that and explains who runs them. The contract is repeated at the end of the prompt,
+//! because the model ignores one that appears only before a long system text.
 
 use crate::blocks::{headed, word};
 use crate::{Choice, Offer, Tool};
@@ -43,7 +43,7 @@ pub fn again(offer: &Offer) -> String {
     )
 }
 
-/// Always one line.
+/// Returns the reminder of the reply format, which is always one line.
 pub fn reminder(offer: &Offer) -> String {
     let call = |name: &str| {
         let several = if offer.one_at_a_time { "one call only" } else { "or an array of calls" };

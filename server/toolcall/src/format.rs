@@ -1,4 +1,4 @@
-//! Answers that must be JSON of a given schema.
+//! Requests and checks answers that must be JSON matching a schema.
 
 use serde_json::Value;
 
@@ -8,7 +8,8 @@ use crate::{Offer, Violation, arguments};
 
 pub const WITHDRAWN: &str = "NOTE\nAn answer need not be JSON any more.";
 
-/// Says why no answer could be checked against it. A reference to a URL is never followed.
+/// Fails with the reason if `schema` cannot be used to validate answers. A reference to a URL is
+/// never followed.
 pub fn check_schema(schema: &Value) -> Result<(), String> {
     jsonschema::validator_for(schema).map(drop).map_err(|error| error.to_string())
 }
@@ -26,7 +27,7 @@ pub fn demand(offer: &Offer) -> Option<String> {
     ))
 }
 
-/// The answer as compact JSON.
+/// Validates the answer against `schema`, and returns it as compact JSON.
 pub fn checked(answer: &str, schema: &Value) -> Result<String, Violation> {
     let value = match serde_json::from_str(answer) {
         Ok(value) => value,

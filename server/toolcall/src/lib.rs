@@ -1,4 +1,5 @@
-//! The text contract for tools: it renders prompts and parses replies, and does no I/O.
+//! The text contract that lets a chat model call tools. This crate renders prompts and parses
+//! replies, and does no I/O.
 
 mod arguments;
 mod blanks;
@@ -20,7 +21,7 @@ pub use crate::prompt::{FollowUp, correction, opening};
 pub use crate::reply::{Context, parse};
 pub use crate::violation::Violation;
 
-/// The name with which a reply gives its answer.
+/// The tool name that a reply uses to give its final answer.
 pub const FINAL: &str = "final";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +29,7 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub schema: Value,
-    /// It takes raw text, which stands as `input` in its arguments.
+    /// Whether the tool takes raw text, which is passed as `input` in its arguments.
     pub freeform: bool,
 }
 
@@ -53,7 +54,7 @@ pub struct Offer {
     pub tools: Vec<Tool>,
     pub choice: Choice,
     pub one_at_a_time: bool,
-    /// The schema of an answer that must be JSON.
+    /// The schema that the answer must match, if it must be JSON.
     pub format: Option<Value>,
 }
 
@@ -72,7 +73,7 @@ pub struct Call {
     pub arguments: Value,
 }
 
-/// A reply that keeps the contract. With no calls, its content is the answer.
+/// A reply that follows the contract. If it has no calls, its content is the answer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub content: String,
@@ -80,7 +81,8 @@ pub struct Message {
 }
 
 impl Offer {
-    /// A tool in a namespace is also found by its bare name, where no other has that.
+    /// Finds a tool by name. A tool in a namespace is also found by its bare name, if that is
+    /// unique.
     pub fn tool(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.name == name).or_else(|| {
             let is_named = |tool: &&Tool| tool.name.rsplit_once('.').is_some_and(|it| it.1 == name);
@@ -89,7 +91,7 @@ impl Offer {
         })
     }
 
-    /// Nothing in a reply needs checking, so it can be passed on as it arrives.
+    /// Returns whether replies need no checking, and so can be streamed as they arrive.
     pub fn is_plain(&self) -> bool {
         self.tools.is_empty() && self.format.is_none()
     }

@@ -1,4 +1,4 @@
-//! The three messages that are ever typed: an opening, a follow-up and a correction.
+//! Renders the three kinds of message: an opening, a follow-up and a correction.
 
 use std::time::Duration;
 
@@ -7,10 +7,10 @@ use similar::{ChangeTag, TextDiff};
 use crate::blocks::{headed, word};
 use crate::{Block, Offer, Tool, Violation, contract, format};
 
-/// Past this the difference is coarser, but still right.
+/// The timeout for diffing the system text. After it the diff is coarser, but still correct.
 const DIFF_TIME: Duration = Duration::from_millis(200);
 
-/// A conversation's first message, with all of the history.
+/// Renders a conversation's first message, which contains the whole history.
 pub fn opening(offer: &Offer, system: &str, history: &[Block]) -> String {
     let has_tools = !offer.tools.is_empty();
     let mut parts = Vec::new();
@@ -35,23 +35,23 @@ pub fn opening(offer: &Offer, system: &str, history: &[Block]) -> String {
     parts.join("\n\n")
 }
 
-/// A later message: only what the conversation has not been told.
+/// A later message, which contains only what the conversation has not been told yet.
 pub struct FollowUp<'a> {
     pub offer: &'a Offer,
     pub system: &'a str,
     pub told_tools: &'a [Tool],
     pub told_system: &'a str,
-    /// The client has dropped the last message and its reply.
+    /// Whether the client has dropped the last message and its reply.
     pub rewound: bool,
-    /// The last answer had to be JSON.
+    /// Whether the last answer had to be JSON.
     pub had_format: bool,
-    /// The client got the last reply only up to this stop sequence.
+    /// The stop sequence at which the client's copy of the last reply was cut off.
     pub cut_at: Option<&'a str>,
     pub news: &'a [Block<'a>],
 }
 
 impl<'a> FollowUp<'a> {
-    /// Where nothing has changed but the news.
+    /// Returns a follow-up that only adds `news`, with the tools and system text unchanged.
     pub fn plain(offer: &'a Offer, news: &'a [Block<'a>]) -> Self {
         let (system, told_system, told_tools) = ("", "", &offer.tools);
         Self {

@@ -1,11 +1,13 @@
-//! Replies that are well formed and still not the agent's own work.
+//! Detects replies that are well formed but deny the tools, use ChatGPT's own sandbox, or echo a
+//! tool result.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
 
-/// A denial comes first in a reply. Further in, such words are usually about something else.
+/// How many bytes of a reply are searched for a denial. A denial comes at the start, and the same
+/// words later on are usually about something else.
 const DENIAL_WITHIN: usize = 600;
 const SANDBOX_PATHS: [&str; 3] = ["/home/oai", "/mnt/data", "sandbox:/"];
 
@@ -22,7 +24,7 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){}", patterns.join("|"))).expect("the pattern is valid")
 });
 
-/// Line numbers that a reading tool adds, and line ends that JSON has escaped.
+/// Matches the line numbers that a reading tool adds, and line endings that JSON has escaped.
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)(?:^|\\+n) *\d+(?:\\+t|[\t:→|])|\\+[nrt]").expect("the pattern is valid")
 });
@@ -31,7 +33,8 @@ pub fn denies_tools(answer: &str) -> bool {
     DENIAL.is_match(&answer[..answer.floor_char_boundary(DENIAL_WITHIN)])
 }
 
-/// Names a place in ChatGPT's container that nobody else in the conversation has named.
+/// Returns whether `answer` mentions a path in ChatGPT's container that nothing earlier in the
+/// conversation has mentioned.
 pub fn names_sandbox(answer: &str, said: &[&str]) -> bool {
     let is_new = |path: &str| !said.iter().any(|text| text.contains(path));
     SANDBOX_PATHS.iter().any(|path| answer.contains(path) && is_new(path))
@@ -46,7 +49,7 @@ pub fn is_echo(entries: &[Value], results: &[&str]) -> bool {
     })
 }
 
-/// What is left of JSON whatever its spacing and escaping.
+/// Strips whitespace, escapes and line numbers, so that two copies of the same JSON compare equal.
 fn skeleton(text: &str) -> String {
     let mut text = DECORATION.replace_all(text, "").into_owned();
     text.retain(|letter| !letter.is_whitespace() && letter != '\\');

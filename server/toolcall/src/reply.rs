@@ -1,4 +1,4 @@
-//! Reads a reply against the contract.
+//! Parses a reply and checks it against the contract.
 
 use std::sync::LazyLock;
 
@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::{Block, Call, Choice, FINAL, Message, Offer, Violation, arguments, format, refusals};
 
-/// Only slips that can be read in one way. A missing comma or an unknown escape could be
-/// a quote or a backslash that was meant as text.
+/// These options accept only mistakes that have a single reading. A missing comma or an unknown
+/// escape could be a quote or a backslash that was meant as text.
 const CERTAIN_REPAIRS: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_loose_object_property_names: true,
@@ -24,7 +24,7 @@ const CERTAIN_REPAIRS: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-/// How broken JSON is known to have been meant as a call.
+/// Matches the start of a call, to recognise broken JSON that was meant as one.
 static CALL_START: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^\s*\[?\s*\{\s*["'“]?(?:tool|arguments)["'”]?\s*:"#)
         .expect("the pattern is valid")
@@ -34,14 +34,14 @@ pub struct Context<'a> {
     pub offer: &'a Offer,
     pub system: &'a str,
     pub history: &'a [Block<'a>],
-    /// The site says that ChatGPT ran code of its own for this reply.
+    /// Whether the site reports that ChatGPT ran its own code for this reply.
     pub used_sandbox: bool,
-    /// This reply answers a correction.
+    /// Whether this reply answers a correction.
     pub corrected: bool,
 }
 
 struct CallBlock {
-    /// Where its fence starts.
+    /// The byte offset of the block's opening fence.
     start: usize,
     entries: Result<Vec<Value>, Violation>,
 }
@@ -118,7 +118,8 @@ fn answer(content: String, in_block: bool, context: &Context) -> Result<Message,
         Block::Result { content, .. } => content,
     });
     let said: Vec<_> = said.chain([context.system]).collect();
-    // The words alone can mislead, so a model that insists in the contract's own form is believed.
+    // These text checks can misfire, so believe a model that repeats its answer in the contract's
+    // format after a correction.
     let insists = context.corrected && in_block;
     match &context.offer.choice {
         Choice::Required => Err(Violation::CallRequired("a tool".into())),
@@ -142,12 +143,13 @@ fn call(entry: &Value, offer: &Offer) -> Result<Call, Violation> {
     Ok(Call { name: tool.name.clone(), arguments })
 }
 
-/// A client may have a tool of its own called `final`; a call to it has arguments.
+/// Returns whether `entry` is the final answer. A client may have its own tool named `final`, but a
+/// call to that has arguments.
 fn is_final(entry: &Value, offer: &Offer) -> bool {
     entry["tool"] == FINAL && (offer.tool(FINAL).is_none() || entry.get("arguments").is_none())
 }
 
-/// The blocks that are meant as calls.
+/// Returns the JSON blocks that are meant as calls.
 fn call_blocks(reply: &str, offer: &Offer) -> Vec<CallBlock> {
     let block = |(start, source): (usize, String)| {
         Some(CallBlock { start, entries: entries(&source, offer)? })
@@ -155,7 +157,8 @@ fn call_blocks(reply: &str, offer: &Offer) -> Vec<CallBlock> {
     json_blocks(reply).into_iter().filter_map(block).collect()
 }
 
-/// Each fenced JSON block, and where it starts. One in a quotation is only quoted.
+/// Returns the offset and source of each fenced JSON block. Blocks inside a block quote are
+/// skipped, because they are only quoted.
 pub fn json_blocks(reply: &str) -> Vec<(usize, String)> {
     let mut blocks = Vec::new();
     let mut quotes = 0;
@@ -181,7 +184,7 @@ pub fn read_json(source: &str) -> Result<Value, String> {
     serde_json::from_str(source).or_else(repaired).map_err(|error| error.to_string())
 }
 
-/// None when the block is ordinary JSON that the answer shows.
+/// Parses a block's calls. Returns `None` if the block is ordinary JSON that is part of the answer.
 fn entries(source: &str, offer: &Offer) -> Option<Result<Vec<Value>, Violation>> {
     match read_json(source) {
         Ok(value) if !is_call_shaped(&value, offer) => None,

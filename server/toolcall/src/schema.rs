@@ -1,4 +1,4 @@
-//! A tool from a Rust type, in the plain form of schema that every model and client takes.
+//! Derives a tool from a Rust type, with a schema plain enough for every model and client.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::Tool;
 
 impl Tool {
-    /// The type's fields are its arguments, and its doc comment is its description.
+    /// Builds a tool whose arguments are the fields of `T`, and whose description is its doc
+    /// comment.
     pub fn of<T: JsonSchema>(name: &str) -> Self {
         // Some clients cannot follow `$ref`, and some refuse formats such as `uint32`.
         let settings = SchemaSettings::draft2020_12()
