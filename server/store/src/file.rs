@@ -1,4 +1,4 @@
-//! The database as a file: making one, checking it, and copying it.
+//! Creates, checks and backs up the database file.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,10 @@ use tempfile::NamedTempFile;
 
 use crate::{Error, migrate};
 
-/// Looks for damage, and changes nothing. A file that is not made yet is sound.
+/// Checks the database for damage without changing it. A file that does not exist yet passes.
 pub fn check(path: &Path) -> Result<(), Error> {
     let damaged = |why: &str| Err(Error::Damaged(why.into()));
-    // SQLite would take either of these for a new database, and delete the log.
+    // SQLite would treat a missing or empty file as a new database, and delete the log.
     match size(path) {
         None if size(&log_of(path)) > Some(0) => {
             return damaged("it is missing, though its log is there");
@@ -36,14 +36,15 @@ pub fn check(path: &Path) -> Result<(), Error> {
     }
 }
 
-/// Writes one consistent state into a new file, whoever is writing meanwhile.
+/// Writes a consistent snapshot of the database to a new file, even while others are writing.
 pub fn back_up(path: &Path, target: &Path) -> Result<(), Error> {
     let draft = draft_beside(target)?;
     open_reader(path)?.execute("VACUUM INTO ?", [draft.path().to_string_lossy()])?;
     persist(draft, target)
 }
 
-/// The file appears whole, so one with no tables is never a first start that was cut short.
+/// Creates the database atomically, so that a file with no tables is never the result of an
+/// interrupted first start.
 pub(crate) fn create(path: &Path, migrations: &[&str]) -> Result<(), Error> {
     let draft = draft_beside(path)?;
     let mut connection = Connection::open(draft.path())?;
@@ -60,7 +61,8 @@ pub(crate) fn open_reader(path: &Path) -> rusqlite::Result<Connection> {
     )
 }
 
-/// Only its owner can read it, and SQLite gives its side files the same permissions.
+/// Creates a temporary file next to `path`. Only its owner can read it, and SQLite gives its side
+/// files the same permissions.
 fn draft_beside(path: &Path) -> std::io::Result<NamedTempFile> {
     NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))
 }

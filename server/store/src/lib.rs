@@ -1,4 +1,5 @@
-//! The SQLite file: opening, migrations and transactions. Each domain brings its own tables.
+//! Opens and migrates the SQLite file, and runs transactions on one writer and concurrent readers.
+//! This crate knows nothing about any domain: each brings its own tables.
 
 mod file;
 
@@ -34,7 +35,7 @@ pub enum Error {
     Sqlite(#[from] rusqlite::Error),
 }
 
-/// A value in a column of JSON text.
+/// A value that is stored in a column as JSON text.
 pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {
@@ -55,12 +56,13 @@ pub struct Store(Arc<Connections>);
 
 struct Connections {
     writer: Mutex<Connection>,
-    /// None for a database in memory, which has only the one connection.
+    /// The database's path, or `None` for an in-memory database, which has only one connection.
     path: Option<PathBuf>,
     idle_readers: Mutex<Vec<Connection>>,
 }
 
-/// Runs work that may wait for the writer. The runtime's other tasks move to another thread meanwhile.
+/// Runs work that may block on the writer, and lets the runtime move its other tasks to another
+/// thread meanwhile.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
@@ -69,7 +71,8 @@ pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
 }
 
 impl Store {
-    /// `migrations` is every one there has ever been, in order: their count is the format version.
+    /// Opens the database, creating or migrating it as needed. `migrations` must list every
+    /// migration ever made, in order, because their count is the format version.
     pub fn open(path: &Path, migrations: &[&str]) -> Result<Self, Error> {
         check(path)?;
         if !path.exists() {
@@ -82,14 +85,15 @@ impl Store {
         Self::prepare(Connection::open_in_memory()?, None, migrations)
     }
 
-    /// Folds the log into the database's own file, which then stands alone.
+    /// Moves the write-ahead log into the main file, which is then complete on its own.
     pub fn checkpoint(&self) -> Result<(), Error> {
         let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
         let is_busy = blocking(|| self.0.writer.lock().query_row(sql, [], |row| row.get(0)))?;
         if is_busy { Err(Error::Busy) } else { Ok(()) }
     }
 
-    /// Sees all that has been committed, and never waits for a write that is under way.
+    /// Runs a read transaction, which sees everything committed and never waits for a write in
+    /// progress.
     pub fn read<T>(
         &self,
         work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
@@ -97,7 +101,7 @@ impl Store {
         Ok(self.try_read(work)?)
     }
 
-    /// As [`Self::read`], for work that has errors of its own.
+    /// Works like [`Self::read`], for work that has its own error type.
     pub fn try_read<T, E: From<rusqlite::Error>>(
         &self,
         work: impl FnOnce(&Transaction) -> Result<T, E>,
@@ -114,7 +118,7 @@ impl Store {
         value
     }
 
-    /// Once this returns, the change survives the death of the process.
+    /// Runs a write transaction. Once this returns, the change survives a crash of the process.
     pub fn transact<T>(
         &self,
         work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
@@ -122,7 +126,8 @@ impl Store {
         Ok(blocking(|| run(&mut self.0.writer.lock(), work))?)
     }
 
-    /// Once this returns, the change and all before it survive a loss of power too.
+    /// Runs a write transaction. Once this returns, it and all earlier changes also survive a power
+    /// loss.
     pub fn transact_durably<T>(
         &self,
         work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
@@ -130,7 +135,7 @@ impl Store {
         Ok(self.try_durably(work)?)
     }
 
-    /// As [`Self::transact_durably`], for work that has errors of its own.
+    /// Works like [`Self::transact_durably`], for work that has its own error type.
     pub fn try_durably<T, E: From<rusqlite::Error>>(
         &self,
         work: impl FnOnce(&Transaction) -> Result<T, E>,
