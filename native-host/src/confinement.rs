@@ -1,5 +1,5 @@
-//! Browsers that are packaged as a snap or a Flatpak. They cannot start a native host, and they
-//! cannot open the hidden folders of the home, where the data folder is by default.
+//! Detects browsers that are packaged as a snap or a Flatpak. They cannot start a native host, and
+//! they cannot open hidden folders in the home, where the data folder is by default.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,8 @@ const PACKAGES: [(&str, &str); 8] = [
     ("The Brave Flatpak", ".var/app/com.brave.Browser/data"),
     ("The Vivaldi Flatpak", ".var/app/com.vivaldi.Vivaldi/data"),
 ];
-/// A launcher that hands over to a package is a short script, so a browser's binary is never read.
+/// The size limit for reading a launcher. One that starts a package is a short script, so a
+/// browser's binary is never read.
 const MAX_LAUNCHER_BYTES: u64 = 16 * 1024;
 
 pub struct ConfinedBrowser {
@@ -30,7 +31,8 @@ pub fn installed(user_home: &Path) -> Vec<ConfinedBrowser> {
     PACKAGES.into_iter().map(browser).filter(|browser| browser.own_folder.is_dir()).collect()
 }
 
-/// Tells whether the browser that `program` starts can open `folder` under its default permissions.
+/// Returns whether the browser that `program` starts can open `folder` with its default
+/// permissions.
 pub fn can_open(program: &Path, folder: &Path, user_home: &Path) -> bool {
     let is_short = fs::metadata(program).is_ok_and(|file| file.len() <= MAX_LAUNCHER_BYTES);
     let launcher = if is_short { fs::read_to_string(program).ok() } else { None };

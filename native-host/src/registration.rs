@@ -1,4 +1,4 @@
-//! Telling browsers where the native host is.
+//! Registers the native host with browsers.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -16,7 +16,8 @@ pub enum System {
 
 struct Browser {
     name: &'static str,
-    /// Its user data, under the system's folder for that: on Linux, macOS and Windows.
+    /// The browser's user data folder on Linux, macOS and Windows, relative to the system's folder
+    /// for such data.
     folders: [&'static str; 3],
     registry_key: &'static str,
 }
@@ -83,7 +84,7 @@ const BROWSERS: [Browser; 10] = [
     Browser { name: "Vivaldi", folders: ["vivaldi", "Vivaldi", "Vivaldi"], ..CHROME },
 ];
 
-/// One place where a browser looks.
+/// A location where a browser looks for the native host.
 #[derive(Debug, PartialEq)]
 pub struct Target {
     pub browser: &'static str,
@@ -93,7 +94,7 @@ pub struct Target {
 #[derive(Debug, PartialEq)]
 pub enum Place {
     Manifest(PathBuf),
-    /// Under `HKEY_CURRENT_USER`. It names a manifest that lies beside the relay.
+    /// A key under `HKEY_CURRENT_USER`, which points to a manifest next to the relay.
     RegistryKey(String),
 }
 
@@ -106,7 +107,7 @@ impl System {
         Self::Linux
     };
 
-    /// Where the browsers that have user data under `base` look.
+    /// Returns the registration targets of the browsers that have user data under `base`.
     pub fn targets(self, base: &Path) -> Vec<Target> {
         let folder = |browser: &Browser| base.join(browser.folders[self as usize]);
         let place = |browser: &Browser| match self {
@@ -151,7 +152,7 @@ impl Target {
             .with_context(|| format!("could not register with {} at {}", self.browser, self.place))
     }
 
-    /// What a browser would find wrong, if anything.
+    /// Checks the registration, and fails with whatever a browser would find wrong.
     pub fn check(&self, relay: &Path) -> Result<()> {
         let path = self.manifest(relay);
         if let Place::RegistryKey(key) = &self.place {
@@ -174,7 +175,8 @@ impl Target {
         Ok(())
     }
 
-    /// False when it was not registered, or is another data folder's.
+    /// Removes the registration. Returns `false` if there was none, or if it belongs to another
+    /// data folder.
     pub fn unregister(&self, relay: &Path) -> Result<bool> {
         let path = self.manifest(relay);
         let removed = match &self.place {

@@ -1,4 +1,5 @@
-//! Carries messages between the browser's stdio and the host's WebSocket, without reading them.
+//! Carries messages between the browser's stdio and the host's WebSocket, without interpreting
+//! them.
 
 use std::time::{Duration, Instant};
 
@@ -14,18 +15,19 @@ use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 const START_CHECK: Duration = Duration::from_millis(20);
-/// A new host waits only a few seconds for a browser.
+/// The longest time between checks for a restarted host, which waits only a few seconds for a
+/// browser.
 const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
 pub trait Host {
-    /// Where the host listens, if it is running.
+    /// Returns the port that the host listens on, if it is running.
     fn port(&self) -> Option<u16>;
     fn start(&self) -> Result<()>;
 }
 
-/// Returns when either side goes away. `origin` is the one that the browser passed.
+/// Relays messages until either side disconnects. `origin` is the one that the browser passed.
 pub async fn run(host: &impl Host, origin: &str) -> Result<()> {
     let codec = || LengthDelimitedCodec::builder().native_endian().new_codec();
     let mut from_browser = FramedRead::new(tokio::io::stdin(), codec());
@@ -36,7 +38,7 @@ pub async fn run(host: &impl Host, origin: &str) -> Result<()> {
         let mut joiner = chunk::Joiner::default();
         while let Some(frame) = from_browser.next().await {
             if let Some(text) = joiner.push(&serde_json::from_slice(&frame?)?) {
-                // A closed socket is the other direction's to deal with.
+                // Ignore send errors, because `downward` handles a closed socket.
                 drop(to_host.send(Message::text(text)).await);
             }
         }
@@ -50,8 +52,8 @@ pub async fn run(host: &impl Host, origin: &str) -> Result<()> {
                         to_browser.send(Bytes::from(serde_json::to_vec(&piece)?)).await?;
                     }
                 }
-                // The host was stopped on purpose. Ending now would bring a new relay, which
-                // would start it again.
+                // The host was stopped on purpose. If the relay exited now, the browser would
+                // launch a new one, which would start the host again.
                 Message::Close(Some(_)) => wait_for_return(host).await,
                 _ => {}
             }
