@@ -1,23 +1,25 @@
-//! What pages find out about the account, which the host hands on to the next page.
+//! What pages learn about the account, which the host passes on to the next page.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Fingerprint;
 
-/// Each of these spares a page a wait for something that will not come. None is not known yet.
+/// Facts about the account, each of which saves a page from waiting for something that will not
+/// appear. `None` means not known yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
-    /// A new chat has a Chat / Work switch.
+    /// Whether a new chat has a Chat / Work switch.
     pub has_switch: Option<bool>,
     pub control: Option<Control>,
-    /// The slider's last stop is locked, which a hidden tab may not show.
+    /// Whether the slider's last stop is locked, which a hidden tab may not show.
     pub has_locked_stop: bool,
-    /// Stored drafts that a new chat was not given, so they belong to some other page.
+    /// Stored drafts that did not appear in a new chat, and so belong to some other page.
     pub absent_drafts: Vec<Fingerprint>,
 }
 
 impl Findings {
-    /// What one page has seen exists, whatever another has missed.
+    /// Merges another page's findings. If one page saw something, it exists, even if another missed
+    /// it.
     pub fn merge(&mut self, other: Self) {
         self.has_switch = self.has_switch.max(other.has_switch);
         self.control = self.control.max(other.control);
@@ -27,7 +29,7 @@ impl Findings {
     }
 }
 
-/// What the composer has for setting the effort. A later one is the surer finding.
+/// The composer's control for setting the effort. A later variant is a more certain finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Control {
@@ -36,10 +38,10 @@ pub enum Control {
     Picker,
 }
 
-/// Where the picker stands, in terms that need no knowledge of its language.
+/// The picker's setting, in a form that does not depend on the page's language.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
-    /// The label of the model, where the picker lists it.
+    /// The model's label, if the picker lists it.
     pub model: Option<String>,
     pub position: usize,
 }

@@ -1,8 +1,8 @@
-//! Native messaging refuses a message over 1 MiB, so every message travels in pieces.
+//! Splits messages into chunks, because native messaging refuses a message over 1 MiB.
 
 use serde::{Deserialize, Serialize};
 
-/// JSON escaping can make a piece six times as long.
+/// The most text in one chunk. JSON escaping can make it six times as long.
 const PIECE_BYTES: usize = 160 * 1024;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub fn split(message: &str) -> impl Iterator<Item = Chunk> {
 pub struct Joiner(String);
 
 impl Joiner {
-    /// Gives the message once its last piece is in.
+    /// Adds a chunk, and returns the whole message once its last chunk has arrived.
     pub fn push(&mut self, chunk: &Chunk) -> Option<String> {
         self.0.push_str(&chunk.text);
         (!chunk.more).then(|| std::mem::take(&mut self.0))

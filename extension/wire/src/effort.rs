@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
-    // The picker is left alone. It comes first, since any model will do for it.
+    // `Auto` leaves the picker alone. It sorts first, because any model satisfies it.
     Auto,
     Instant,
     Medium,
@@ -18,7 +18,7 @@ pub enum Effort {
 }
 
 impl Effort {
-    /// The picker's own, weakest first, as the site orders them.
+    /// The efforts that the picker offers, weakest first, as the site orders them.
     pub const LEVELS: [Self; 5] = [Self::Instant, Self::Medium, Self::High, Self::Xhigh, Self::Pro];
     pub const ALL: [Self; 6] =
         [Self::Instant, Self::Medium, Self::High, Self::Xhigh, Self::Pro, Self::Auto];

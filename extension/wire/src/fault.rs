@@ -10,7 +10,7 @@ use crate::{Effort, Fingerprint, Millis};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     pub cause: Cause,
-    /// One sentence on what was seen. It never quotes a prompt or a reply.
+    /// One sentence that describes what was observed. It never quotes a prompt or a reply.
     pub detail: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
@@ -18,28 +18,28 @@ pub struct Fault {
     pub hint: Option<Hint>,
 }
 
-/// What a caller can do something about.
+/// A detail of a fault that a caller can act on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hint {
-    /// The chat is closed for its length alone.
+    /// The chat is closed only because it is too long.
     Full,
-    /// The highest effort on offer.
+    /// This is the highest effort available.
     Highest(Effort),
     /// The picker is at fault, and a fresh page would have the same one.
     Picker,
-    /// This way of inserting the prompt is still to be tried.
+    /// This insertion method has not been tried yet.
     Insertion(Insertion),
-    /// The draft that is in the way.
+    /// This draft is blocking the composer.
     Draft(Fingerprint),
 }
 
-/// What a limit of the site covers.
+/// The scope and duration of one of the site's limits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limit {
-    /// Empty for all of them.
+    /// The efforts that the limit covers. An empty list covers all of them.
     pub efforts: Vec<Effort>,
-    /// When it ends, where that is known.
+    /// When the limit ends, if that is known.
     pub until: Option<Millis>,
 }
 
@@ -59,7 +59,7 @@ macro_rules! causes {
         impl Cause {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            /// Stable: programs match on it.
+            /// Returns the error code. Codes are stable, because programs match on them.
             pub fn code(self) -> &'static str {
                 match self {
                     $(Self::$variant => $code,)*
@@ -151,12 +151,13 @@ impl Cause {
         Fault { cause: self, detail: detail.into(), limit: None, hint: None }
     }
 
-    /// Nothing works until the owner has done something on the site.
+    /// Returns whether nothing can work until the owner does something on the site.
     pub fn needs_owner(self) -> bool {
         matches!(self, Self::SignedOut | Self::Challenged)
     }
 
-    /// It holds for the account, and not just for one page.
+    /// Returns whether the cause affects the whole account rather than one page, and so pauses
+    /// sending.
     pub fn pauses(self) -> bool {
         self.needs_owner() || matches!(self, Self::RateLimited | Self::UsageCap)
     }

@@ -1,4 +1,5 @@
-//! Every message between the extension and the host. Both sides compile this crate; it does no I/O.
+//! Defines every message between the extension and the host, and the page profile. Both sides
+//! compile this crate, so it does no I/O and knows nothing about the host's own errors.
 
 mod account;
 pub mod chunk;
@@ -21,16 +22,17 @@ pub use order::{
 };
 pub use survey::{Finding, PageState, Survey};
 
-/// A duration, or a time since 1970.
+/// A duration, or a time since the Unix epoch, in milliseconds.
 pub type Millis = u64;
 
-/// Raised whenever a message changes shape. The two ends must agree on it exactly.
+/// The protocol version, which must be raised whenever a message changes shape. Both ends must have
+/// the same one.
 pub const PROTOCOL: u32 = 4;
 
-/// In bytes, on the link. A turn's files travel in one message.
+/// The size limit for a message on the link. All of a turn's files travel in one message.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
-/// Follows from the `key` in the extension's manifest.
+/// The extension's id, which is derived from the `key` in its manifest.
 pub const EXTENSION_ID: &str = "iklmphlcgfbcnoobhdaniobhikjabbpe";
 
 /// The name under which browsers know the native messaging host.
@@ -39,10 +41,10 @@ pub const NATIVE_HOST: &str = "dev.solweb.host";
 /// The host's WebSocket route.
 pub const LINK_PATH: &str = "/link";
 
-/// The only site that the extension may touch, and the address of a new chat.
+/// The only site that the extension may access, and the URL of a new chat.
 pub const SITE: &str = "https://chatgpt.com/";
 
-/// The text form of a message, the same on every transport.
+/// Encodes a message as text, which is the same on every transport.
 pub fn encode(message: &impl serde::Serialize) -> String {
     serde_json::to_string(message).expect("messages have only string keys")
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Millis, Order, Report};
 
-/// Random, so that a tab left over from another data folder is never taken for one of ours.
+/// A conversation's id. It is random, so that a tab left over from another data folder is never
+/// mistaken for one of ours.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConversationId(pub String);
 
@@ -36,9 +37,9 @@ pub enum ToHost {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BrowserState {
-    /// Random, and kept by the browser profile.
+    /// A random id that the browser profile stores.
     pub profile_id: String,
-    /// The browser's brand, for the owner.
+    /// The browser's brand name, to show to the owner.
     pub name: String,
     pub tabs: Vec<ConversationId>,
     pub paused: bool,
@@ -54,29 +55,30 @@ pub enum ToBrowser {
         nonce: String,
         proof: String,
     },
-    /// The profile is a [`crate::profile::Profile`], which the worker passes on unread.
+    /// Completes the handshake. `profile` is a [`crate::profile::Profile`], which the worker
+    /// forwards without parsing.
     Welcome {
         profile: serde_json::Value,
     },
-    /// Carry out an order in the conversation's tab, which is opened at `url` if there is none.
+    /// Carries out an order in the conversation's tab, opening one at `url` if there is none.
     Order {
         conversation: ConversationId,
-        /// None where only the tab knows the address.
+        /// The conversation's URL, or `None` if only the tab knows it.
         url: Option<String>,
         load: Load,
         order: Order,
     },
-    /// The conversation needs its tab no more. For this long it may be kept for another.
+    /// Releases the conversation's tab, which may be kept for another conversation for `spare_ms`.
     Release {
         conversation: ConversationId,
         spare_ms: Millis,
     },
-    /// Show a desktop notification.
+    /// Shows a desktop notification.
     Notify {
         title: String,
         message: String,
     },
-    /// Traffic keeps a service worker alive.
+    /// Keeps the service worker alive, which needs regular traffic.
     Ping,
     /// The host has written a newer extension into its folder, and has no work under way.
     Reload,
@@ -84,12 +86,12 @@ pub enum ToBrowser {
     Goodbye,
 }
 
-/// What becomes of the conversation's page before an order.
+/// What to do with the conversation's page before an order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Load {
     Keep,
     Reload,
-    /// Close the tab and open another: a page that hangs may not even reload.
+    /// Closes the tab and opens another, because a hung page may not even reload.
     Replace,
 }

@@ -7,20 +7,21 @@ use crate::{Choice, Effort, Fault, Findings, Millis, PageState, SITE, Survey};
 
 pub type TurnId = i64;
 
-/// One attempt to send a turn. Orders and reports for any other attempt are ignored.
+/// Identifies one attempt to send a turn. Orders and reports for any other attempt are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptId {
     pub turn: TurnId,
     pub attempt: u32,
 }
 
-/// From the worker to a content script.
+/// A message from the worker to a content script.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToPage<Profile> {
     Profile(Profile),
     Order(Order),
-    /// Drop the turn, leave no draft of ours behind, and say whether the tab may be closed.
+    /// Tells the page to drop its turn, clear any draft of ours, and report whether the tab may be
+    /// closed.
     Vacate,
 }
 
@@ -49,32 +50,36 @@ pub struct Order {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
-    /// Do everything short of the click.
+    /// Does everything needed to send a prompt except click Send.
     Prepare(Draft),
-    /// Click Send, if this very page is prepared for the ticket, and read the reply.
+    /// Clicks Send, if this same page was prepared for this attempt, and reads the reply.
     Send {
-        /// Report text as it arrives.
+        /// Whether to report text as it arrives.
         live: bool,
-        /// By the page's own clock. An order that comes later does not click.
+        /// The deadline for the click, by the page's own clock. An order that arrives later does
+        /// not click.
         not_after: Millis,
     },
-    /// Find a prompt that may have been sent, and read its reply. This never sends.
+    /// Finds a prompt that may have been sent, and reads its reply. This never sends.
     Capture {
         sought: Sought,
-        /// The page was loaded for this order, so it has no half-drawn reply left over.
+        /// Whether the page was loaded for this order, and so has no half-rendered reply left over.
         fresh: bool,
-        /// Press Stop instead of reading.
+        /// Whether to press Stop instead of reading.
         stop: bool,
     },
-    /// Answer with `Event::Here`, and go on.
+    /// Answers with `Event::Here`, without interrupting the page's work.
     Probe,
-    /// Check the profile against the page. This never sends.
+    /// Checks the profile against the page. This never sends.
     Survey(Place),
-    /// Give `Event::Here` if a new chat could be begun at this effort. This touches nothing.
+    /// Answers with `Event::Here` if a new chat could be started at this effort. This changes
+    /// nothing.
     Glance(Effort),
-    /// Say what the page shows. With `repair`, first choose its strongest model and effort. This never sends.
+    /// Reports what the page shows. With `repair`, first chooses its strongest model and effort.
+    /// This never sends.
     Look { place: Place, repair: bool },
-    /// If the picker shows one of `ours`, set it to `theirs`. Answer with `Event::Here`. This never sends.
+    /// Sets the picker to `theirs` if it shows one of `ours`, and answers with `Event::Here`. This
+    /// never sends.
     Restore { theirs: Choice, ours: Vec<Choice> },
 }
 
@@ -85,25 +90,25 @@ pub struct Draft {
     pub files: Vec<File>,
     pub effort: Effort,
     pub pick: Pick,
-    /// The site restores drafts across tabs. These are ours, and may be replaced.
+    /// The drafts that solweb typed, which may be replaced. The site restores drafts across tabs.
     pub own_drafts: Vec<Fingerprint>,
-    /// The ways before this one have altered a prompt.
+    /// The insertion method to start with, because the earlier ones have altered a prompt.
     pub first_insertion: Option<Insertion>,
     pub findings: Findings,
-    /// The id of the answer that the caller got for the head.
+    /// The id of the answer that the caller received for the prompt `place.head`.
     pub last_answer: Option<String>,
 }
 
-/// Which of the picker's models to use. Its first is taken for the strongest.
+/// Which of the picker's models to use. The first is assumed to be the strongest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pick {
     #[default]
     Current,
     First,
-    /// The first, and the effort must be its highest.
+    /// Uses the first model, and requires the effort to be its highest.
     Strongest,
-    /// The first that offers the effort now.
+    /// Uses the first model that currently offers the effort.
     Any,
 }
 
@@ -114,7 +119,7 @@ pub struct Sought {
     pub effort: Effort,
     /// The prompt's id, once it is known.
     pub message: Option<String>,
-    /// The site has said that the reply is over, whatever signs of work the page shows.
+    /// Whether the site has said that the reply is over, even if the page still looks busy.
     pub is_over: bool,
 }
 
@@ -125,7 +130,7 @@ pub struct File {
     pub base64: String,
 }
 
-/// Where a conversation stands on the site. A new chat has only a start.
+/// A conversation's position on the site. A new chat has only `start`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     pub start: Start,
@@ -138,14 +143,15 @@ pub struct Place {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Start {
     pub url: String,
-    /// Stands in the page's address, unless the site has sent the tab elsewhere.
+    /// Text that the page's URL contains, unless the site has redirected the tab.
     pub mark: String,
-    /// The site does not keep the chat, so it never has an address and ends with its page.
+    /// Whether the chat is temporary. The site does not store such a chat, so it never has a URL
+    /// and ends with its page.
     pub temporary: bool,
 }
 
 impl Start {
-    /// From the address of a project's page, or of any chat in it.
+    /// Returns a project's start page, given the URL of the project or of any chat in it.
     pub fn of_project(address: &str) -> Option<Self> {
         let path =
             address.trim().trim_start_matches("https://").strip_prefix("chatgpt.com/g/g-p-")?;
@@ -179,17 +185,18 @@ pub enum Event {
         clock: Millis,
     },
     Learnt(Findings),
-    /// The page has stored a choice for the account. `found` is None where it was solweb's own.
+    /// The page has stored the choice `left` for the account. `found` is the previous choice, or
+    /// `None` if that was solweb's own.
     Picked {
         found: Option<Choice>,
         left: Choice,
     },
-    /// The page's request does not hold the prompt as it was typed.
+    /// The page's request does not contain the prompt as it was typed.
     Altered {
         line: usize,
-        /// Such as: the page sent "a" where the prompt has "b".
+        /// A description of the change, such as: the page sent "a" where the prompt has "b".
         change: String,
-        /// The way of inserting that is still to be tried.
+        /// The next insertion method to try, if any is left.
         next: Option<Insertion>,
     },
     /// The page's request asks for this effort, which is not the one that was set.
@@ -198,21 +205,21 @@ pub enum Event {
     Accepted {
         message: String,
     },
-    /// The conversation has a lasting address.
+    /// The conversation now has a permanent URL.
     Located {
         url: String,
     },
-    /// More of the answer's markup, starting at this byte.
+    /// The next piece of the answer's markup, starting at byte offset `from`.
     Text {
         from: usize,
         text: String,
         has_components: bool,
     },
-    /// The site is still at work.
+    /// The site is still working on the reply.
     Alive,
-    /// The stream has come to its end with no answer.
+    /// The stream has ended without an answer.
     Over,
-    /// The answer to a probe.
+    /// The page acknowledges a probe, or another order that has no result.
     Here,
     /// The page shows a limit, which does not end this turn.
     Limited(Fault),
@@ -220,13 +227,14 @@ pub enum Event {
     Absent,
     /// The reply seems over, but only a freshly loaded page can be trusted to show all of it.
     NeedsReload,
-    /// It repeats the prompt's id and the address, which may have been said while the link was down.
+    /// The reply is complete. The prompt's id and the URL are repeated, because their own events
+    /// may have been lost while the link was down.
     Finished {
         reply: Reply,
         message: String,
         url: Option<String>,
     },
-    /// The prompt provably never left the page, or the site refused to take it.
+    /// The prompt provably never left the page, or the site refused it.
     NotSent(Fault),
     Failed(Fault),
     Surveyed(Survey),
@@ -236,24 +244,24 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub body: Body,
-    /// The model that really answered, where the site says.
+    /// The model that actually answered, if the site reports it.
     pub model: Option<String>,
-    /// That is a lesser model than the effort asks for.
+    /// Whether that model is weaker than the effort calls for.
     pub demoted: bool,
-    /// The id of the answer's last message, where the stream gave it.
+    /// The id of the answer's last message, if the stream gave it.
     pub id: Option<String>,
-    /// Generated images.
+    /// The generated images.
     pub pictures: Vec<File>,
-    /// ChatGPT ran code in its own container on the way.
+    /// Whether ChatGPT ran code in its own container while answering.
     pub used_sandbox: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
-    /// From the response stream, as the site wrote it.
+    /// The reply from the response stream, as the site wrote it.
     Markup { messages: Vec<Markup>, has_components: bool },
-    /// From the page, reduced to plain semantic HTML with none of the site's own markup.
+    /// The reply from the page, reduced to plain semantic HTML without the site's own markup.
     Html(String),
 }
 
@@ -261,7 +269,7 @@ pub enum Body {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Markup {
     pub text: String,
-    /// What the citation markers in the text stand for.
+    /// The sources that the citation markers in the text refer to.
     pub references: Vec<serde_json::Value>,
 }
 
@@ -278,7 +286,8 @@ impl Reply {
     }
 }
 
-/// Recognises a text again, whatever an editor did to its spacing and punctuation. Not secure.
+/// A hash that recognises a text whatever an editor did to its spacing and punctuation. It is not
+/// cryptographically secure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(pub u32);
 

@@ -4,11 +4,11 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-/// `pairing.json`, which `solweb setup` writes beside the extension's manifest.
+/// The contents of `pairing.json`, which `solweb setup` writes beside the extension's manifest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pairing {
     pub transport: Transport,
-    /// Host and port, such as `127.0.0.1:8791`.
+    /// The host and port, such as `127.0.0.1:8791`.
     pub address: String,
     pub secret: String,
 }
@@ -16,14 +16,15 @@ pub struct Pairing {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
-    /// Native messaging, and the WebSocket where that fails.
+    /// Uses native messaging, and falls back to the WebSocket.
     #[default]
     Auto,
     Native,
     Websocket,
 }
 
-/// Part of each proof, so that one side's cannot be replayed as the other's.
+/// The end of the link that makes a proof. It is hashed into the proof, so that one side's cannot
+/// be replayed as the other's.
 #[derive(Clone, Copy)]
 pub enum Side {
     Host,
@@ -41,7 +42,7 @@ impl Handshake<'_> {
         hex::encode(self.mac(side).finalize().into_bytes())
     }
 
-    /// Compares in constant time.
+    /// Checks a proof in constant time.
     pub fn verify(&self, side: Side, proof: &str) -> bool {
         hex::decode(proof).is_ok_and(|proof| self.mac(side).verify_slice(&proof).is_ok())
     }

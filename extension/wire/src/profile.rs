@@ -1,4 +1,4 @@
-//! The shape of the page profile. Its values, and what each means, are in `page.toml`.
+//! The types of the page profile. `page.toml` has the values, and explains each.
 
 use std::collections::BTreeMap;
 
@@ -181,7 +181,7 @@ macro_rules! keyed {
 }
 
 impl Profile {
-    /// Every selector, with its key.
+    /// Returns every selector with its key in the profile.
     pub fn selectors(&self) -> Vec<(String, &Selector)> {
         let mut all = Vec::new();
         all.extend(keyed!(self.site, "site";

@@ -1,4 +1,4 @@
-//! What a page finds when it checks the profile against itself, or is asked what it shows.
+//! The results of checking the profile against a page, and of asking a page what it shows.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +8,11 @@ use crate::{Effort, Fault};
 pub struct Survey {
     /// The generation whose selectors fit best.
     pub generation: String,
-    /// What would keep a turn from being sent, other than a selector.
+    /// The fault, other than a missing selector, that would keep a turn from being sent.
     pub obstacle: Option<Fault>,
-    /// By their keys in the profile, such as `generations.shell.send`.
+    /// The finding for each selector, by its key in the profile, such as `generations.shell.send`.
     pub selectors: Vec<(String, Finding)>,
-    /// The page's elements, with none of their text.
+    /// An outline of the page's elements, without their text.
     pub outline: String,
 }
 
@@ -20,9 +20,9 @@ pub struct Survey {
 #[serde(rename_all = "snake_case")]
 pub enum Finding {
     Found,
-    /// The page should have it as it stands.
+    /// The selector should match in the page's current state, but does not.
     Missing,
-    /// It belongs to a state that the page is not in.
+    /// The selector belongs to a state that the page is not in.
     Unseen,
 }
 
@@ -30,14 +30,15 @@ pub enum Finding {
 pub struct PageState {
     /// The ids of the prompts that are mounted, oldest first.
     pub prompts: Vec<String>,
-    /// How the last of them begins.
+    /// The beginning of the last prompt's text.
     pub last_prompt: String,
     pub is_generating: bool,
-    /// Why the chat takes no more messages.
+    /// Why the chat accepts no more messages, if it is closed.
     pub closure: Option<Fault>,
-    /// What the site says in its own voice.
+    /// The site's own notices on the page, as opposed to message text.
     pub labels: Vec<String>,
-    /// After a repair: the picker's models in its own order, and the first one's highest effort.
+    /// The picker's models in its own order. This and `highest`, the first model's highest effort,
+    /// are set only after a repair.
     pub models: Vec<String>,
     pub highest: Option<Effort>,
 }
