@@ -13,7 +13,7 @@ pub struct TabInfo {
     pub active: bool,
     pub group_id: i32,
     pub status: Option<String>,
-    /// The browser tells these three only for the sites in the manifest.
+    /// The browser provides this field and the next two only for the sites in the manifest.
     pub url: Option<String>,
     pub pending_url: Option<String>,
     pub title: Option<String>,
@@ -82,10 +82,10 @@ extern "C" {
     #[wasm_bindgen(catch, js_namespace = ["chrome", "windows"], js_name = create)]
     pub async fn create_window(properties: JsValue) -> Result<JsValue, JsValue>;
 
-    /// Outlives the browser.
+    /// This storage survives a restart of the browser.
     #[wasm_bindgen(thread_local_v2, js_namespace = ["chrome", "storage"], js_name = local)]
     static LOCAL: Storage;
-    /// Outlives the worker, but not the browser, just as tab ids do.
+    /// This storage survives a restart of the worker but not of the browser, just like tab ids.
     #[wasm_bindgen(thread_local_v2, js_namespace = ["chrome", "storage"], js_name = session)]
     static SESSION: Storage;
     #[wasm_bindgen(method, catch)]
@@ -103,7 +103,8 @@ pub fn build() -> String {
     field(&manifest(), "version_name").and_then(|name| name.as_string()).unwrap_or_default()
 }
 
-/// Every browser lists Chromium and a made-up brand beside its own.
+/// Returns the browser's brand. Every browser also lists Chromium and a made-up brand, which are
+/// skipped.
 pub fn browser_name() -> String {
     #[derive(serde::Deserialize)]
     struct Brand {
@@ -158,7 +159,7 @@ impl Port {
     }
 
     pub fn post(&self, message: &JsValue) {
-        // It fails only on a closed port, which `on_close` reports.
+        // Posting fails only on a closed port, which `on_close` reports.
         drop(self.raw.post_message(message));
     }
 }

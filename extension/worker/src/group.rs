@@ -32,14 +32,15 @@ pub async fn open(url: &str) -> Option<TabId> {
     }
     let mut tab = chrome::create_tab(to_js(&properties)).await;
     if tab.is_err() {
-        // On macOS a browser runs on with no window.
+        // On macOS a browser keeps running with no window open.
         chrome::create_window(to_js(&json!({ "state": "minimized" }))).await.ok()?;
         tab = chrome::create_tab(to_js(&properties)).await;
     }
     Some(from_js::<TabInfo>(&tab.ok()?)?.id)
 }
 
-/// A tab works the same if any of this fails, as it does while the owner drags tabs about.
+/// Adds a tab to the group, and keeps the browser from discarding it. The tab still works if this
+/// fails, as it does while the owner is dragging tabs.
 pub async fn enrol(id: TabId) -> Option<()> {
     chrome::update_tab(id, to_js(&json!({ "autoDiscardable": false }))).await.ok()?;
     let mut options = json!({ "tabIds": [id] });
@@ -51,15 +52,16 @@ pub async fn enrol(id: TabId) -> Option<()> {
     chrome::update_group(group, to_js(&look)).await.ok().map(drop)
 }
 
-/// The tab is the owner's from now on.
+/// Hands a tab over to the owner by ungrouping it and making it discardable again.
 pub async fn hand_over(id: TabId) {
     drop(chrome::update_tab(id, to_js(&json!({ "autoDiscardable": true }))).await);
     drop(chrome::ungroup_tab(id).await);
 }
 
-/// The browser saves a group that is closed with its last tab, so the tab leaves the group first.
+/// Closes a tab. It is ungrouped first, because the browser saves a group that is closed with its
+/// last tab.
 pub async fn close(id: TabId) {
     drop(chrome::ungroup_tab(id).await);
-    // A page that hangs is slow to close, so this does not wait.
+    // Do not wait, because a hung page is slow to close.
     wasm_bindgen_futures::spawn_local(async move { drop(chrome::remove_tab(id).await) });
 }

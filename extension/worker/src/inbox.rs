@@ -1,4 +1,4 @@
-//! Everything that happens goes through one queue, so that no two handlers ever interleave.
+//! The single queue for all of the worker's events, which keeps handlers from interleaving.
 
 use std::cell::{Cell, OnceCell};
 
@@ -8,7 +8,7 @@ use wasm_bindgen::JsValue;
 use crate::chrome::TabId;
 use crate::view::Request;
 
-/// Names one port or socket. What an older one still says is ignored.
+/// Identifies one port or socket, so that late messages from an older one can be ignored.
 pub type Channel = u32;
 
 pub enum Input {
@@ -29,7 +29,7 @@ pub enum Input {
 pub enum LinkInput {
     Opened,
     Message(String),
-    /// With the browser's reason, where it gives one.
+    /// The connection closed, with the browser's reason if it gave one.
     Closed(Option<String>),
 }
 

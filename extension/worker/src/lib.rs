@@ -1,5 +1,5 @@
-//! The service worker: it keeps the link to the host and the tabs, and passes orders and reports
-//! between them. It knows nothing of the page's markup.
+//! The extension's service worker. It manages the tabs and the link to the host, and passes orders
+//! and reports between them. It knows nothing about the page's markup.
 
 mod chrome;
 mod group;
@@ -22,7 +22,7 @@ fn start() {
     wasm_bindgen_futures::spawn_local(worker::run(inbox::open()));
 }
 
-/// A request from the popup or the options page, which gets a view in return.
+/// Queues a request from the popup or the options page. `respond` is called with a view.
 #[wasm_bindgen]
 pub fn ask(request: &str, respond: js_sys::Function) {
     if let Ok(request) = serde_json::from_str(request) {
@@ -45,7 +45,7 @@ pub fn tab_removed(tab: TabId) {
     inbox::post(Input::TabRemoved(tab));
 }
 
-/// The browser froze or discarded it.
+/// Reports that the browser froze or discarded a tab.
 #[wasm_bindgen]
 pub fn tab_slept(tab: TabId) {
     inbox::post(Input::TabSlept(tab));

@@ -1,4 +1,4 @@
-//! The link to the host: choosing a transport, the handshake, and reconnecting.
+//! Maintains the link to the host: it chooses a transport, runs the handshake, and reconnects.
 
 use gloo_timers::callback::Timeout;
 use solweb_wire::pairing::{Handshake, Pairing, Side, Transport};
@@ -9,9 +9,10 @@ use crate::inbox::{self, Channel, Input, LinkInput};
 use crate::transport::Connection;
 
 const FIRST_RETRY_MS: u32 = 100;
-/// A refused WebSocket costs nothing, and the host waits only a few seconds for a browser.
+/// The longest delay between WebSocket attempts. A refused one costs nothing, and the host waits
+/// only a few seconds for a browser.
 const SOCKET_RETRY_MS: u32 = 2_000;
-/// Each try at native messaging starts a process.
+/// The longest delay between native messaging attempts, each of which starts a process.
 const NATIVE_RETRY_MS: u32 = 10_000;
 
 #[derive(Default)]
@@ -33,11 +34,11 @@ struct Attempt {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
-    /// Nothing that the other end says is believed yet.
+    /// The other end has not authenticated yet, so nothing that it sends is trusted.
     Greeting,
     Proven,
     Up,
-    /// It was refused or told goodbye; `trouble` says why.
+    /// The attempt was refused, or the host said goodbye. `trouble` has the reason.
     Over,
 }
 
@@ -54,7 +55,8 @@ impl Link {
         }
     }
 
-    /// Gives a message only when it comes from a host that has proved itself.
+    /// Handles an event on the link. Returns a message only from an authenticated host, except that
+    /// a version mismatch returns `Reload`.
     pub fn handle(
         &mut self,
         channel: Channel,
@@ -88,7 +90,8 @@ impl Link {
                 (ToBrowser::Refused(fault), _) => {
                     attempt.stage = Stage::Over;
                     self.trouble = fault.to_string();
-                    // It needs no proof: all that it can cause is a look at the extension's own folder.
+                    // This needs no authentication, because all that it can cause is a check of the
+                    // extension's own folder.
                     return (fault.cause == Cause::VersionMismatch).then_some(ToBrowser::Reload);
                 }
                 (welcome @ ToBrowser::Welcome { .. }, Stage::Proven) => {
@@ -107,7 +110,7 @@ impl Link {
         None
     }
 
-    /// What is said while the link is down is dropped: the host asks again when it is back.
+    /// Sends a message, or drops it if the link is down. The host asks again after reconnecting.
     pub fn send(&self, message: &ToHost) {
         let is_trusted = |attempt: &&Attempt| matches!(attempt.stage, Stage::Proven | Stage::Up);
         if let Some(attempt) = self.attempt.as_ref().filter(is_trusted) {
@@ -115,7 +118,7 @@ impl Link {
         }
     }
 
-    /// How the link runs, or why it does not.
+    /// Returns a description of the transport in use, or the reason that the link is down.
     pub fn status(&self) -> Result<String, &str> {
         match self.attempt.as_ref().filter(|attempt| attempt.stage == Stage::Up) {
             Some(attempt) if attempt.connection.is_native() => Ok("native messaging".into()),

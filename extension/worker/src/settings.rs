@@ -1,4 +1,4 @@
-//! What the owner has chosen, and the pairing that follows from it.
+//! The owner's settings, and the pairing that follows from them.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::pairing::{Pairing, Transport};
@@ -13,9 +13,9 @@ const PROFILE_ID_LENGTH: usize = 8;
 #[serde(default)]
 pub struct Settings {
     pub paused: bool,
-    /// It tells the host this browser profile from another.
+    /// The id by which the host tells this browser profile from others.
     pub profile_id: String,
-    /// From the options page. It takes the place of `pairing.json`.
+    /// The pairing entered on the options page, which overrides `pairing.json`.
     pub manual: Option<Pairing>,
 }
 
@@ -29,7 +29,8 @@ impl Settings {
         settings
     }
 
-    /// Read anew for each try, since the host rewrites the file when its port changes.
+    /// Returns the pairing. The file is read again on every call, because the host rewrites it when
+    /// its port changes.
     pub async fn pairing(&self) -> Option<Pairing> {
         if self.manual.is_some() {
             return self.manual.clone();
@@ -40,7 +41,7 @@ impl Settings {
     }
 }
 
-/// Takes an address as people paste it: a port, a host and port, or a URL.
+/// Builds a pairing from an address as people paste it: a port, a host and port, or a URL.
 pub fn manual_pairing(address: &str, secret: &str) -> Result<Pairing, &'static str> {
     let address = address.trim().to_lowercase();
     let authority = address.rsplit("://").next().and_then(|rest| rest.split('/').next());

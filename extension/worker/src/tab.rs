@@ -12,31 +12,31 @@ use crate::view;
 pub struct Tab {
     pub id: TabId,
     pub role: Role,
-    /// The owner lent it, so it is never closed.
+    /// Whether the owner lent this tab, in which case it is never closed.
     pub adopted: bool,
-    /// It is frozen or discarded, and takes no order until it is loaded again.
+    /// Whether the tab is frozen or discarded. It then takes no orders until it is reloaded.
     pub asleep: bool,
     pub activity: String,
     #[serde(skip)]
     page: Option<(Channel, Port)>,
-    /// The order that waits for the page to load.
+    /// The order to deliver once the page has loaded.
     #[serde(skip)]
     pub waiting: Option<Order>,
-    /// Of the last order that the page was given.
+    /// The attempt id of the last order delivered to the page.
     #[serde(skip)]
     pub ticket: Option<AttemptId>,
 }
 
-/// Times are by `Date.now()`.
+/// What a tab is being used for. Times are `Date.now()` values.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Serving(ConversationId),
-    /// It was released, and its page has yet to say that it is vacant.
+    /// The tab was released, and its page has not yet confirmed that it is vacant.
     Leaving {
         keep_until: f64,
         unanswered: u32,
     },
-    /// The next new conversation takes it.
+    /// The tab is free for the next new conversation.
     Spare {
         keep_until: f64,
     },
@@ -71,7 +71,7 @@ impl Tab {
         self.send(&ToPage::Order(order), profile);
     }
 
-    /// Connects to the page if need be.
+    /// Sends a message to the page, connecting first if necessary.
     pub fn send(&mut self, message: &ToPage<&Value>, profile: &Value) {
         let (_, port) = self.page.get_or_insert_with(|| {
             let channel = inbox::new_channel();

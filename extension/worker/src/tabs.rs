@@ -1,4 +1,4 @@
-//! The tabs that solweb manages: one for each conversation, in one group, never in front.
+//! The tabs that solweb manages: one for each conversation, all in one group and in the background.
 
 mod leaving;
 
@@ -52,7 +52,7 @@ impl Tabs {
                 tab.deliver(order, &self.profile);
             }
             (Action::Probe, _) => {}
-            // A click never waits for a page: a later one was not prepared for it.
+            // A send never waits for a page, because a newly loaded one was not prepared for it.
             (Action::Send { .. }, _) => {
                 let fault = Cause::TabLost.because("The tab went away before the send.");
                 let report = Report { ticket: order.ticket, event: Event::NotSent(fault) };
@@ -95,14 +95,15 @@ impl Tabs {
         None
     }
 
-    /// The tab finished loading. If its page never announced itself, it is not the site.
+    /// Handles a tab that has finished loading, whose page may never have announced itself because
+    /// it is not the site.
     pub async fn settled(&mut self, id: TabId) -> Option<ToHost> {
         let tab = self.tabs.iter_mut().find(|tab| tab.id == id)?;
         let is_loaded = |info: &TabInfo| info.status.as_deref() == Some("complete");
         let info = chrome::tab_info(id).await.filter(is_loaded)?;
         let on_site = is_on_site(&info);
         match tab.waiting.take() {
-            // If this is the browser's error page, the port closes and the host hears of it.
+            // If this is the browser's error page, the port closes and the host is told.
             Some(order) if on_site => tab.deliver(order, &self.profile),
             Some(order) => {
                 let fault = Cause::SignedOut.because("chatgpt.com sent the tab to another site.");
@@ -127,7 +128,7 @@ impl Tabs {
         tab.lose_page()
     }
 
-    /// A discarded tab may get a new id.
+    /// Handles a discarded tab that the browser has given a new id.
     pub fn replaced(&mut self, new: TabId, old: TabId) -> Option<ToHost> {
         self.tabs.iter_mut().find(|tab| tab.id == old)?.id = new;
         self.slept(new)
@@ -177,8 +178,8 @@ impl Tabs {
         views
     }
 
-    /// Loads the conversation in its own tab, else in a spare one, else in a new one. Gives the
-    /// tab, and whether it is adopted.
+    /// Loads the conversation in its own tab, or else a spare one, or else a new one. Returns the
+    /// tab's id, and whether the tab is adopted.
     async fn load(
         &mut self,
         conversation: &ConversationId,

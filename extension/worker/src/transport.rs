@@ -1,4 +1,4 @@
-//! The two ways to reach the host. Both carry the same text messages.
+//! The two transports to the host. Both carry the same text messages.
 
 use gloo_events::EventListener;
 use solweb_wire::{LINK_PATH, NATIVE_HOST, chunk};
@@ -50,7 +50,7 @@ impl Connection {
             Self::Native(port) => {
                 chunk::split(text).for_each(|piece| port.post(&chrome::to_js(&piece)));
             }
-            // It fails only on a socket that is not open, which its `close` event reports.
+            // Sending fails only on a socket that is not open, which its `close` event reports.
             Self::Socket { socket, .. } => drop(socket.send_with_str(text)),
         }
     }

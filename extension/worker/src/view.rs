@@ -1,4 +1,4 @@
-//! What the popup and the options page ask for, and what they are shown.
+//! The requests that the popup and the options page make, and the view that they are shown.
 
 use serde::{Deserialize, Serialize};
 use solweb_wire::{Action, Event};

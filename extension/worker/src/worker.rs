@@ -1,4 +1,4 @@
-//! The worker's loop.
+//! The worker's event loop.
 
 use futures_channel::mpsc::UnboundedReceiver;
 use futures_util::StreamExt;
@@ -32,7 +32,8 @@ pub async fn run(mut inbox: UnboundedReceiver<Input>) {
         if let Some(message) = worker.handle(input).await {
             worker.link.send(&message);
         }
-        // The next worker picks the tabs up from here, and open pages redraw when it changes.
+        // The next worker restores its tabs from this state, and open extension pages redraw when
+        // it changes.
         let mut state = json!(worker.tabs);
         state["shown"] = json!((worker.link.status(), worker.settings.paused));
         if state != saved {
@@ -77,7 +78,7 @@ impl Worker {
             }
             Input::Ask(request, respond) => {
                 let error = self.grant(request).await.err();
-                // It fails only when the page that asked has closed.
+                // The call fails only if the page that asked has closed.
                 drop(respond.call1(&JsValue::NULL, &to_js(&self.view(error).await)));
                 None
             }

@@ -1,5 +1,5 @@
-//! What becomes of a released tab. It is never closed or reused while it generates, while the
-//! owner uses it, or if it was the owner's to begin with.
+//! Handles released tabs. A tab is never closed or reused while it is generating or the owner is
+//! using it, and never closed if it was the owner's to begin with.
 
 use js_sys::Date;
 use solweb_wire::{ConversationId, Millis, SITE, ToPage, Vacancy};
@@ -9,7 +9,7 @@ use crate::chrome::{self, TabId, TabInfo};
 use crate::group;
 use crate::tab::{Role, Tab};
 
-/// A page that has not answered so many sweeps hangs.
+/// A page that leaves this many sweeps unanswered is treated as hung.
 const MAX_UNANSWERED: u32 = 2;
 
 impl Tabs {
@@ -21,7 +21,8 @@ impl Tabs {
         tab.send(&ToPage::Vacate, &self.profile);
     }
 
-    /// Keeps one spare, so that a full pool or a failing request does not open tab after tab.
+    /// Handles a page's answer to `Vacate`. One tab is kept as a spare, so that a full pool or a
+    /// failing request does not open tab after tab.
     pub(super) async fn vacated(&mut self, id: TabId, vacancy: Vacancy) {
         let has_spare = self.tabs.iter().any(Tab::is_spare);
         let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id == id) else { return };
@@ -38,14 +39,16 @@ impl Tabs {
         }
     }
 
-    /// The owner turned to a tab. One that no conversation needs becomes theirs.
+    /// Handles the owner switching to a tab. If no conversation needs it, it is handed over to
+    /// them.
     pub async fn shown(&mut self, id: TabId) {
         if self.take(|tab| tab.id == id && tab.conversation().is_none() && !tab.adopted).is_some() {
             group::hand_over(id).await;
         }
     }
 
-    /// Before a reload, which cuts the pages off and forgets whose they are.
+    /// Closes or hands over every tab before the extension reloads, which disconnects the pages and
+    /// forgets whose they are.
     pub async fn dismiss_all(&mut self) {
         for tab in std::mem::take(&mut self.tabs) {
             if tab.adopted || is_in_front(tab.id).await {
@@ -60,9 +63,10 @@ impl Tabs {
         }
     }
 
-    /// Tab ids end with the browser, so the tabs that it restores are known only by their group.
+    /// Closes the tabs that the browser has restored. Tab ids do not survive a restart, so these
+    /// are recognised only by their group.
     ///
-    /// One that the owner has dragged into a group that we have used is left alone.
+    /// A tab that the owner has dragged into a group that we have used is left alone.
     pub async fn close_restored(&mut self) {
         let members = group::members().await;
         let is_known = |info: &&TabInfo| self.tabs.iter().any(|tab| tab.id == info.id);
