@@ -1,4 +1,5 @@
-//! Compares the page's request with what was meant. The request is the truth of what was sent.
+//! Compares the page's request with the intended prompt and effort. The request is the authority on
+//! what was sent.
 
 use serde_json::Value;
 use solweb_wire::Effort;
@@ -6,7 +7,7 @@ use solweb_wire::profile::{Insertion, Profile};
 
 use crate::fuzzy_match::has_label;
 
-/// What the page sent, as far as its request or the site's echo of it tells.
+/// What the page sent, according to its request or the site's echo of it.
 #[derive(Default)]
 pub struct Request {
     pub text: String,
@@ -26,9 +27,9 @@ impl Request {
         }
     }
 
-    /// Returns the line and the nature of the first difference.
+    /// Returns the line number and a description of the first difference from `typed`.
     ///
-    /// Outer whitespace and no-break spaces are none.
+    /// Leading and trailing whitespace is ignored, and a no-break space equals a space.
     pub fn difference(&self, typed: &str, insertion: Insertion) -> Option<(usize, String)> {
         let sent = if insertion == Insertion::Code { unfenced(&self.text) } else { &self.text };
         let plain = |letter| if letter == '\u{a0}' { ' ' } else { letter };
@@ -49,7 +50,7 @@ impl Request {
         }
     }
 
-    /// Returns the effort that the request asks for, where that is certain.
+    /// Returns the effort that the request asks for, if that is certain.
     pub fn effort(&self, profile: &Profile) -> Option<Effort> {
         let model = self.model.as_deref()?;
         let named = self.thinking_effort.as_ref().map(|name| profile.stream.efforts.get(name));
@@ -65,7 +66,8 @@ pub fn is_work(profile: &Profile, model: &str) -> bool {
     !profile.site.work_model_suffix.is_empty() && model.ends_with(&profile.site.work_model_suffix)
 }
 
-/// Returns the model's strength: 0 for a plain one, then the families in order. None if it is unknown.
+/// Returns the model's strength: 0 for a plain model, then the families in order. Returns `None`
+/// for an unknown model.
 pub fn rank(profile: &Profile, model: &str) -> Option<usize> {
     let family = profile.families.iter().rposition(|family| has_label(model, &family.word));
     family.map(|index| index + 1).or(is_plain(profile, model).then_some(0))
@@ -90,7 +92,8 @@ fn unfenced(text: &str) -> &str {
     inner().unwrap_or(text)
 }
 
-/// One character says what kind of change it is, and gives none of the prompt away.
+/// Describes a character for an error message. One character shows the kind of change without
+/// revealing the prompt.
 fn name(letter: Option<char>) -> String {
     match letter {
         None => "nothing more".into(),

@@ -1,5 +1,5 @@
-//! Waiting for the page to change. A hidden tab throttles timers and draws no frames, but it
-//! delivers mutations and events at once, so timers serve only as deadlines.
+//! Waits for the page to change. A hidden tab throttles timers and draws no frames, but it delivers
+//! mutations and events at once, so timers serve only as deadlines.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -37,7 +37,8 @@ pub struct ChangeWatcher {
     notifier: Notifier,
     observer: MutationObserver,
     _on_mutation: Closure<dyn Fn()>,
-    /// Timers ring through this. A hidden tab runs a chain of timers only once a minute.
+    /// Timers notify through this channel, because a hidden tab runs chained timers only once a
+    /// minute.
     channel: MessageChannel,
     _listeners: [EventListener; 5],
 }
@@ -70,7 +71,7 @@ impl ChangeWatcher {
             listen(&channel.port1(), "message"),
             listen(navigation.unchecked_ref(), "currententrychange"),
             listen(&dom::document(), "visibilitychange"),
-            // An image has loaded.
+            // This fires when an image has loaded.
             listen(&dom::document(), "load"),
             listen(&dom::document(), crate::observed_responses::EVENT),
         ];
@@ -81,7 +82,7 @@ impl ChangeWatcher {
         self.notifier.clone()
     }
 
-    /// Returns when something may have changed, and at `deadline_ms` at the latest.
+    /// Waits until something may have changed, or until `deadline_ms` at the latest.
     pub async fn changed(&self, deadline_ms: Option<f64>) {
         let _timer = deadline_ms.map(|deadline| {
             let port = self.channel.port2();
@@ -91,7 +92,7 @@ impl ChangeWatcher {
         self.notifier.rung().await;
     }
 
-    /// Gives what `find` finds, or None if it has found nothing within the limit.
+    /// Calls `find` after each change until it finds something. Returns `None` after `limit_ms`.
     pub async fn until<T>(
         &self,
         limit_ms: f64,

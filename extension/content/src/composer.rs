@@ -1,4 +1,4 @@
-//! Putting text into the editor exactly, and reading it back.
+//! Inserts text into the editor exactly, and reads it back.
 
 use solweb_wire::profile::Insertion;
 use solweb_wire::{Cause, Effort, Fault, Hint, unlinking};
@@ -14,7 +14,7 @@ use crate::page::Page;
 
 const ACCEPT_TIMEOUT_MS: f64 = 5_000.0;
 
-/// What the editor holds. `innerText` would add and drop blank lines.
+/// Returns the editor's text. It avoids `innerText`, which would add and drop blank lines.
 pub fn text(page: Page) -> Option<String> {
     let editor = page.in_form(&page.generation.editor)?;
     let mut text = String::new();
@@ -29,12 +29,13 @@ pub fn text(page: Page) -> Option<String> {
     Some(text)
 }
 
-/// Appends a node's text, with a line end for each `<br>`. What matches `filler` is left out.
+/// Appends a node's text, with a newline for each `<br>`. Elements that match `filler` are skipped.
 pub fn push_text(node: &Node, filler: &str, text: &mut String) {
     if node.node_type() == Node::TEXT_NODE {
         return text.extend(node.node_value());
     }
-    // A string is the dearest thing to pass to the page, and only a last `<br>` can be a filler.
+    // Avoid the selector check where possible: a string is the most expensive thing to pass to the
+    // page, and a `<br>` can be a filler only if it comes last.
     let is_break = node.is_instance_of::<HtmlBrElement>();
     let may_be_filler = !is_break || node.next_sibling().is_none();
     if may_be_filler && node.dyn_ref::<Element>().is_some_and(|element| element.is(filler)) {
@@ -44,11 +45,11 @@ pub fn push_text(node: &Node, filler: &str, text: &mut String) {
     dom::children(node).for_each(|child| push_text(&child, filler, text));
 }
 
-/// A prompt as it stands in the editor.
+/// A prompt as it was typed into the editor.
 pub struct Typed {
     pub text: String,
     pub insertion: Insertion,
-    /// The way to try if this one alters the prompt.
+    /// The insertion method to try if this one alters the prompt.
     pub next: Option<Insertion>,
 }
 
@@ -62,7 +63,8 @@ impl Typed {
         }
     }
 
-    /// Tells whether the editor has added a link, or anything else that makes it send Markdown.
+    /// Returns whether the editor has added a link, or other formatting that makes it send
+    /// Markdown.
     fn is_formatted(&self, page: Page) -> bool {
         let generation = page.generation;
         let Some(editor) = page.in_form(&generation.editor) else { return false };
@@ -80,7 +82,8 @@ pub fn send_button(page: Page, prompt: &str) -> Option<Element> {
     reads_back(prompt, &text(page)?).then_some(button)
 }
 
-/// Replaces what the editor holds, in the first way from `first` on that looks exact.
+/// Replaces the editor's content with `prompt`. Tries each insertion method, starting at `first`,
+/// until the result looks exact.
 pub async fn fill(
     page: Page<'_>,
     change_watcher: &ChangeWatcher,
@@ -98,7 +101,7 @@ pub async fn fill(
             return Ok(typed);
         }
     }
-    // What looked like formatting may be harmless, and the page's request will tell.
+    // What looked like formatting may be harmless. The page's request will show whether it is.
     if let Some(insertion) = formatted {
         let typed = type_in(page, prompt, insertion, None).await;
         if becomes_sendable(page, change_watcher, &typed.text, effort).await? {
@@ -114,7 +117,8 @@ pub async fn fill(
     Err(fault)
 }
 
-/// Leaves out a way that would type just what the one before it did.
+/// Returns the insertion methods to try, skipping one that would type the same as the one before
+/// it.
 fn ways(all: &[Insertion], first: Option<Insertion>, prompt: &str) -> Vec<Insertion> {
     let mut ways = all[all.iter().position(|way| Some(*way) == first).unwrap_or(0)..].to_vec();
     if !prompt.contains(unlinking::SEPARATOR) {
@@ -129,7 +133,7 @@ async fn type_in(
     insertion: Insertion,
     next: Option<Insertion>,
 ) -> Typed {
-    // New text would take on the link or the block that it replaces.
+    // Clear any formatting first, or the new text would inherit the link or block that it replaces.
     let editor = page.in_form(&page.generation.editor);
     if editor.is_some_and(|editor| editor.first(&page.generation.editor_formatting).is_some()) {
         insert(page, Insertion::Paragraphs, "");
@@ -144,7 +148,7 @@ async fn type_in(
     Typed { text, insertion, next }
 }
 
-/// The editor takes a change up in a microtask, and may redraw it.
+/// Yields to the editor, which processes a change in a microtask and may redraw it.
 async fn take_up() {
     drop(JsFuture::from(js_sys::Promise::resolve(&JsValue::NULL)).await);
 }
@@ -162,12 +166,13 @@ pub async fn becomes_sendable(
     Ok(ready.await?.is_some())
 }
 
-/// Enough to bring up the Send button.
+/// Types just enough to make the Send button appear.
 pub fn type_sample(page: Page) {
     page.generation.insertion.iter().take(1).for_each(|&method| insert(page, method, "."));
 }
 
-/// The site would keep the text as a draft, and put it back in other tabs.
+/// Empties the editor. Otherwise the site would keep the text as a draft, and restore it in other
+/// tabs.
 pub fn clear(page: Page) {
     if select_all(page).is_some() {
         command("delete", "");
@@ -180,7 +185,7 @@ fn insert(page: Page, method: Insertion, prompt: &str) {
     match method {
         Insertion::Literal | Insertion::Unlinked => {
             let attribute = &page.generation.literal_attribute;
-            // A <br> at the very end only holds its line open, and is dropped.
+            // A trailing <br> only keeps its line open and is dropped, so add another.
             let last_line = if prompt.ends_with('\n') { "<br>" } else { "" };
             let lines = escaped.replace('\n', "<br>") + last_line;
             command("insertHTML", &format!("<span {attribute}=\"\">{lines}</span>"));
@@ -205,7 +210,8 @@ fn replace_content(editor: &Element, html: &str) {
     drop(editor.dispatch_event(&event));
 }
 
-/// A dialog makes the editor inert, and nothing is typed behind one.
+/// Selects the editor's content, and returns the editor. Returns `None` if a dialog has made it
+/// inert, so that nothing is typed behind one.
 fn select_all(page: Page) -> Option<Element> {
     let editor =
         page.in_form(&page.generation.editor).filter(|it| it.inside("[inert]").is_none())?;
@@ -215,7 +221,7 @@ fn select_all(page: Page) -> Option<Element> {
 }
 
 fn command(name: &str, value: &str) {
-    // Whether it worked is judged by reading back.
+    // The result is ignored, because success is checked by reading the text back.
     let document: HtmlDocument = dom::document().unchecked_into();
     drop(document.exec_command_with_show_ui_and_value(name, false, value));
 }

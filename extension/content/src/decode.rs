@@ -1,5 +1,5 @@
-//! JSON into our own types, in a fraction of the code that serde_json's typed readers would put
-//! into every page: this one words no errors, and takes a struct only as an object.
+//! Deserializes JSON with a fraction of the code that serde_json's typed deserializer would add to
+//! every page. It produces no error messages, and accepts a struct only as an object.
 
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};

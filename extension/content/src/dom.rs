@@ -1,4 +1,4 @@
-//! Small conveniences over the DOM.
+//! Small helpers for the DOM.
 
 use solweb_wire::Millis;
 use wasm_bindgen::{JsCast, UnwrapThrowExt};
@@ -29,7 +29,7 @@ pub fn now_ms() -> f64 {
     window().performance().unwrap_throw().now()
 }
 
-/// Unlike `now_ms`, it runs on while the computer sleeps.
+/// Returns the wall-clock time. Unlike `now_ms`, it keeps running while the computer sleeps.
 pub fn clock() -> Millis {
     js_sys::Date::now() as Millis
 }
@@ -42,7 +42,8 @@ pub fn is_valid_selector(selector: &str) -> bool {
     selector.is_empty() || document().create_document_fragment().query_selector(selector).is_ok()
 }
 
-/// An empty selector matches nothing. The profile's others were checked when it arrived.
+/// Convenience methods for elements. An empty selector matches nothing, and the profile's other
+/// selectors were validated when it arrived.
 pub trait ElementExt {
     fn all(&self, selector: &str) -> Vec<Element>;
     fn first(&self, selector: &str) -> Option<Element>;
@@ -56,7 +57,7 @@ pub trait ElementExt {
     fn is_labelled(&self, labels: &[String]) -> bool;
     fn precedes(&self, other: &Element) -> bool;
     fn text(&self) -> String;
-    /// The text with a space between nodes, so that a label and its badge stay two words.
+    /// Returns the text with a space between nodes, so that a label and its badge stay two words.
     fn words(&self) -> String {
         self.words_outside("")
     }

@@ -1,4 +1,4 @@
-//! Telling the owner's draft from text of ours that the site brings back.
+//! Tells the owner's draft apart from text of ours that the site restores.
 
 use std::pin::pin;
 
@@ -16,14 +16,16 @@ use crate::fuzzy_match::adds_nothing;
 use crate::page::Page;
 use crate::{composer, dom, files};
 
-/// A stored draft may be that of another page, and never come.
+/// How long to wait for a stored draft to appear. It may belong to another page, and never come.
 const RESTORE_TIMEOUT_MS: u32 = 15_000;
-/// Another tab can block the database. The site then cannot read its drafts either.
+/// The timeout for reading the drafts database, which another tab can block. The site then cannot
+/// read its drafts either.
 const READ_TIMEOUT_MS: f64 = 3_000.0;
 const TEXT_FIELDS: [&str; 4] = ["draft", "prompt", "text", "content"];
 const CHAT_ID_LENGTH: usize = 36;
 
-/// Fails if the composer holds something of the owner's, or is about to.
+/// Fails if the composer holds the owner's draft or files, or the site is about to restore such a
+/// draft.
 pub async fn refuse_foreign(
     page: Page<'_>,
     change_watcher: &ChangeWatcher,
@@ -39,7 +41,7 @@ pub async fn refuse_foreign(
     let is_ours = |text: &str| {
         [Fingerprint::of(text), fingerprint(text)].iter().any(|it| draft.own_drafts.contains(it))
     };
-    // The editor reads a draft as Markdown, and so shows less than is stored.
+    // The editor renders a draft as Markdown, and so shows less than is stored.
     let is_foreign = |text: &String| {
         !is_ours(text) && !stored.iter().any(|it| is_ours(&it.text) && adds_nothing(&it.text, text))
     };
@@ -65,7 +67,7 @@ pub async fn refuse_foreign(
 #[derive(Debug, PartialEq)]
 struct Stored {
     text: String,
-    /// It is filed under a conversation's id.
+    /// Whether the draft is stored under a conversation's id.
     is_of_a_chat: bool,
 }
 
@@ -88,7 +90,8 @@ async fn stored(site: &Site, change_watcher: &ChangeWatcher) -> Vec<Stored> {
 async fn records(site: &Site) -> Result<Vec<(String, String)>, JsValue> {
     let factory = dom::window().indexed_db()?.ok_or(JsValue::NULL)?;
     let opening = factory.open(&site.drafts_database)?;
-    // Opening would make a database that is missing, and the site would then find it empty.
+    // Abort any upgrade. Opening would otherwise create a missing database, which the site would
+    // then find empty.
     let _upgrade = gloo_events::EventListener::once(&opening, "upgradeneeded", {
         let opening = opening.clone();
         move |_| opening.transaction().into_iter().for_each(|upgrade| drop(upgrade.abort()))
@@ -107,7 +110,7 @@ async fn records(site: &Site) -> Result<Vec<(String, String)>, JsValue> {
     Ok(records)
 }
 
-/// An open connection would block the site's own upgrades, so it is closed however the read ends.
+/// Closes the database on drop, because an open connection would block the site's own upgrades.
 struct OpenDatabase(IdbDatabase);
 
 impl Drop for OpenDatabase {
@@ -125,7 +128,7 @@ fn result(request: &IdbRequest) -> impl Future<Output = Result<JsValue, JsValue>
     async move { ended.await.and_then(|_| request.result()) }
 }
 
-/// Finds the drafts in a record. Nothing counts but what is under a key that speaks of drafts.
+/// Collects the drafts in a record. Only values under a key that contains "draft" count.
 fn collect(key: &str, value: &Value, found: &mut Vec<Stored>) {
     let fields = value.as_object().into_iter().flatten();
     if !mentions(key, "draft") {
@@ -154,7 +157,8 @@ fn mentions(key: &str, word: &str) -> bool {
     key.to_ascii_lowercase().contains(&word.to_ascii_lowercase())
 }
 
-/// Leaves out the letters that the editor's Markdown adds: its spaces, and the address of a link to itself.
+/// Fingerprints a stored draft without the characters that the editor's Markdown adds: escaped
+/// spaces, and the URL of a link whose text is that URL.
 fn fingerprint(draft: &str) -> Fingerprint {
     let mut kept = String::new();
     for piece in draft.replace("&#x20;", " ").split_inclusive("](") {

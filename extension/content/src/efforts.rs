@@ -1,11 +1,11 @@
-//! Which effort a position in the picker stands for.
+//! Maps positions in the picker to efforts.
 
 use solweb_wire::profile::Picker;
 use solweb_wire::{Cause, Effort, Fault};
 
 use crate::fuzzy_match::has_label;
 
-/// Goes by the label and by the position. Where both are known they must agree.
+/// Identifies an effort by its label and its position. If both are recognised, they must agree.
 pub fn identify(picker: &Picker, label: &str, position: usize, count: usize) -> Option<Effort> {
     let by_label = picker
         .labels
@@ -16,21 +16,21 @@ pub fn identify(picker: &Picker, label: &str, position: usize, count: usize) -> 
         .map(|(effort, _)| effort);
     let mut by_position = layouts(picker, count).filter_map(|layout| layout.get(position).copied());
     match (by_label, by_position.clone().next()) {
-        // A word for "very high" that we do not know may hold one for "high" that we do.
+        // An unknown phrase for "very high" may contain a known word for "high".
         (Some(Effort::High), Some(Effort::Xhigh)) => Some(Effort::Xhigh),
         (Some(by_label), Some(_)) => by_position.find(|effort| *effort == by_label),
         (by_label, usual) => by_label.or(usual),
     }
 }
 
-/// The layouts with this many positions, the usual one first.
+/// Yields the layouts that have `count` positions, the usual one first.
 pub fn layouts(picker: &Picker, count: usize) -> impl Iterator<Item = &Vec<Effort>> + Clone {
     picker.layouts.iter().filter(move |layout| layout.len() == count)
 }
 
-/// Reads the position, from 0, and the count from a status line such as "6.2 High, 3 of 5.".
+/// Parses the zero-based position and the count from a status line such as "6.2 High, 3 of 5.".
 ///
-/// They are its last two numbers, in either order and in any script.
+/// They are the line's last two numbers, in either order and in any script.
 pub fn parse_status(status: &str) -> Option<(usize, usize)> {
     let mut numbers = status.rsplit(|letter| digit(letter).is_none()).filter(|it| !it.is_empty());
     let mut number =
@@ -39,7 +39,8 @@ pub fn parse_status(status: &str) -> Option<(usize, usize)> {
     Some((last.min(before).checked_sub(1)?, last.max(before)))
 }
 
-/// Unicode keeps each script's ten digits in a row. These are the zeros of the site's languages.
+/// Returns a digit's value in any script of the site's languages. Unicode keeps each script's ten
+/// digits consecutive, so only the zeros are listed.
 fn digit(letter: char) -> Option<usize> {
     let zeros =
         ['0', '\u{660}', '\u{6f0}', '\u{966}', '\u{9e6}', '\u{e50}', '\u{1040}', '\u{ff10}'];
@@ -47,7 +48,8 @@ fn digit(letter: char) -> Option<usize> {
     zeros.into_iter().find_map(offset).map(|digit| digit as usize)
 }
 
-/// `offered` has an entry for each position that can be chosen, None where it was not understood.
+/// Returns the fault for an effort that the picker does not offer. `offered` has an entry for each
+/// selectable position, which is `None` if it was not recognised.
 pub fn not_offered(wanted: Effort, offered: &[Option<Effort>]) -> Fault {
     if offered.is_empty() || offered.contains(&None) {
         return Cause::PageUnknown.because(format!(

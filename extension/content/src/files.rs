@@ -1,4 +1,4 @@
-//! Files into the composer, and generated pictures out of the page.
+//! Attaches files to the composer, and copies generated images out of the page.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -18,7 +18,7 @@ use crate::page::Page;
 const UPLOAD_TIMEOUT_MS: f64 = 5.0 * 60_000.0;
 const CHIP_TIMEOUT_MS: f64 = 10_000.0;
 
-/// Returns when the site has every file.
+/// Attaches the files, and waits until every upload has finished.
 pub async fn attach(
     page: Page<'_>,
     change_watcher: &ChangeWatcher,
@@ -75,7 +75,7 @@ fn hand_in(input: &Element, files: &[File]) -> Option<()> {
     input.dispatch_event(&change).ok().map(drop)
 }
 
-/// The galleries' pictures, or None while any is missing.
+/// Returns the galleries' images, or `None` while any has not loaded.
 pub fn loaded_pictures(page: Page, galleries: &[Element]) -> Option<Vec<HtmlImageElement>> {
     let mut pictures: Vec<HtmlImageElement> = Vec::new();
     for gallery in galleries {
@@ -94,7 +94,7 @@ pub fn loaded_pictures(page: Page, galleries: &[Element]) -> Option<Vec<HtmlImag
     pictures.iter().all(|it| it.complete() && it.natural_width() > 0).then_some(pictures)
 }
 
-/// Copies what the page has loaded, so it needs no request of its own.
+/// Copies loaded images as PNG through a canvas, which needs no request of its own.
 pub fn copy(pictures: &[HtmlImageElement]) -> Result<Vec<File>, Fault> {
     let as_png = |image: &HtmlImageElement| {
         let canvas: HtmlCanvasElement =

@@ -1,8 +1,8 @@
-//! Following one turn from the click to its whole reply, with both readers.
+//! Follows one turn from the click to its complete reply, reading both the stream and the page.
 //!
-//! The stream settles a turn whenever it is understood. Otherwise the page does, but a page that
-//! was hidden while it drew a reply can look finished and be cut short. Such a page is never
-//! read: it is loaded afresh, which draws the stored reply in one go.
+//! The stream decides the outcome whenever it is understood. Otherwise the page does, but a page
+//! that was hidden while it rendered a reply can look finished and yet be truncated. Such a page is
+//! never read. It is reloaded, which renders the stored reply all at once.
 
 use solweb_wire::profile::Profile;
 use solweb_wire::{Body, Cause, Effort, Event, Fault, Fingerprint, Reply, SITE, Sought};
@@ -17,27 +17,31 @@ use crate::stream::StreamReader;
 use crate::tap::Tap;
 use crate::{audit, composer, files, observed_responses, picker, rendered, stored};
 
-/// Stop can vanish and the action bar flash in mid-reply, so a look of being done must last.
+/// How long a reply must keep looking finished, because Stop can vanish and the action bar can
+/// flash in mid-reply.
 const QUIET_MS: f64 = 2_000.0;
-/// For a page that contradicts a stream still open, or that shows no reply at all.
+/// How long to wait on a page that contradicts a stream that is still open, or that shows no reply
+/// at all.
 const TIMEOUT_MS: f64 = 20_000.0;
-/// For a mark of work that nothing else bears out, an approval card, or an answer that may be stored late.
+/// How long to wait on a busy marker that nothing else confirms, an approval card, or an answer
+/// that may be stored late.
 const STUCK_MS: f64 = 8_000.0;
 const ALIVE_INTERVAL_MS: f64 = 1_000.0;
-/// Finding the banners takes several searches of the whole page, which is too much for each word.
+/// The shortest time between checks for banners. Each takes several searches of the whole page,
+/// which is too slow to do for every word.
 const BANNERS_INTERVAL_MS: f64 = 250.0;
 
 pub struct Subject {
     pub sought: Sought,
-    /// Ids of the messages that were there before the click.
+    /// The ids of the messages that existed before the click.
     pub earlier: Vec<String>,
-    /// None where another page sent the prompt.
+    /// The details of the click, or `None` if another page sent the prompt.
     pub click: Option<Click>,
 }
 
 pub struct Click {
     pub typed: Typed,
-    /// Ids of the messages that are known to answer the prompt before this one.
+    /// The ids of the messages that are known to answer the previous prompt.
     pub parents: Vec<String>,
     pub live: bool,
 }
@@ -56,15 +60,16 @@ pub struct Follower<'a> {
     approval_since: Option<f64>,
     told_of_limit: bool,
     banners_due: f64,
-    /// This page has seen the reply being made.
+    /// Whether this page has seen the reply being generated.
     watched: bool,
     was_hidden: bool,
-    /// How the resting page looked, and since when.
+    /// How the idle page last looked, and since when.
     rest: Option<(Look, f64)>,
     last_alive: f64,
 }
 
-/// Its text, and whether the reply is whole, the prompt absent, or an error shown.
+/// A fingerprint of the answer's text, and whether the reply is complete, the prompt is absent, and
+/// an error is shown.
 type Look = (Fingerprint, bool, bool, bool);
 
 enum Step {
@@ -73,7 +78,7 @@ enum Step {
 }
 
 impl<'a> Follower<'a> {
-    /// Starts listening, so it comes before the click.
+    /// Creates a follower and starts listening, so it must be called before the click.
     pub fn new(profile: &'a Profile, subject: &'a Subject) -> Self {
         let change_watcher = ChangeWatcher::new();
         let is_owner_here = dom::window().navigator().user_activation().has_been_active();
@@ -103,7 +108,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Gives the event that ends the turn on this page.
+    /// Follows the turn, and returns the event that ends it on this page.
     pub async fn run(&mut self, report: impl Fn(Event)) -> Event {
         loop {
             match self.step(&report) {
@@ -163,7 +168,7 @@ impl<'a> Follower<'a> {
         step
     }
 
-    /// Checks the request once the site has taken it. One that it refuses has done no harm.
+    /// Checks the page's request once the site has accepted it. A refused request has done no harm.
     fn audit(&mut self, report: &impl Fn(Event)) -> Result<(), Fault> {
         let (Some(click), Some(request)) = (&self.subject.click, self.stream.request()) else {
             return Ok(());
@@ -197,7 +202,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Returns the time at which a card that is shown will have waited too long.
+    /// Returns when a visible approval card times out, and fails once it has.
     fn approval_deadline(&mut self, page: Page, now: f64) -> Result<Option<f64>, Fault> {
         let is_shown = page.shows(&self.profile.site.approval);
         self.approval_since = is_shown.then(|| self.approval_since.unwrap_or(now));
@@ -274,7 +279,7 @@ impl<'a> Follower<'a> {
         })
     }
 
-    /// None while a picture of the reply is still to come.
+    /// Builds the `Finished` event. Returns `None` while one of the reply's images has not loaded.
     fn finish(&self, page: Page, mut reply: Reply) -> Result<Option<Event>, Fault> {
         let galleries = page.in_turn(self.message.as_deref(), &page.generation.gallery);
         let pictures = files::loaded_pictures(page, &galleries);
@@ -337,7 +342,7 @@ impl<'a> Follower<'a> {
             return Ok(Step::Done(refused));
         }
         if let Some(fault) = &resting.error {
-            // An error of the page's connection leaves the site free to finish the reply.
+            // If only the page's connection failed, the site may still finish the reply.
             let may_be_stored = can_reload && fault.cause == Cause::SiteError;
             return match page.and_then(|page| Notices::on(page).closure()) {
                 Some(closure) => Err(closure),
@@ -389,7 +394,7 @@ impl<'a> Follower<'a> {
             && page.is_none_or(|page| page.prompts().is_empty())
     }
 
-    /// The stored conversation, freshly loaded, has nothing after the prompt before ours.
+    /// Returns whether the freshly loaded conversation ends with the prompt before ours.
     fn ends_at_head(&self, page: Page) -> bool {
         let last = page.prompts().pop().map(|prompt| prompt.id);
         !self.watched && last.is_some() && last == self.subject.sought.place.head

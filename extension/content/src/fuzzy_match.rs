@@ -1,7 +1,8 @@
-//! Recognising a prompt, and labels, in what the page shows.
+//! Fuzzy matching of prompts and labels against what the page shows.
 
-/// The site may draw a prompt as Markdown, which costs it list numbers and link addresses, and
-/// may add a word such as "Show more". So this compares the words, and allows for a few.
+/// Returns whether the two texts share most of their words. The match is loose because the site may
+/// render a prompt as Markdown, which drops list numbers and link URLs, and may add words such as
+/// "Show more".
 pub fn resembles(prompt: &str, shown: &str) -> bool {
     if prompt == shown {
         return true;
@@ -11,13 +12,14 @@ pub fn resembles(prompt: &str, shown: &str) -> bool {
     shared * 10 >= prompt.len() * 8 && shared * 10 >= shown.len() * 8
 }
 
-/// Whether every word shown is the prompt's, in its order. The page's own buttons are left out.
+/// Returns whether every word of `shown` occurs in `prompt`, in the same order. `shown` must not
+/// include the page's own buttons.
 pub fn adds_nothing(prompt: &str, shown: &str) -> bool {
     let mut prompt = words(prompt);
     words(shown).all(|word| prompt.any(|it| it == word))
 }
 
-/// In order.
+/// Returns the words sorted and without duplicates.
 pub fn distinct(mut words: Vec<&str>) -> Vec<&str> {
     words.sort_unstable();
     words.dedup();
@@ -28,9 +30,9 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// Whether `label` stands in `text`, and not as part of a longer word.
+/// Returns whether `text` contains `label`, ignoring case, and not as part of a longer word.
 pub fn has_label(text: &str, label: &str) -> bool {
-    // From here up are the scripts that put no space between words.
+    // The scripts from U+2E80 up put no spaces between words.
     let joins =
         |letter: Option<char>| letter.is_some_and(|it| it.is_alphabetic() && it < '\u{2e80}');
     let (text, label) = (text.to_lowercase(), label.to_lowercase());
@@ -41,7 +43,8 @@ pub fn has_label(text: &str, label: &str) -> bool {
         })
 }
 
-/// Whether the editor holds the prompt. An editor may show a space as a no-break space.
+/// Returns whether the editor's text `held` equals the prompt. An editor may show a space as a
+/// no-break space.
 pub fn reads_back(prompt: &str, held: &str) -> bool {
     let mut held = held.chars();
     prompt.chars().all(|wanted| {

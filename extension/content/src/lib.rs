@@ -1,6 +1,8 @@
-//! The content script: it composes, sends, reads and classifies the page, one turn at a time.
+//! The content script, which composes, sends, reads and classifies the page, one turn at a time. It
+//! knows nothing about HTTP dialects or tools.
 //!
-//! `stream`, `audit`, `efforts`, `fuzzy_match` and `limits` are pure and tested natively. The rest touches the page.
+//! `stream`, `audit`, `efforts`, `fuzzy_match` and `limits` are pure and tested natively. The other
+//! modules use the page.
 
 mod audit;
 mod change_watcher;
@@ -32,7 +34,7 @@ mod tap;
 
 use wasm_bindgen::prelude::*;
 
-/// A message from the worker. Reports go back through the newest port.
+/// Handles a message from the worker. Reports go back through the newest port.
 #[wasm_bindgen]
 pub fn receive(port: session::Port, message: &str) {
     session::receive(port, message);

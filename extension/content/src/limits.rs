@@ -1,4 +1,4 @@
-//! Which efforts a usage cap covers, and when it ends.
+//! Works out which efforts a usage cap covers, and when it ends.
 
 use serde_json::Value;
 use solweb_wire::profile::Family;
@@ -6,12 +6,12 @@ use solweb_wire::{Cause, Effort, Fault, Millis};
 
 use crate::fuzzy_match::has_label;
 
-/// What the site has told its page of limits. A model's entry only dates a cap that was seen in
-/// another way: it is not known to mean that the cap has been reached.
+/// The reset times that the site has sent to its page. A model's entry only dates a cap that was
+/// detected some other way, because it is not known to mean that the cap has been reached.
 #[derive(Default)]
 pub struct Resets {
     models: Vec<(String, Millis)>,
-    /// Until then nothing can be sent.
+    /// The time until which nothing can be sent.
     pub sending: Option<Millis>,
 }
 
@@ -34,7 +34,7 @@ impl Resets {
         Self { models: entries("model_limits", "model_slug"), sending: sending.map(|it| it.1) }
     }
 
-    /// `efforts` is empty for all of them.
+    /// Returns the fault for a usage cap on `efforts`. An empty list means all efforts.
     pub fn cap(&self, families: &[Family], efforts: Vec<Effort>) -> Fault {
         let is_capped = |model: &str| {
             named_in(families, model).is_none_or(|family| {
@@ -50,12 +50,13 @@ impl Resets {
     }
 }
 
-/// The efforts that share a cap with this one.
+/// Returns the efforts that share a cap with this one.
 pub fn kin_of(families: &[Family], effort: Effort) -> Vec<Effort> {
     serving(families, effort).map_or(vec![effort], |family| family.efforts.clone())
 }
 
-/// Of a banner which says that a lesser model will answer. That one serves the lowest effort.
+/// Returns the efforts capped by a banner which says that a weaker model will answer. The lowest
+/// effort is not capped, because the weaker model serves it.
 pub fn named_by_banner(families: &[Family], banner: &str) -> Vec<Effort> {
     named_in(families, banner).map_or(Effort::LEVELS[1..].to_vec(), |family| family.efforts.clone())
 }

@@ -1,4 +1,4 @@
-//! Saying what a chat's page shows, and setting its picker. This never types or sends.
+//! Reports what a chat's page shows, and sets its picker. This never types or sends.
 
 use solweb_wire::profile::Profile;
 use solweb_wire::{Cause, Choice, Event, Fault, Findings, PageState, Place};

@@ -1,4 +1,4 @@
-//! What the site says in its own voice: banners, dialogs and labels, but never a message's text.
+//! Reads the site's own notices: banners, dialogs and labels, but never a message's text.
 
 use solweb_wire::{Cause, Effort, Fault};
 use wasm_bindgen::JsCast;
@@ -30,7 +30,7 @@ impl<'a> Notices<'a> {
         self.texts.iter().filter(has_one).map(String::as_str)
     }
 
-    /// A limit of the account. It need not cover the effort in use.
+    /// Returns the account limit that the page shows, if any. It may not cover the effort in use.
     pub fn limit(&self) -> Option<Fault> {
         let profile = self.page.profile;
         let resets = || observed_responses::resets(&profile.stream);
@@ -49,7 +49,7 @@ impl<'a> Notices<'a> {
         }
     }
 
-    /// Fails where a prompt at this effort must not be sent.
+    /// Fails if the page shows a reason not to send a prompt at this effort.
     pub fn allow(&self, effort: Effort) -> Result<(), Fault> {
         if let Some(limit) = self.limit().filter(|limit| limit.covers(effort)) {
             return Err(limit);
@@ -74,7 +74,7 @@ impl<'a> Notices<'a> {
     }
 }
 
-/// Whether a label in `area` is one of the phrases, and nothing more.
+/// Returns whether a label in `area` consists of exactly one of the phrases.
 pub fn is_labelled(page: Page, area: &Element, phrases: &[String]) -> bool {
     let labels = labels(page, area);
     let is_shown =
@@ -82,7 +82,7 @@ pub fn is_labelled(page: Page, area: &Element, phrases: &[String]) -> bool {
     phrases.iter().any(is_shown)
 }
 
-/// The text of each shown element in `area`, folded.
+/// Returns the normalised text of each visible element in `area`.
 fn labels(page: Page, area: &Element) -> Vec<String> {
     let generation = page.generation;
     let never = [

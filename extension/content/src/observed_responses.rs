@@ -1,4 +1,5 @@
-//! The responses to the page's other requests: the stored chat, and when limits reset.
+//! Keeps the responses to the page's other requests, which give the stored chat and the times at
+//! which limits reset.
 
 use std::cell::{Cell, RefCell};
 
@@ -16,18 +17,19 @@ pub const EVENT: &str = "solweb-side";
 struct ObservedResponse {
     path: String,
     status: u16,
-    /// None while it is being read.
+    /// The body, or `None` while it is still being read.
     body: Option<String>,
 }
 
 thread_local! {
-    /// The latest for each path.
+    /// The latest response for each path.
     static SEEN: RefCell<Vec<ObservedResponse>> = RefCell::default();
     static HAS_SENT: Cell<bool> = const { Cell::new(false) };
     static LISTENER: EventListener = tap::listen(EVENT, take);
 }
 
-/// The page reads its chat again after each reply. It does not need that read, which often fails.
+/// Records a response. A failure is ignored after a successful load or a send, because the page
+/// rereads its chat after each reply, and that read is not needed and often fails.
 fn take(side: ObservedResponse) {
     SEEN.with_borrow_mut(|seen| {
         let was_loaded = find(seen, &side.path).is_some_and(|it| it.status < 400);
@@ -50,7 +52,8 @@ pub fn watch(rules: &Stream) {
     );
 }
 
-/// The page may show a cap or a reply before our copy of its response has been read.
+/// Returns whether a response's body is still being read. The page may show a cap or a reply before
+/// our copy of the response is complete.
 pub fn is_reading() -> bool {
     SEEN.with_borrow(|seen| seen.iter().any(|side| side.body.is_none()))
 }
@@ -62,7 +65,7 @@ pub fn resets(rules: &Stream) -> Resets {
     SEEN.with_borrow(|seen| find(seen, &rules.limits_path).map(parse).unwrap_or_default())
 }
 
-/// Why the site would not give the page this conversation.
+/// Returns why the site refused to give the page this conversation, if it did.
 pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
     let status = SEEN.with_borrow(|seen| {
         let paths = rules.history_paths.iter().map(|prefix| format!("{prefix}{conversation}"));
@@ -78,7 +81,7 @@ pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
     }
 }
 
-/// Tells whether `test` holds for any response that has been read.
+/// Returns whether `test` holds for the body of any response that has been read.
 pub fn any_body(test: impl FnMut(&str) -> bool) -> bool {
     SEEN.with_borrow(|seen| seen.iter().filter_map(|side| side.body.as_deref()).any(test))
 }

@@ -1,4 +1,5 @@
-//! The page's structure for a bug report: elements and the names of things, but none of its text.
+//! Outlines the page's structure for a bug report: its elements and attributes, but none of its
+//! text.
 
 use std::fmt::Write;
 
@@ -7,7 +8,8 @@ use web_sys::{Element, Node};
 
 use crate::dom;
 
-/// Their values come from the site's code. Any other value could be somebody's words.
+/// The attributes whose values are included, because they come from the site's code. Any other
+/// value could contain somebody's words.
 const PLAIN_ATTRIBUTES: &[&str] = &[
     "accept",
     "aria-busy",
@@ -48,7 +50,7 @@ fn write_element(element: &Element, depth: usize, outline: &mut String) {
     }
     let _ = write!(outline, "{:depth$}{tag}", "");
     for name in element.get_attribute_names().iter().filter_map(|name| name.as_string()) {
-        // A heading in a reply has an id made of its words.
+        // Include ids only inside a form, because a heading in a reply has an id made of its words.
         let is_control_id = name == "id" && element.closest("form").is_ok_and(|it| it.is_some());
         let value = element.get_attribute(&name);
         let _ = match value.filter(|_| is_control_id || PLAIN_ATTRIBUTES.contains(&&*name)) {

@@ -1,4 +1,4 @@
-//! What the page shows now: its generation, its state and its turns.
+//! Reads what the page currently shows: its generation, its state and its turns.
 
 use solweb_wire::profile::{Generation, Profile};
 use solweb_wire::{Cause, Fault, Place, Sought};
@@ -21,21 +21,21 @@ pub struct Prompt {
     element: Element,
 }
 
-/// A turn on which the page shows no Stop.
+/// The state of a turn for which the page shows no Stop button.
 #[derive(Default)]
 pub struct Resting {
     pub shows_prompt: bool,
-    /// The turn is marked as being at work. That mark can stay for ever.
+    /// Whether the turn is marked as busy. That marker can stay forever.
     pub is_marked_busy: bool,
     pub answers: Vec<Element>,
-    /// The answer is drawn and has its action bar, or is stated to be complete.
+    /// Whether the answer is rendered and either has its action bar or is marked complete.
     pub looks_finished: bool,
     pub stated_complete: bool,
     pub galleries: Vec<Element>,
     pub error: Option<Fault>,
 }
 
-/// Elements of the active page only.
+/// Returns the matching elements of the active page, excluding those of stale pages.
 pub fn find_all(profile: &Profile, selector: &str) -> Vec<Element> {
     let root = dom::document().document_element();
     let mut found = root.map(|root| root.all(selector)).unwrap_or_default();
@@ -43,12 +43,13 @@ pub fn find_all(profile: &Profile, selector: &str) -> Vec<Element> {
     found
 }
 
-/// Faster than [`find_all`], in no order, and with repeats.
+/// Works like [`find_all`] and is faster, but yields elements in no order and may repeat them.
 pub fn find_each(profile: &Profile, list: &str) -> impl Iterator<Item = Element> {
     alternatives(list).flat_map(|selector| find_all(profile, selector))
 }
 
-/// The search ends there, which matters on a long page.
+/// Returns the first match on the active page. The search stops there, which matters on a long
+/// page.
 fn find_first(profile: &Profile, selector: &str) -> Option<Element> {
     let stale = &profile.site.stale_page;
     dom::document()
@@ -56,7 +57,8 @@ fn find_first(profile: &Profile, selector: &str) -> Option<Element> {
         .first(&format!(":is({selector}):not(:is({stale}), :is({stale}) *)"))
 }
 
-/// The conversation's lasting address. A provisional id has a colon in it.
+/// Returns the conversation's permanent URL, or `None` if it has none yet. A provisional id
+/// contains a colon.
 pub fn lasting_url(profile: &Profile) -> Option<String> {
     let location = dom::window().location();
     let path = location.pathname().ok()?;
@@ -73,7 +75,7 @@ pub fn head_changed() -> Fault {
     Cause::HeadChanged.because("Someone else has added a message to the chat.")
 }
 
-/// Fails where the site has refused the page the stored conversation.
+/// Fails if the site has refused to give the page the stored conversation.
 pub fn refuse_unloaded(profile: &Profile, place: &Place) -> Result<(), Fault> {
     let refusal =
         |url: &String| observed_responses::history_refusal(&profile.stream, conversation_id(url));
@@ -81,7 +83,8 @@ pub fn refuse_unloaded(profile: &Profile, place: &Place) -> Result<(), Fault> {
 }
 
 impl<'a> Page<'a> {
-    /// None while the site is loading; an error when it needs the owner.
+    /// Detects the page's generation. Returns `None` while the site is loading, and an error if it
+    /// needs the owner.
     pub fn detect(profile: &'a Profile) -> Result<Option<Self>, Fault> {
         let shows = |selector: &str| find_each(profile, selector).next().is_some();
         if shows(&profile.site.signed_out) {
@@ -110,7 +113,8 @@ impl<'a> Page<'a> {
             .unwrap_or_default()
     }
 
-    /// Looked up every time: the site replaces these nodes.
+    /// Returns the first match in the composer's form. It is never cached, because the site
+    /// replaces these nodes.
     pub fn in_form(&self, selector: &str) -> Option<Element> {
         self.all_in_form(selector).into_iter().next()
     }
@@ -123,7 +127,7 @@ impl<'a> Page<'a> {
         self.in_form(&self.generation.stop).is_some()
     }
 
-    /// The prompts that are mounted, oldest first. The site unmounts old ones.
+    /// Returns the mounted prompts, oldest first. The site unmounts old ones.
     pub fn prompts(&self) -> Vec<Prompt> {
         let attribute = &self.generation.prompt_id_attribute;
         let prompt =
@@ -131,8 +135,9 @@ impl<'a> Page<'a> {
         self.all(&self.generation.prompt).into_iter().filter_map(prompt).collect()
     }
 
-    /// The id of a prompt on the page: the one after the head, if it has the text and is none of
-    /// the `earlier` ones. Only the page that sent it can do without the head.
+    /// Returns the id of the sought prompt. That is the prompt after the head, if its text matches
+    /// and it is not in `earlier`. Only the page that sent it can find it when the head is not
+    /// shown.
     pub fn find(&self, sought: &Sought, earlier: &[String], clicked_here: bool) -> Option<String> {
         let prompts = self.prompts();
         if let Some(known) = prompts.iter().find(|it| Some(&it.id) == sought.message.as_ref()) {
@@ -148,7 +153,8 @@ impl<'a> Page<'a> {
             candidate.filter(|it| sought.message.is_none() && !earlier.contains(&it.id))?;
         let bubble = candidate.element.first(&self.generation.prompt_text)?;
         let shown = bubble.words_outside(&self.profile.content.skip);
-        // Nothing but its text ties a first prompt to us, and those of two agents are much alike.
+        // Only its text identifies a first prompt as ours, and two agents' first prompts are very
+        // similar, so match it more strictly.
         let is_placed = clicked_here || head.is_some();
         (resembles(&sought.prompt, &shown) && (is_placed || adds_nothing(&sought.prompt, &shown)))
             .then(|| candidate.id.clone())
@@ -158,7 +164,7 @@ impl<'a> Page<'a> {
         self.ids_of(&self.all(&self.generation.answer_holder))
     }
 
-    /// Of the turn that `message` opened.
+    /// Returns the ids of the answers in the turn that `message` opened.
     pub fn answer_ids_of(&self, message: Option<&str>) -> Vec<String> {
         self.ids_of(&self.in_turn(message, &self.generation.answer_holder))
     }
@@ -170,18 +176,19 @@ impl<'a> Page<'a> {
             .collect()
     }
 
-    /// An attribute of the message that holds an answer.
+    /// Returns an attribute of the message element that contains `answer`.
     pub fn about(&self, answer: &Element, attribute: &str) -> Option<String> {
         answer.inside(&self.generation.answer_holder)?.get_attribute(attribute)
     }
 
-    /// What matches in the turn that `message` opened.
+    /// Returns the elements that match `selector` in the turn that `message` opened.
     pub fn in_turn(&self, message: Option<&str>, selector: &str) -> Vec<Element> {
         let (Some(ours), next) = self.bounds(message) else { return Vec::new() };
         within(self.all(selector), &ours, next.as_ref())
     }
 
-    /// The turn that `message` opened, or None while Stop shows. Stop does not count once `is_over`.
+    /// Returns the state of the turn that `message` opened, or `None` while Stop is shown. Stop is
+    /// ignored if `is_over` is set.
     pub fn resting(&self, message: Option<&str>, is_over: bool) -> Option<Resting> {
         let generation = self.generation;
         let (ours, next) = self.bounds(message);

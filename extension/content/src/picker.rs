@@ -1,4 +1,4 @@
-//! Setting the effort, and reading it back.
+//! Sets the effort in the picker, and verifies it.
 
 mod menu;
 mod models;
@@ -17,22 +17,23 @@ use crate::observed_responses;
 use crate::page::Page;
 
 const RESPONSE_TIMEOUT_MS: f64 = 5_000.0;
-/// For a picker that may come after a toggle that could be the control.
+/// How long to wait for a picker after finding a toggle that could be the effort control instead.
 const PICKER_GRACE_MS: f64 = 3_000.0;
 const ABSENCE_TIMEOUT_MS: f64 = 10_000.0;
-/// The site sometimes undoes a choice when the menu closes.
+/// How many times to try a setting, because the site sometimes undoes a choice when the menu
+/// closes.
 const MAX_SETTINGS: usize = 4;
 const WAY_OUT: &str = "The model sol-web-auto leaves the picker alone.";
 
 thread_local! {
-    /// The trigger's label when this page's menu last opened on the effort.
+    /// The effort that was last verified on this page, with the trigger's label at that time.
     static VERIFIED: RefCell<Option<(String, Effort)>> = RefCell::default();
 }
 
 pub struct Picker<'a> {
     pub page: Page<'a>,
     pub change_watcher: &'a ChangeWatcher,
-    /// Takes each choice that the site stores.
+    /// This callback receives an event for each choice that the site stores.
     pub report: &'a dyn Fn(Event),
 }
 
@@ -57,7 +58,7 @@ impl Picker<'_> {
         let control = self.wait_for_control(effort, findings.control).await?;
         findings.control = findings.control.max(Some(control));
         let chosen = match control {
-            // The prompt would go to whichever effort the account has.
+            // Without the control, the prompt would be sent at whichever effort the account has.
             Control::Missing if findings.control > Some(control) => Err(missing()),
             _ => self.noting(self.choose(pick, effort)).await,
         };
@@ -67,7 +68,7 @@ impl Picker<'_> {
         Ok(())
     }
 
-    /// Returns the models, and the first one's highest effort, which it has set.
+    /// Selects the first model at its highest effort, and returns the model names and that effort.
     pub async fn set_strongest(&self) -> Result<(Vec<String>, Effort), Fault> {
         self.wait_for_control(Effort::Instant, None).await?;
         let work = async {
@@ -77,7 +78,8 @@ impl Picker<'_> {
         self.noting(work).await.map_err(with_way_out)
     }
 
-    /// A control can come long after the editor, or never. `known` is what the account had before.
+    /// Waits for the effort control, which can appear long after the editor, or never. `known` is
+    /// the control that the account had before.
     pub async fn wait_for_control(
         &self,
         wanted: Effort,
@@ -103,7 +105,8 @@ impl Picker<'_> {
         Ok(if trigger.is_some() { Control::Picker } else { Control::Toggle })
     }
 
-    /// Changes when the effort does, without opening the menu. It does not say which effort.
+    /// Returns the trigger's text, which can be read without opening the menu. It changes when the
+    /// effort does, but does not identify the effort.
     pub fn signature(page: Page) -> Option<String> {
         page.in_form(&page.profile.picker.trigger).map(|trigger| trigger.text())
     }
@@ -112,7 +115,7 @@ impl Picker<'_> {
         if self.trigger().is_none() {
             return self.set_think(wanted).await;
         }
-        // Only a menu that opens on the wanted effort proves that the page has taken it.
+        // The page has provably accepted the effort only if the menu reopens on it.
         for _ in 0..MAX_SETTINGS {
             self.open().await?;
             let was_set = match self.stop() {
@@ -144,7 +147,7 @@ impl Picker<'_> {
         Ok(())
     }
 
-    /// True when the effort was set already.
+    /// Clicks the menu's row for `wanted`. Returns `true` if it was already selected.
     fn pick_row(&self, wanted: Effort) -> Result<bool, Fault> {
         let rows = self.in_menu(&self.page.profile.picker.effort_row);
         let effort = |(position, row): (usize, &Element)| {
@@ -166,7 +169,8 @@ impl Picker<'_> {
         Ok(was_set)
     }
 
-    /// The site greys out what the plan has but a limit bars.
+    /// Returns a usage cap on `efforts`. The site greys out efforts that the plan includes but a
+    /// limit blocks.
     fn cap(&self, efforts: Vec<Effort>) -> Fault {
         let profile = self.page.profile;
         observed_responses::resets(&profile.stream).cap(&profile.families, efforts)
@@ -176,7 +180,8 @@ impl Picker<'_> {
         self.page.in_form(&self.page.profile.picker.trigger)
     }
 
-    /// Its label is translated, so the form's only toggle is taken for it.
+    /// Returns the Think toggle. Its label is translated, so a form's only toggle is assumed to be
+    /// it.
     fn think_toggle(&self) -> Option<Element> {
         let profile = self.page.profile;
         let mut toggles = self.page.all_in_form(&profile.picker.think_toggle);

@@ -1,4 +1,5 @@
-//! Everything up to the click: the right chat, an idle page, the effort, and the prompt in place.
+//! Does everything before the click: checks the chat, waits for an idle page, sets the effort, and
+//! types the prompt.
 
 use solweb_wire::profile::Profile;
 use solweb_wire::{Cause, Draft, Effort, Event, Fault, Findings};
@@ -13,8 +14,8 @@ use crate::{composer, dom, drafts, files, observed_responses, stored, surface};
 
 pub struct Preparation {
     pub draft: Draft,
-    /// The prompts that this very page has sent or shown, oldest first. It may be slow to draw
-    /// the last of them.
+    /// The ids of the prompts that this page has sent or shown, oldest first. It may be slow to
+    /// render the last one.
     pub history: Vec<String>,
 }
 
@@ -54,14 +55,14 @@ impl Preparation {
         }
         if surface::is_on_work(page) {
             surface::choose_chat(page, &change_watcher).await?;
-            // A change of surface replaces the composer.
+            // Switching from Work to Chat replaces the composer.
             page = self.wait_until_idle(profile, &change_watcher).await?;
         }
         Picker { page, change_watcher: &change_watcher, report }
             .set(*pick, *effort, findings)
             .await?;
         drafts::refuse_foreign(page, &change_watcher, &self.draft, findings).await?;
-        // The text goes in first, so that a draft which the site restores late finds no room.
+        // Type the text first, so that the site cannot restore a late draft into an empty editor.
         let typed =
             composer::fill(page, &change_watcher, prompt, *effort, *first_insertion).await?;
         if !files.is_empty() {
@@ -86,7 +87,8 @@ impl Preparation {
         page.await?.ok_or(obstacle)
     }
 
-    /// The inner error is an obstacle that may pass by itself.
+    /// Returns the page if it is idle and shows the right chat. The inner error is an obstacle that
+    /// may clear by itself, and the outer one is final.
     fn idle_page<'a>(&self, profile: &'a Profile) -> Result<Result<Page<'a>, Fault>, Fault> {
         let unknown = |detail| Ok(Err(Cause::PageUnknown.because(detail)));
         let place = &self.draft.place;
@@ -111,7 +113,7 @@ impl Preparation {
         }
         let is_behind =
             self.history.last() == head && last.is_none_or(|id| self.history.contains(id));
-        // A hidden page does not draw all that it has read.
+        // Check the stored chat too, because a hidden page does not render all that it has read.
         if head.is_some_and(|head| stored::has_prompt_after(head)) {
             return Err(head_changed());
         }
@@ -146,7 +148,8 @@ impl Preparation {
 }
 
 impl Prepared {
-    /// Checks everything once more: the host may have held the turn for a while.
+    /// Rechecks the page and returns the Send button, because the host may have held the turn for a
+    /// while.
     pub fn send_button<'a>(&self, profile: &'a Profile) -> Result<(Page<'a>, Element), Fault> {
         let changed = |detail| Cause::PromptAltered.because(detail);
         let draft = &self.preparation.draft;
@@ -166,7 +169,8 @@ impl Prepared {
     }
 }
 
-/// A dialog makes the page behind it inert, and then every step fails in its own way.
+/// Replaces `fault` with a clearer one if a dialog is open. A dialog makes the page behind it
+/// inert, and each step then fails in its own way.
 fn explained(profile: &Profile, fault: Fault) -> Fault {
     let page = Page::detect(profile).ok().flatten();
     if matches!(fault.cause, Cause::PageUnknown | Cause::PromptAltered)

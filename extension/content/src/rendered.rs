@@ -54,7 +54,8 @@ impl Writer<'_> {
         }
     }
 
-    /// A line's end within a paragraph is the model's, and HTML would make a space of it.
+    /// Writes a text node. A newline within a paragraph is the model's, so it becomes `<br>`; HTML
+    /// would collapse it to a space.
     fn text(&mut self, node: &Node) {
         let is_prose = || node.parent_element().is_some_and(|it| it.inside("p").is_some());
         for (index, line) in node.node_value().unwrap_or_default().split('\n').enumerate() {
@@ -100,7 +101,8 @@ impl Writer<'_> {
                     &format!("<img{}{}>", attribute(element, "src"), attribute(element, "alt"));
             }
             "table" => self.table(element),
-            // React nests these where an HTML parser would not, and they would split their parent.
+            // React nests these where an HTML parser would not, and parsing them would split their
+            // parent.
             "div" | "p" if is_within_a_line(element) => {
                 self.children(element);
                 self.html.extend(element.inside("td, th").map(|_| ' '));
@@ -121,7 +123,7 @@ impl Writer<'_> {
         dom::children(element).for_each(|child| self.node(&child));
     }
 
-    /// The first row is the header, wherever the page puts it.
+    /// Writes a table with its first row as the header, wherever the page puts that row.
     fn table(&mut self, table: &Element) {
         self.html += "<table><thead>";
         for (index, row) in table.all("tr").iter().enumerate() {
@@ -138,7 +140,7 @@ impl Writer<'_> {
         let source = attribute_within(formula, &self.rules.math_source_attribute)
             .or_else(|| Some(formula.first(&self.rules.math_source)?.text()));
         let Some(source) = source else {
-            // The newest pages keep no TeX, only what is drawn.
+            // The newest pages keep no TeX source, only the rendered text.
             self.html += &encode_text(&formula.text());
             return;
         };
@@ -167,7 +169,8 @@ impl Writer<'_> {
         self.html += &format!("<pre><code{class}>{source}</code></pre>");
     }
 
-    /// The fence's own word is not kept, so the last resort is the header's display name.
+    /// Returns a code block's language. The page does not keep the fence's info string, so the last
+    /// resort is the display name in the block's header.
     fn language(&self, block: &Element, body: &Element) -> Option<String> {
         let class = body.get_attribute("class").unwrap_or_default();
         let is_not_header = |element: &Element| element == body || element.is("button, svg");
@@ -199,7 +202,7 @@ fn attribute_within(element: &Element, name: &str) -> Option<String> {
     element.get_attribute(name).or_else(|| element.first(&format!("[{name}]"))?.get_attribute(name))
 }
 
-/// The attribute as HTML, with its leading space, or nothing.
+/// Formats an attribute as HTML with a leading space, or returns an empty string if it is absent.
 fn attribute(element: &Element, name: &str) -> String {
     let html = |value: String| format!(" {name}=\"{}\"", encode_double_quoted_attribute(&value));
     element.get_attribute(name).map(html).unwrap_or_default()

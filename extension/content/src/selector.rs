@@ -1,4 +1,5 @@
-//! Taking a list of selectors apart. The browser skips whole subtrees for one selector, but not for a list.
+//! Splits a selector list into its selectors. The browser can skip whole subtrees when it searches
+//! for one selector, but not for a list.
 
 pub fn alternatives(list: &str) -> impl Iterator<Item = &str> {
     let (mut depth, mut quote, mut is_escaped) = (0, None, false);

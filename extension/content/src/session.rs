@@ -1,4 +1,5 @@
-//! Carries out orders, and remembers the last turn so that a host that was away can ask again.
+//! Carries out orders, and remembers the last turn so that a host that was disconnected can ask for
+//! it again.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -32,12 +33,13 @@ struct Session {
     port: Option<Port>,
     profile: Option<Result<Rc<Profile>, Fault>>,
     turn: Option<Turn>,
-    /// Ids of the prompts that this page has shown before a send, or sent.
+    /// The ids of the prompts that this page has sent, or has shown before a send.
     history: Vec<String>,
-    /// Ids of the messages in each reply that it has streamed. It may be slow to draw them.
+    /// The ids of the messages in each reply that this page has streamed. It may be slow to render
+    /// them.
     replies: Vec<Vec<String>>,
     own_drafts: Vec<Fingerprint>,
-    /// Files of ours may be in the composer, or on their way there.
+    /// Whether files of ours may be in the composer, or still uploading.
     has_unsent_files: bool,
     awaits_stops_end: bool,
 }
@@ -51,7 +53,7 @@ struct Turn {
 enum Stage {
     Preparing,
     Prepared(Box<Prepared>),
-    /// With what has been reported that still matters.
+    /// The page is following the reply. It keeps the reported events that may need to be repeated.
     Following(Vec<Event>),
 }
 
@@ -140,7 +142,7 @@ impl Session {
                 }
             }
             (Action::Send { .. }, _) | (Action::Capture { .. }, Some(_)) => {
-                // Forgetting the preparation means that a Send still on its way cannot click.
+                // Discard the preparation, so that a Send still in transit cannot click.
                 let fault = Cause::TabLost.because("The page was not prepared for the send.");
                 if self.turn.as_ref().is_some_and(|turn| turn.ticket == ticket) {
                     let said = vec![Event::NotSent(fault.clone())];
@@ -200,7 +202,7 @@ impl Session {
 
     fn say(&self, message: &FromPage) {
         if let Some(port) = &self.port {
-            // It fails while the worker is away. The host asks again when it is back.
+            // Posting fails while the worker is disconnected. The host asks again once it is back.
             drop(port.post_message(&solweb_wire::encode(message)));
         }
     }
@@ -212,7 +214,8 @@ impl Drop for Turn {
     }
 }
 
-/// Stop outlasts a reply by a moment, and a busy swarm would pile tabs up until the next sweep.
+/// Vacates the page again as soon as Stop disappears. Stop stays for a moment after a reply, and a
+/// busy swarm would pile up tabs until the next sweep.
 async fn vacate_after_stop(profile: Rc<Profile>) {
     let change_watcher = ChangeWatcher::new();
     while matches!(Page::detect(&profile), Ok(Some(page)) if page.shows_stop()) {
@@ -300,7 +303,8 @@ fn is_outcome(event: &Event) -> bool {
     matches!(event, Event::Finished { .. } | Event::NotSent(_) | Event::Failed(_) | Event::Absent)
 }
 
-/// Only a browser can tell whether a selector is well formed.
+/// Validates the profile's selectors, which only a browser can do, and starts watching the page's
+/// responses.
 fn checked(profile: Profile) -> Result<Rc<Profile>, Fault> {
     let bad = profile.selectors().into_iter().find(|(_, it)| !dom::is_valid_selector(it));
     if let Some((key, bad)) = bad {

@@ -1,4 +1,4 @@
-//! Pressing Stop, and noticing that somebody else has.
+//! Presses Stop, and detects when somebody else has.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -13,14 +13,15 @@ use crate::change_watcher::ChangeWatcher;
 use crate::dom::{self, ElementExt};
 use crate::page::Page;
 
-/// Stop can vanish for a while in mid-reply.
+/// How long to wait for Stop to appear or disappear. It can vanish for a while in mid-reply.
 const STOP_TIMEOUT_MS: f64 = 8_000.0;
 
 pub fn interrupted() -> Fault {
     Cause::Interrupted.because("The reply was stopped before its end.")
 }
 
-/// Never gives a reply: what is left after Stop looks like a whole one.
+/// Presses Stop, and always returns a failure. The partial text left after Stop looks like a
+/// complete reply, so it is never read.
 pub async fn press(profile: &Profile, sought: &Sought, clicked_here: bool) -> Event {
     Event::Failed(
         try_to_press(profile, sought, clicked_here).await.err().unwrap_or_else(interrupted),
@@ -45,7 +46,8 @@ async fn try_to_press(profile: &Profile, sought: &Sought, clicked_here: bool) ->
     Ok(())
 }
 
-/// The page does not always tell the site of a Stop, and then no stream shows it.
+/// Watches for clicks on Stop. The page does not always tell the site about one, and then no stream
+/// shows it.
 pub struct StopWatch {
     pressed: Rc<Cell<bool>>,
     _listener: EventListener,

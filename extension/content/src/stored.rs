@@ -1,11 +1,12 @@
-//! What the stored chat, as the page last read it, says of its messages.
+//! Answers questions about the stored chat's messages, as the page last read them.
 
 use serde_json::Value;
 
 use crate::observed_responses;
 use crate::stream::was_cut;
 
-/// A page draws what is left of a stopped reply just as it draws a whole one.
+/// Returns whether the stored answer was cut short. A page renders a stopped reply just like a
+/// complete one.
 pub fn was_answer_cut(id: &str) -> bool {
     with_message(id, |message, _| was_cut(message))
 }
@@ -40,7 +41,8 @@ fn is_later_prompt(message: &Value, prompt: &Value) -> bool {
         && times.is_some_and(|(its, ours)| its > ours)
 }
 
-/// Tells whether `test` holds for a stored message with this id, given all of its chat's messages.
+/// Returns whether `test` holds for a stored message with this id. `test` also receives all of that
+/// chat's messages.
 fn with_message(id: &str, mut test: impl FnMut(&Value, &[&Value]) -> bool) -> bool {
     observed_responses::any_body(|body| {
         let chat = if body.contains(id) { serde_json::from_str(body).ok() } else { None };
@@ -50,7 +52,8 @@ fn with_message(id: &str, mut test: impl FnMut(&Value, &[&Value]) -> bool) -> bo
     })
 }
 
-/// The two history routes nest their messages differently, so a message is known by its author.
+/// Collects every object that has an author, because the two history routes nest their messages
+/// differently.
 fn collect<'a>(value: &'a Value, messages: &mut Vec<&'a Value>) {
     match value {
         Value::Object(fields) if fields.contains_key("author") => messages.push(value),

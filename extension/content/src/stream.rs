@@ -1,6 +1,7 @@
 //! Reads the page's own response stream, over HTTP and after its hand-off to the socket.
 //!
-//! Whatever it does not understand, it gives up on, and the page is read instead.
+//! If the reader meets anything that it does not understand, it gives up, and the page is read
+//! instead.
 
 mod refusal;
 mod slots;
@@ -21,7 +22,7 @@ use crate::audit::{self, Request};
 use crate::fuzzy_match::{distinct, resembles};
 use crate::stop::interrupted;
 
-/// What `tap.js` sees.
+/// A network event that `tap.js` has observed.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Signal {
@@ -35,27 +36,28 @@ pub enum Signal {
 pub struct StreamReader<'a> {
     profile: &'a Profile,
     prompt: &'a str,
-    /// The stream may echo these messages, already finished.
+    /// The ids of earlier, finished messages, which the stream may echo.
     earlier: Vec<String>,
     /// The id of our prompt. Until it is known, the stream is not tied to this turn.
     message: Option<String>,
     request: Option<Request>,
-    /// Nobody else can have pressed Send, so the first request is ours however it reads.
+    /// Whether nobody else can have pressed Send, so that the first request is ours whatever its
+    /// text.
     is_sole_sender: bool,
     conversation: Option<String>,
-    /// How often the page has sent the prompt, and how often the site has refused it.
+    /// How many times the page has sent the prompt. `refusals` counts those that the site refused.
     sends: u32,
     refusals: u32,
     stopped: bool,
     response: Response,
-    /// The bytes of the answer that have been given as live text.
+    /// The number of bytes of the answer already reported as live text.
     reported: usize,
 }
 
-/// The state of one try by the page. It starts again when the page retries.
+/// The state of one attempt by the page. It is reset when the page retries.
 #[derive(Default)]
 struct Response {
-    /// The request that is being answered now.
+    /// The id of the request whose response is being read.
     open: Option<u32>,
     refusal: Option<Refusal>,
     is_resumed: bool,
@@ -65,13 +67,15 @@ struct Response {
     socket_items: BTreeSet<String>,
     slots: Slots,
     model: Option<String>,
-    /// The code of an error in the stream, which is empty where it had none.
+    /// The code of an error in the stream, or an empty string if the error had no code.
     error: Option<String>,
     ended: bool,
-    /// The site has said that it goes on working after the stream, as it does for a picture.
+    /// Whether the site has said that it keeps working after the stream ends, as it does for an
+    /// image.
     is_async: bool,
     lost: bool,
-    /// This much can be told even of a stream that is joined midway.
+    /// Whether the stream showed that the reply was cut short. This is detectable even in a stream
+    /// that was joined midway.
     saw_cut: bool,
 }
 
@@ -98,7 +102,7 @@ impl<'a> StreamReader<'a> {
         }
     }
 
-    /// True when the signal belongs to this turn.
+    /// Processes a signal, and returns whether it belongs to this turn.
     pub fn feed(&mut self, signal: Signal) -> bool {
         let open = self.response.open;
         match signal {
@@ -108,7 +112,7 @@ impl<'a> StreamReader<'a> {
             Signal::Frame(text) => return self.frame(&text),
             Signal::Response { id, status, retry_after } if open == Some(id) => {
                 let refusal = Refusal { status, retry_after, body: String::new() };
-                // That a resumption is refused says nothing of the prompt.
+                // A refused resumption says nothing about whether the prompt was accepted.
                 self.response.refusal =
                     (status >= 400 && !self.response.is_resumed).then_some(refusal);
                 self.refusals += u32::from(status < 500 && self.response.refusal.is_some());
@@ -151,7 +155,7 @@ impl<'a> StreamReader<'a> {
         self.messages().filter_map(id_of).collect()
     }
 
-    /// The site has said all that it will, and that holds neither an answer nor a picture.
+    /// Returns whether the site has finished with neither an answer nor an image.
     pub fn has_ended_empty(&self) -> bool {
         self.is_understood()
             && self.response.ended
@@ -160,7 +164,7 @@ impl<'a> StreamReader<'a> {
             && self.pictures() == 0
     }
 
-    /// The site has begun to answer a send.
+    /// Returns whether the site has begun to answer a send.
     pub fn was_taken(&self) -> bool {
         self.response.events > 0
     }
@@ -169,7 +173,7 @@ impl<'a> StreamReader<'a> {
         self.sends > 0
     }
 
-    /// More is known to be on its way.
+    /// Returns whether more of the stream is known to be coming.
     pub fn is_flowing(&self) -> bool {
         let response = &self.response;
         !response.ended && (response.open.is_some() || !response.socket_items.is_empty())
@@ -186,17 +190,17 @@ impl<'a> StreamReader<'a> {
         })
     }
 
-    /// The site's whole answer to the latest send, where that is an error.
+    /// Returns the site's complete response to the latest send, if that is an error.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.response.refusal.as_ref().filter(|_| self.response.open.is_none())
     }
 
-    /// The site has said no to every send, so it does not have the prompt.
+    /// Returns whether the site has refused every send, and so does not have the prompt.
     pub fn was_never_taken(&self) -> bool {
         self.refusals == self.sends
     }
 
-    /// How many images the reply has. Their pixels are not in the stream.
+    /// Returns how many images the reply has. Their pixels are not in the stream.
     pub fn pictures(&self) -> usize {
         let replies = self.messages().filter(|message| {
             message["author"]["role"] != "user"
@@ -229,7 +233,8 @@ impl<'a> StreamReader<'a> {
                 .unwrap_or_default(),
         };
         let messages = self.answers().map(markup).collect();
-        // The stream's own record is the truer one, unless it is an internal name.
+        // Prefer the stream's own metadata, which is more accurate, unless it gives an internal
+        // model name.
         let names = [self.response.model.as_deref(), terminal["metadata"]["model_slug"].as_str()];
         let is_known = |name: &&str| {
             audit::is_work(self.profile, name) || audit::rank(self.profile, name).is_some()
@@ -243,7 +248,8 @@ impl<'a> StreamReader<'a> {
         }))
     }
 
-    /// Returns the text of the first answer that was not given before, with its offset.
+    /// Returns the byte offset and text of the part of the first answer that has not been reported
+    /// yet.
     pub fn new_text(&mut self) -> Option<(usize, String)> {
         let answer = self.answers().next().filter(|_| self.is_understood())?;
         let from = self.reported;
@@ -258,7 +264,7 @@ impl<'a> StreamReader<'a> {
             return true;
         }
         if self.profile.stream.resume_paths.iter().any(|resume| resume == path) {
-            // A gap or an overlap would garble the text, so the offset must be just where we are.
+            // A gap or an overlap would garble the text, so the offset must match exactly.
             match body["offset"].as_u64() {
                 Some(0) => self.response = Response::default(),
                 offset => self.response.lost |= offset != Some(self.response.events),
@@ -278,7 +284,8 @@ impl<'a> StreamReader<'a> {
         true
     }
 
-    /// `body` is that of the request, and null for the site's echo of a message.
+    /// Ties the stream to `message` if it is our prompt, and returns whether it is. `body` is the
+    /// request's body, or null for the site's echo of a message.
     fn tie(&mut self, message: &Value, body: &Value) -> bool {
         let Some(id) = message["id"].as_str() else { return false };
         if self.message.is_none()
@@ -291,7 +298,8 @@ impl<'a> StreamReader<'a> {
         self.message() == Some(id)
     }
 
-    /// The socket carries every chat of the account, and may send an item twice.
+    /// Processes a socket frame, and returns whether it concerns this turn. The socket carries
+    /// every chat of the account, and may send an item twice.
     fn frame(&mut self, text: &str) -> bool {
         if !self.response.topics.iter().any(|topic| text.contains(topic)) {
             return false;
@@ -340,7 +348,7 @@ impl<'a> StreamReader<'a> {
         let response = &mut self.response;
         match event["type"].as_str() {
             Some("input_message") => {
-                // What was finished before the site had our prompt is no reply to it.
+                // A message that was finished before the site had our prompt is not a reply to it.
                 let finished = self.messages().filter(|message| message["end_turn"] == true);
                 let echoes: Vec<_> = finished.filter_map(id_of).collect();
                 self.earlier.extend(echoes);
@@ -358,7 +366,7 @@ impl<'a> StreamReader<'a> {
                     .topics
                     .extend(options.filter_map(|it| Some(it["topic_id"].as_str()?.into())));
             }
-            // Among these is the resume token, which is dropped unread.
+            // Other event types are ignored, including the resume token, which is never read.
             Some(_) => {}
             None if event.is_string() => response.lost |= event != "v1",
             None if !event["error"].is_null() => response.error = Some(error_code(&event)),
@@ -375,7 +383,8 @@ impl<'a> StreamReader<'a> {
         self.response.slots.trees().map(|tree| &tree["message"]).filter(is_new)
     }
 
-    /// Of two replies that are offered for comparison, only the first counts.
+    /// Yields the answer's messages. If two replies are offered for comparison, only the first
+    /// counts.
     fn answers(&self) -> impl Iterator<Item = &Value> {
         let key = &self.profile.stream.comparison_key;
         let is_comparison = self.messages().any(|message| !message["metadata"][key].is_null());
@@ -390,7 +399,8 @@ impl<'a> StreamReader<'a> {
     }
 }
 
-/// Inside a string the quotes would be escaped, so a reply's own words never match.
+/// Returns whether raw JSON says that a reply was cut short. Quotes inside a string would be
+/// escaped, so a reply's own words never match.
 fn mentions_a_cut(json: &str) -> bool {
     json.contains("finish_details")
         && ["\"interrupted\"", "\"max_tokens\""].iter().any(|it| json.contains(it))
@@ -431,7 +441,8 @@ fn text_of(message: &Value) -> std::borrow::Cow<'_, str> {
     }
 }
 
-/// The id goes into an address, so nothing else may pass for one.
+/// Returns whether `id` is a permanent conversation id. The check is strict, because the id goes
+/// into a URL.
 fn is_lasting_id(id: &str) -> bool {
     !id.is_empty() && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
 }

@@ -1,4 +1,4 @@
-//! The Chat / Work switch of a new chat.
+//! Operates the Chat / Work switch of a new chat.
 
 use solweb_wire::{Cause, Fault, Findings};
 use web_sys::Element;
@@ -7,7 +7,7 @@ use crate::change_watcher::ChangeWatcher;
 use crate::dom::ElementExt;
 use crate::page::Page;
 
-/// The switch is mounted after the editor.
+/// How long to wait for the switch, which is mounted after the editor.
 const MOUNT_TIMEOUT_MS: f64 = 3_000.0;
 const SWITCH_TIMEOUT_MS: f64 = 5_000.0;
 

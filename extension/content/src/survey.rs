@@ -10,7 +10,7 @@ use crate::page::{Page, find_all, refuse_unloaded};
 use crate::picker::Picker;
 use crate::{composer, observed_responses, outline};
 
-/// For what comes a little after the editor.
+/// How long to wait for an element that appears shortly after the editor.
 const SETTLE_MS: f64 = 3_000.0;
 const OF_EVERY_PAGE: [&str; 3] = ["form", "editor", "file_input"];
 const OF_A_STORED_CHAT: [&str; 6] =
@@ -18,7 +18,7 @@ const OF_A_STORED_CHAT: [&str; 6] =
 
 struct Surveyor<'a> {
     profile: &'a Profile,
-    /// Keys of the selectors that have matched so far, and of those that should have.
+    /// The keys of the selectors that have matched so far. `required` has those that should match.
     found: Vec<String>,
     required: Vec<String>,
 }
@@ -65,7 +65,8 @@ async fn load<'a>(profile: &'a Profile, place: &Place) -> Result<Option<Page<'a>
 }
 
 impl<'a> Surveyor<'a> {
-    /// Brings up what only appears in use. Gives a limit that the page shows.
+    /// Opens the picker and types a sample, to reveal elements that appear only in use. Returns any
+    /// limit that the page shows.
     async fn exercise(
         &mut self,
         page: Option<Page<'a>>,
@@ -118,7 +119,8 @@ impl<'a> Surveyor<'a> {
         }
     }
 
-    /// A generation is known by its form, and where that selector is broken, by its others.
+    /// Returns the generation whose form selector matched or, if that selector is broken, the one
+    /// with the most other matches.
     fn best_fit(&self) -> String {
         let fit = |name: &&String| {
             let own = format!("generations.{name}.");

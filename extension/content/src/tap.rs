@@ -17,7 +17,7 @@ use crate::stream::Signal;
 
 const ARM: &str = "solweb-arm";
 
-/// The tap is armed until this is dropped.
+/// A subscription to the page's requests. The tap stays armed until this is dropped.
 pub struct Tap {
     signals: Rc<RefCell<Vec<Signal>>>,
     _listener: EventListener,

@@ -1,4 +1,4 @@
-//! Opening and closing the picker's menu.
+//! Opens and closes the picker's menu.
 
 use solweb_wire::{Cause, Fault};
 use web_sys::Element;
@@ -10,7 +10,7 @@ use crate::dom::{self, ElementExt};
 const PRESS_TIMEOUT_MS: f64 = 200.0;
 
 impl Picker<'_> {
-    /// A fresh page ignores presses for a while, so it presses until one counts.
+    /// Opens the menu. A fresh page ignores presses for a while, so this presses until one works.
     pub async fn open(&self) -> Result<(), Fault> {
         let deadline = dom::now_ms() + f64::from(self.page.profile.site.load_limit_ms);
         while !self.is_open() && dom::now_ms() < deadline {
@@ -30,7 +30,7 @@ impl Picker<'_> {
         Ok(())
     }
 
-    /// The site stores the choice for the whole account as the menu closes.
+    /// Closes the menu, at which point the site stores the choice for the whole account.
     pub async fn close(&self) -> Result<(), Fault> {
         self.note_choice();
         if let Some(menu) = self.menu() {
@@ -43,7 +43,8 @@ impl Picker<'_> {
         self.menu().map(|menu| menu.all(selector)).unwrap_or_default()
     }
 
-    /// The trigger may say so before the menu is drawn, and another press would close it.
+    /// Returns whether the menu is open. The trigger may report that before the menu is rendered,
+    /// and another press would close it.
     fn is_open(&self) -> bool {
         self.menu().is_some() || self.trigger().is_some_and(|it| it.has_flag("aria-expanded"))
     }

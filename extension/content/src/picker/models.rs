@@ -1,4 +1,4 @@
-//! Choosing a model by its place in the picker, and finding its highest effort.
+//! Chooses a model by its position in the picker, and finds its highest effort.
 
 use solweb_wire::{Cause, Effort, Fault, Hint, Pick};
 
@@ -24,7 +24,7 @@ impl Picker<'_> {
         self.choose_effort(effort).await
     }
 
-    /// Gives the models, and the first one's highest effort.
+    /// Selects the first model, and returns the model names and that model's highest effort.
     pub(super) async fn choose_strongest(&self) -> Result<(Vec<String>, Effort), Fault> {
         let models = self.choose_model(0).await?;
         if self.trigger().is_none() {
@@ -49,7 +49,8 @@ impl Picker<'_> {
             cap = cap.or((fault.cause == Cause::UsageCap).then(|| fault.clone()));
             rank += 1;
             if rank >= count {
-                // The site may take a capped effort off the picker, and tell only when it is back.
+                // The site may remove a capped effort from the picker, and report only its reset
+                // time.
                 let dated = Some(self.cap(vec![effort]))
                     .filter(|it| it.limit.as_ref().is_some_and(|it| it.until.is_some()));
                 return Err(cap.or(dated).unwrap_or(fault));
@@ -57,14 +58,15 @@ impl Picker<'_> {
         }
     }
 
-    /// Gives the names of all. A picker that lists none has only the one in use.
+    /// Selects the model at index `rank`, and returns all model names. A picker that lists none has
+    /// only the current model.
     pub(super) async fn choose_model(&self, rank: usize) -> Result<Vec<String>, Fault> {
         if self.trigger().is_none() {
             return Ok(Vec::new());
         }
         let picker = &self.page.profile.picker;
         let row = || self.in_menu(&picker.model_choice).into_iter().nth(rank);
-        // Only a menu that opens on the wanted model proves that the page has taken it.
+        // The page has provably accepted the model only if the menu reopens on it.
         for _ in 0..MAX_SETTINGS {
             self.open().await?;
             let names = self.models();

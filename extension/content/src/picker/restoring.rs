@@ -1,4 +1,5 @@
-//! The site stores the choice for the whole account, so the owner's is noted and put back.
+//! Records and restores the owner's choice in the picker, because the site stores the choice for
+//! the whole account.
 
 use std::cell::RefCell;
 
@@ -8,9 +9,9 @@ use super::{MAX_SETTINGS, Picker};
 use crate::dom::ElementExt;
 
 thread_local! {
-    /// What the control has shown during the work under way.
+    /// The first and last choices that the control has shown during the current operation.
     static FIRST_AND_LAST: RefCell<Option<[Choice; 2]>> = RefCell::default();
-    /// How this page last left the control.
+    /// The choice at which this page last left the control.
     static LEFT: RefCell<Option<Choice>> = RefCell::default();
 }
 
@@ -43,7 +44,8 @@ impl Picker<'_> {
         Err(Cause::PageUnknown.because("The picker did not keep the owner's effort."))
     }
 
-    /// True when it was there already, or can get no nearer.
+    /// Moves the control to `position`. Returns `true` if it was already there or can get no
+    /// closer.
     async fn set_position(&self, position: usize) -> Result<bool, Fault> {
         if let Some(stop) = self.stop() {
             let start = self.usable_stop(stop).await?.position;
@@ -54,7 +56,7 @@ impl Picker<'_> {
         Ok(row.map(ElementExt::click).is_none())
     }
 
-    /// Reads the open menu, or the toggle.
+    /// Reads the current choice from the open menu or the toggle.
     pub(super) fn choice(&self) -> Option<Choice> {
         let picker = &self.page.profile.picker;
         let on = |selector| self.in_menu(selector).iter().position(ElementExt::is_on);
@@ -66,7 +68,7 @@ impl Picker<'_> {
         Some(Choice { model, position })
     }
 
-    /// Runs `work`, and tells the host what it found and left, however it ends.
+    /// Runs `work`, and reports the choices before and after it to the host, even if it fails.
     pub(super) async fn noting<T>(&self, work: impl Future<Output = T>) -> T {
         FIRST_AND_LAST.take();
         let outcome = work.await;

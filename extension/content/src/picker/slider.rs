@@ -1,4 +1,4 @@
-//! Reading the effort slider, and moving it with the arrow keys.
+//! Reads the effort slider, and moves it with the arrow keys.
 
 use std::cell::Cell;
 
@@ -9,21 +9,22 @@ use super::Picker;
 use crate::dom::{self, ElementExt};
 use crate::efforts::{identify, layouts, not_offered, parse_status};
 
-/// Only a stop after those that every paid plan has can be locked.
+/// The number of stops that every paid plan has. Only a stop after these can be locked.
 const COMMON_STOPS: usize = 3;
 
 thread_local! {
-    /// A fourth stop with no mark has turned out to be an offer of Pro.
+    /// Whether an unmarked fourth stop has turned out to be an offer to upgrade to Pro.
     pub static HAS_LOCKED_STOP: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Where the slider stands.
+/// The slider's current position.
 pub struct Stop {
     handle: Element,
     pub position: usize,
-    /// Locked stops are not counted.
+    /// The number of stops, excluding locked ones.
     count: usize,
-    /// The last stop is either Pro's Extra High or an offer to Plus, and no mark says which.
+    /// Whether the last stop could be either Pro's Extra High or an upgrade offer to a Plus
+    /// account, with no marker to say which.
     may_end_locked: bool,
     effort: Option<Effort>,
 }
@@ -58,7 +59,7 @@ impl Picker<'_> {
         Some(Stop { handle, position, count, may_end_locked, effort })
     }
 
-    /// True when the effort was set already.
+    /// Moves the slider to `wanted`. Returns `true` if it was already there.
     pub(super) async fn slide_to(&self, start: Stop, wanted: Effort) -> Result<bool, Fault> {
         if start.effort == Some(wanted) {
             return Ok(true);
@@ -73,7 +74,7 @@ impl Picker<'_> {
             Some(layout) => layout.iter().copied().map(Some).collect(),
             None => vec![None; start.count],
         };
-        // A step takes half a second, so a known layout is not searched.
+        // A step takes half a second, so in a known layout try only the likely positions.
         let may_hold = |position: &usize| {
             usual.is_none() || layouts(picker, start.count).any(|it| it[*position] == wanted)
         };
@@ -97,7 +98,8 @@ impl Picker<'_> {
         }
     }
 
-    /// The slider ignores keys at a cap, and while the list of models is shown.
+    /// Returns the slider once it accepts keys. It ignores them at a usage cap, which is an error,
+    /// and while the model list is shown.
     pub(super) async fn usable_stop(&self, stop: Stop) -> Result<Stop, Fault> {
         if stop.handle.is_disabled() {
             let barred = Effort::LEVELS.into_iter().filter(|it| Some(*it) != stop.effort);
@@ -111,7 +113,7 @@ impl Picker<'_> {
         self.wait("The picker did not show its effort slider.", usable).await
     }
 
-    /// It goes no further than the last stop that is not locked.
+    /// Moves the slider to `position`, but no further than the last unlocked stop.
     pub(super) async fn move_to(&self, position: usize) -> Result<Stop, Fault> {
         let stuck = "The effort slider did not move.";
         let mut stop = self.wait(stuck, || self.stop()).await?;

@@ -1,4 +1,4 @@
-//! What it means when the site answers a prompt with an error.
+//! Maps the site's error responses to faults.
 
 use serde_json::Value;
 use solweb_wire::profile::{Profile, Stream};
@@ -15,7 +15,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// After any other status the page may try again by itself.
+    /// Returns whether the status is final. After any other status the page may retry by itself.
     pub fn is_final(&self) -> bool {
         matches!(self.status, 400 | 404 | 413 | 422 | 429)
     }
@@ -47,7 +47,8 @@ impl Refusal {
     }
 }
 
-/// The error's words are translated, so only its code says what it is.
+/// Returns the fault for an error in the stream. The error's text is translated, so only its code
+/// identifies it.
 pub fn of_stream_error(rules: &Stream, code: &str) -> Fault {
     of_code(rules, code).unwrap_or_else(|| {
         let is_word = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '_';

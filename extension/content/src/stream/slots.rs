@@ -1,16 +1,16 @@
-//! Applies the stream's deltas. Messages interleave, so each slot has a tree of its own.
+//! Applies the stream's deltas. Messages interleave, so each slot has its own JSON tree.
 
 use serde_json::Value;
 
 #[derive(Default)]
 pub struct Slots {
-    /// In the order in which they were added.
+    /// Each tree with its slot, in the order in which they were added.
     trees: Vec<(u64, Value)>,
     slot: u64,
     carried: Carried,
 }
 
-/// A delta that leaves out its path or its operation repeats the last one.
+/// The last delta's path and operation, which a delta that omits them inherits.
 #[derive(Default)]
 struct Carried {
     path: String,
@@ -22,7 +22,8 @@ impl Slots {
         self.trees.iter().map(|(_, tree)| tree)
     }
 
-    /// None when the delta makes no sense, after which the trees cannot be trusted.
+    /// Applies a delta. Returns `None` if it is not understood, after which the trees cannot be
+    /// trusted.
     pub fn apply(&mut self, delta: Value) -> Option<()> {
         self.slot = delta["c"].as_u64().unwrap_or(self.slot);
         let value = self.carried.take_up(delta)?;
@@ -81,7 +82,8 @@ fn operate(tree: &mut Value, path: &str, operation: &str, value: Value) -> Optio
         ("truncate", Some(Value::Array(items)), length) => {
             items.truncate(length.as_u64()? as usize)
         }
-        // Whether a length counts code points or UTF-16 units is not known.
+        // It is not known whether a length counts code points or UTF-16 units, so truncate only
+        // where they agree.
         ("truncate", Some(Value::String(text)), length)
             if text.chars().all(|it| it.len_utf16() == 1) =>
         {

@@ -1,4 +1,4 @@
-//! Splits server-sent events that arrive in arbitrary pieces.
+//! Parses server-sent events that arrive in arbitrary pieces.
 
 #[derive(Default)]
 pub struct Parser {
@@ -7,7 +7,7 @@ pub struct Parser {
 }
 
 impl Parser {
-    /// The data of each event that `text` completes.
+    /// Adds text, and returns the data of each event that it completes.
     pub fn feed(&mut self, text: &str) -> Vec<String> {
         let mut events = Vec::new();
         for piece in text.split_inclusive('\n') {
