@@ -50,7 +50,7 @@ describe("in one host", () => {
       assert.match((await host.api("bind_conversation", { binding: "new", url })).error.message, why);
     assert.match(
       (await host.api("bind_conversation", { binding: "one", url: "chatgpt.com/c/abc" })).error.message,
-      /for good/,
+      /permanently/,
     );
   });
 

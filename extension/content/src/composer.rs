@@ -108,7 +108,7 @@ pub async fn fill(
             return Ok(typed);
         }
     }
-    let fault = if text(page).is_some_and(|held| reads_back(prompt, &unlinking::mend_urls(&held))) {
+    let fault = if text(page).is_some_and(|held| reads_back(prompt, &unlinking::fix_urls(&held))) {
         Cause::PageUnknown.because("The prompt is in the editor, but there is no Send button.")
     } else {
         Cause::PromptAltered.because("The editor changed the prompt, so it was not sent.")

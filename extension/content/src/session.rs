@@ -67,14 +67,14 @@ pub fn receive(port: Port, message: &str) {
         session.port = Some(port);
         match message {
             ToPage::Profile(profile) => session.profile = Some(checked(profile)),
-            ToPage::Order(order) => session.obey(order),
+            ToPage::Order(order) => session.handle_command(order),
             ToPage::Vacate => session.vacate(),
         }
     });
 }
 
 impl Session {
-    fn obey(&mut self, Order { ticket, action }: Order) {
+    fn handle_command(&mut self, Order { ticket, action }: Order) {
         let profile = match self.profile.clone() {
             Some(Ok(profile)) => profile,
             Some(Err(fault)) => return self.post(ticket, Event::Failed(fault)),

@@ -11,6 +11,6 @@ pub fn break_urls(prompt: &str) -> String {
 
 /// Restores the URLs that `break_urls` broke. A word joiner anywhere else belongs to the text, and
 /// is kept.
-pub fn mend_urls(reply: &str) -> String {
+pub fn fix_urls(reply: &str) -> String {
     reply.replace(BROKEN_SEPARATORS[0], SEPARATOR).replace(BROKEN_SEPARATORS[1], SEPARATOR)
 }

@@ -147,7 +147,8 @@ impl Config {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let config: Self = toml::from_str(text)?;
+        let config: Self = toml::from_str(text)
+            .map_err(|error| anyhow::anyhow!(solweb_core::describe_input_error(&error)))?;
         ensure!(
             config.message_chars >= MIN_MESSAGE_CHARS,
             "`message_chars` must be at least {MIN_MESSAGE_CHARS}"
@@ -316,7 +317,7 @@ mod tests {
     fn a_wrong_key_or_value_is_named() {
         for (text, named) in [
             ("paralel = 2", "paralel"),
-            ("parallel = 0", "parallel"),
+            ("parallel = 0", "expected a whole number above 0"),
             ("[context_tokens]\nhihg = 5", "hihg"),
             ("message_chars = 5", "message_chars"),
             ("project = 'https://example.com/g/g-p-1/project'", "project's address"),

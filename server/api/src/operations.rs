@@ -106,6 +106,7 @@ fn on_input<T>(input: &[u8], work: impl FnOnce() -> T) -> T {
 pub fn parse<O: Operation>(input: &[u8]) -> Result<O, Error> {
     let input = if input.trim_ascii().is_empty() { b"{}" } else { input };
     let wrong = |error: &dyn std::fmt::Display| {
+        let error = solweb_core::describe_input_error(error);
         Code::InvalidRequest.because(format!("The input of {} is wrong: {error}.", O::NAME))
     };
     // A struct would also be read from a list of its fields.

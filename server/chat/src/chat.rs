@@ -86,6 +86,7 @@ impl Chat {
     /// Starts a turn, or joins the one with this key, and returns its outcome. A long prompt takes
     /// one turn for each part. `on_text` receives the whole answer so far. Dropping the future does
     /// not cancel a turn that has begun.
+    #[tracing::instrument(name = "turn", skip_all, fields(conversation = ask.conversation.0))]
     pub async fn ask(&self, key: &str, ask: Ask, mut on_text: impl FnMut(&str)) -> Outcome {
         let (mut from, mut most) = (Cursor::default(), self.0.state.lock().most_chars(ask.effort));
         loop {

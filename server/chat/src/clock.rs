@@ -5,7 +5,7 @@ use std::time::Instant;
 use solweb_core::wall_clock;
 use solweb_wire::Millis;
 
-/// Slewing and rounding are no change of the clock.
+/// A smaller backward step is treated as slewing or rounding, not as a change of the clock.
 const MIN_STEP: Millis = 500;
 
 /// A clock that follows the wall clock but keeps running forward when that is set back. The

@@ -2,6 +2,7 @@
 //! redaction and token counts. It does no I/O, and knows no domain.
 
 mod error;
+mod input;
 mod models;
 mod resource_key;
 pub mod secrets;
@@ -10,6 +11,7 @@ mod time;
 mod tokens;
 
 pub use self::error::{Code, Error, iso_time};
+pub use self::input::describe_input_error;
 pub use self::models::{Models, model_name};
 pub use self::resource_key::Key;
 pub use self::time::wall_clock;

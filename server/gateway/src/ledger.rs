@@ -18,7 +18,7 @@ use solweb_store::{Json, Store};
 use solweb_wire::{ConversationId, Effort};
 
 use self::briefing::Briefing;
-use self::matching::{barred, continued, is_last_try, retried};
+use self::matching::{continued, is_last_try, refusal_after_failures, retried};
 pub use self::transcripts::Transcript;
 use crate::identity::{Identity, Mark};
 use crate::request::{Completion, Request};
@@ -82,7 +82,7 @@ impl Ledger {
     /// Opens a new exchange. The caller must hold a lock, so that requests are admitted one at a
     /// time.
     pub fn admit(&self, request: &Request, identity: &Identity) -> Result<Admission, Error> {
-        if let Some(error) = self.store.read(|db| barred(db, &identity.key))? {
+        if let Some(error) = self.store.read(|db| refusal_after_failures(db, &identity.key))? {
             return Err(error);
         }
         let from = self.store.read(|db| continued(db, request, identity))?;

@@ -41,6 +41,7 @@ impl Driver {
         })
     }
 
+    #[tracing::instrument(name = "workflow", skip_all, fields(id = self.record.view.workflow_id))]
     pub async fn drive(mut self) {
         let outcome = match AssertUnwindSafe(self.work()).catch_unwind().await {
             Ok(outcome) => outcome,

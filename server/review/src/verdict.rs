@@ -141,7 +141,7 @@ mod tests {
             &format!("BLOCKER — it crashes\n{GOOD}"),
             &format!("BLOCKER (criterion 2): it crashes\n{GOOD}"),
             &format!("Previous blocker: fixed. New blocker: it crashes\n{GOOD}"),
-            &format!("{GOOD}\nBut mend the crash first."),
+            &format!("{GOOD}\nBut fix the crash first."),
             "> BLOCKERS: none\n> VERDICT c2-ab: SETTLED",
             &instructions("c2-ab"),
         ] {

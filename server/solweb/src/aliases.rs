@@ -1,4 +1,4 @@
-//! The binary's other names, and the files beside it that give them.
+//! The binary's aliases, and the files beside it that give them.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

@@ -34,7 +34,7 @@ const BUILT_IN: [(&str, &[&str], &str); 6] = [
     (
         DEBUGGER,
         &["debug", WRITE, RUN],
-        "You debug. Reproduce the trouble, find its cause and mend that, then finish the task.",
+        "You debug. Reproduce the trouble, find its cause and fix that, then finish the task.",
     ),
     (
         "researcher",

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use solweb_board::tasks::Task;
 use solweb_core::wall_clock;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
+use tracing::Instrument;
 
 pub use self::leases::WORKER_PREFIX;
 pub use self::snapshot::BoardSnapshot;
@@ -126,7 +127,8 @@ impl Runner {
                 return Ok(());
             }
         }
-        self.handles.insert(id, self.job_runners.spawn(job_runner.serve(task)));
+        let span = tracing::info_span!("job", key = id.key(run.id));
+        self.handles.insert(id, self.job_runners.spawn(job_runner.serve(task).instrument(span)));
         Ok(())
     }
 

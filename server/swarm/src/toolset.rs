@@ -130,8 +130,12 @@ impl Act {
 }
 
 pub fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_json::from_value(arguments)
-        .map_err(|error| Error::Invalid(format!("The arguments are wrong: {error}.")))
+    serde_json::from_value(arguments).map_err(|error| {
+        Error::Invalid(format!(
+            "The arguments are wrong: {}.",
+            solweb_core::describe_input_error(&error)
+        ))
+    })
 }
 
 fn with_access(is_granted: impl Fn(Access) -> bool) -> Vec<Item> {

@@ -103,7 +103,7 @@ impl Running {
             count => bytes.extend(format!("\n[{count} bytes left out]\n").bytes()),
         }
         bytes.extend(tail);
-        // A byte that is no UTF-8 grows to three.
+        // Clip again, because each invalid UTF-8 byte becomes a three-byte replacement character.
         let output = solweb_core::text::clip(&String::from_utf8_lossy(&bytes), OUTPUT_BYTES);
         let (end, is_success) = state.end.clone().unwrap_or(("It is still running.".into(), false));
         let parts = [&format!("$ {}", self.line), output.trim_end(), &format!("[{end}]")];

@@ -82,7 +82,7 @@ impl Workspace {
                 self.root.display()
             ))
         };
-        let failed = |error: Error| closed(format!("{error} Mend that."));
+        let failed = |error: Error| closed(format!("{error} Fix that."));
         let journal: Journal = objects::load(&self.journal_path()).map_err(failed)?;
         let (mut restored, mut edited) = (Vec::new(), Vec::new());
         if !self.lane_info(&journal.lane).is_ok_and(|lane| lane.state == LaneState::Committed) {

@@ -92,7 +92,7 @@ impl Action for List {
 }
 
 impl Action for ListTop {
-    const NAME: &str = "foremost";
+    const NAME: &str = "list_top";
     const EFFECT: Effect = Effect::Reads;
     type Output = Vec<Task>;
 

@@ -115,13 +115,13 @@ impl Chat {
     /// Runs a page query in its own task, so that its tab is released even if the caller is
     /// dropped.
     async fn page_query(&self, url: String, action: Action) -> Result<Event, Fault> {
-        let page_query = tokio::spawn(self.clone().run_errand(url, action));
+        let page_query = tokio::spawn(self.clone().run_page_query(url, action));
         page_query
             .await
             .unwrap_or_else(|_| Err(Cause::HostStopped.because("The host is stopping.")))
     }
 
-    async fn run_errand(self, url: String, action: Action) -> Result<Event, Fault> {
+    async fn run_page_query(self, url: String, action: Action) -> Result<Event, Fault> {
         let (sender, mut events) = mpsc::unbounded_channel();
         let conversation = new_conversation();
         let (id, limit) = self.update(|state, _| {

@@ -33,9 +33,12 @@ pub fn body<T: DeserializeOwned>(bytes: &[u8], dialect: &str) -> Result<T, Error
     let parse = |bytes: &[u8]| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(bytes))
     };
-    parse(bytes)
-        .or_else(|_| parse(&without_lone_surrogates(bytes)))
-        .map_err(|error| invalid(format!("The body is not a {dialect} request: {error}.")))
+    parse(bytes).or_else(|_| parse(&without_lone_surrogates(bytes))).map_err(|error| {
+        invalid(format!(
+            "The body is not a {dialect} request: {}.",
+            solweb_core::describe_input_error(&error)
+        ))
+    })
 }
 
 /// Replaces lone surrogate escapes with U+FFFD. A JavaScript client that truncates a tool's output

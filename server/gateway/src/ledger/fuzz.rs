@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use solweb_wire::Effort;
 
 use super::Admission;
-use super::tests::Desk;
+use super::tests::Fixture;
 use crate::dialect::chat::Chat;
 use crate::dialect::messages::Messages;
 use crate::dialect::responses::Responses;
@@ -43,9 +43,9 @@ fn pointers(value: &Value, at: &str) -> Vec<String> {
 /// Checks that a damaged history is either refused as a client error or answered once. It must not
 /// get the undamaged history's answer unless it still has the same last message.
 fn check<D: Dialect>(sound: &Value, damages: Vec<Damage>) {
-    let desk = Desk::new();
-    let first = desk.admit(desk.read::<D>(sound, &Value::Null));
-    desk.answer(&first, "Sound.", Vec::new());
+    let fixture = Fixture::new();
+    let first = fixture.admit(fixture.read::<D>(sound, &Value::Null));
+    fixture.answer(&first, "Sound.", Vec::new());
 
     let mut body = sound.clone();
     for (target, source, junk) in damages {
@@ -58,7 +58,7 @@ fn check<D: Dialect>(sound: &Value, damages: Vec<Damage>) {
         body: body.as_bytes(),
         headers: &HeaderMap::new(),
         models: &models,
-        ledger: &desk.0,
+        ledger: &fixture.0,
     };
     let is_clients_fault =
         |error: &Error| D::refusal(error, first.request.client).status().is_client_error();
@@ -66,12 +66,12 @@ fn check<D: Dialect>(sound: &Value, damages: Vec<Damage>) {
         Ok((request, ..)) => request,
         Err(error) => return assert!(is_clients_fault(&error), "{body}"),
     };
-    let case = desk.admit(request.clone());
+    let case = fixture.admit(request.clone());
     match &case.admission {
         Ok(Admission::Answered(..)) => assert!(body.contains("Last."), "{body}"),
         Ok(_) => {
-            desk.answer(&case, "Damaged.", Vec::new());
-            let again = desk.admit(request).admission;
+            fixture.answer(&case, "Damaged.", Vec::new());
+            let again = fixture.admit(request).admission;
             assert!(
                 matches!(again, Ok(Admission::Answered(_, it)) if it.content == "Damaged."),
                 "{body}"

@@ -15,7 +15,7 @@ use crate::{Code, Error};
 const MAX_FAILURES: usize = 3;
 const FAILURES_COUNT_FOR_S: i64 = 24 * 60 * 60;
 /// How long a request stays blocked after its last failure. The site may have recovered by then.
-const BARRED_FOR_S: i64 = 60 * 60;
+const REFUSED_FOR_S: i64 = 60 * 60;
 /// How long an undelivered reply waits for a retry. A script that asks the same thing every day
 /// must not get yesterday's reply.
 const UNCLAIMED_FOR_S: i64 = 12 * 60 * 60;
@@ -68,13 +68,13 @@ pub fn retried(
 }
 
 /// Returns the error that currently blocks the request from being sent again, if any.
-pub fn barred(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>> {
+pub fn refusal_after_failures(db: &Transaction, key: &Digest) -> rusqlite::Result<Option<Error>> {
     let just_now = failures(db, key, CANCELLED_FOR_S)?.pop();
     if just_now.as_ref().is_some_and(|error| error.code == Code::Turn(Cause::Cancelled)) {
         return Ok(just_now);
     }
     let count = failures(db, key, FAILURES_COUNT_FOR_S)?.len();
-    let last = failures(db, key, BARRED_FOR_S)?.pop().filter(|_| count >= MAX_FAILURES);
+    let last = failures(db, key, REFUSED_FOR_S)?.pop().filter(|_| count >= MAX_FAILURES);
     Ok(last.map(|Error { code, message, .. }| {
         code.because(message + " This request has failed three times, so it was not sent again.")
     }))

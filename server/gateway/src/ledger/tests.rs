@@ -8,7 +8,7 @@ use crate::dialect::{Dialect, Incoming};
 use crate::request::Call;
 
 /// Wraps a ledger, and uses it as the gateway does.
-pub struct Desk(pub Ledger);
+pub struct Fixture(pub Ledger);
 
 pub struct Case {
     pub request: Request,
@@ -16,7 +16,7 @@ pub struct Case {
     pub admission: Result<Admission, Error>,
 }
 
-impl Desk {
+impl Fixture {
     pub fn new() -> Self {
         Self::on(Store::in_memory(&[crate::SCHEMA]).unwrap(), 90_000)
     }
@@ -125,26 +125,26 @@ impl Client {
         self
     }
 
-    fn admit(&self, desk: &Desk) -> Case {
-        desk.admit(desk.read::<Chat>(&self.body, &self.headers))
+    fn admit(&self, fixture: &Fixture) -> Case {
+        fixture.admit(fixture.read::<Chat>(&self.body, &self.headers))
     }
 
     /// Sends the history, and has it answered with text.
-    fn chat(&mut self, desk: &Desk, answer: &str) -> Case {
-        let case = self.admit(desk);
-        desk.answer(&case, answer, Vec::new());
-        desk.deliver(&case);
+    fn chat(&mut self, fixture: &Fixture, answer: &str) -> Case {
+        let case = self.admit(fixture);
+        fixture.answer(&case, answer, Vec::new());
+        fixture.deliver(&case);
         self.say("assistant", answer);
         case
     }
 
     /// Sends the history, has it answered with a call, and appends the call's result.
-    fn step(&mut self, desk: &Desk, result: &str) -> Case {
-        let case = self.admit(desk);
+    fn step(&mut self, fixture: &Fixture, result: &str) -> Case {
+        let case = self.admit(fixture);
         let id = format!("call_{}_0123abcd", case.open().id);
         let call = Call { id: id.clone(), name: "Bash".into(), arguments: "{}".into() };
-        desk.answer(&case, "", vec![call]);
-        desk.deliver(&case);
+        fixture.answer(&case, "", vec![call]);
+        fixture.deliver(&case);
         self.run(&id, result);
         case
     }
@@ -167,10 +167,10 @@ fn typed(case: &Case) -> &str {
 
 #[test]
 fn a_billing_line_that_changes_costs_nothing() {
-    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
-    let first = agent.step(&desk, "done");
+    let (fixture, mut agent) = (Fixture::new(), Client::agent(json!({})));
+    let first = agent.step(&fixture, "done");
     agent.set_system("x-anthropic-billing-header: cch=0aaa9;\nBe brief.");
-    let second = agent.admit(&desk);
+    let second = agent.admit(&fixture);
     assert!(same_chat(&first, &second));
     assert_eq!(typed(&second), "TOOL RESULT Bash [call_1_0123abcd]\ndone");
 }
@@ -178,10 +178,10 @@ fn a_billing_line_that_changes_costs_nothing() {
 #[test]
 fn a_note_added_each_turn_is_delivered_without_a_replay() {
     for merged_at_the_front in [false, true] {
-        let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+        let (fixture, mut agent) = (Fixture::new(), Client::agent(json!({})));
         let mut system = "Be brief.\nUse the tools, and say what you did with them.".to_owned();
         agent.set_system(&system);
-        let first = agent.step(&desk, "ok");
+        let first = agent.step(&fixture, "ok");
         for turn in 1..=10 {
             let note = format!("<total_tokens>{turn}</total_tokens>");
             let result = format!("TOOL RESULT Bash [call_{turn}_0123abcd]\nok");
@@ -193,7 +193,7 @@ fn a_note_added_each_turn_is_delivered_without_a_replay() {
                 agent.say("system", &note);
                 format!("{result}\n\nSYSTEM\n{note}")
             };
-            let next = agent.step(&desk, "ok");
+            let next = agent.step(&fixture, "ok");
             assert!(same_chat(&first, &next));
             assert_eq!(typed(&next), expected);
         }
@@ -202,7 +202,7 @@ fn a_note_added_each_turn_is_delivered_without_a_replay() {
 
 #[test]
 fn sessions_and_sub_agents_with_the_same_words_never_cross() {
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     let (session, sub_agent) = ("x-claude-code-session-id", "x-claude-code-agent-id");
     let mut agents = [
         json!({session: "a"}),
@@ -214,7 +214,8 @@ fn sessions_and_sub_agents_with_the_same_words_never_cross() {
     ]
     .map(Client::agent);
     let mut round = || -> Vec<Case> {
-        let step = |(index, agent): (usize, &mut Client)| agent.step(&desk, &format!("of {index}"));
+        let step =
+            |(index, agent): (usize, &mut Client)| agent.step(&fixture, &format!("of {index}"));
         agents.iter_mut().enumerate().map(step).collect()
     };
     let firsts = round();
@@ -228,38 +229,38 @@ fn sessions_and_sub_agents_with_the_same_words_never_cross() {
 
 #[test]
 fn twins_that_shared_a_reply_part_when_they_differ() {
-    let (desk, mut first) = (Desk::new(), Client::agent(json!({})));
+    let (fixture, mut first) = (Fixture::new(), Client::agent(json!({})));
     let mut second = first.clone();
-    let opened = second.admit(&desk);
-    assert_eq!(first.step(&desk, "of the first").open().id, opened.open().id);
+    let opened = second.admit(&fixture);
+    assert_eq!(first.step(&fixture, "of the first").open().id, opened.open().id);
     second.run("call_1_0123abcd", "of the second");
 
-    assert!(same_chat(&opened, &first.step(&desk, "more")));
-    let parted = second.admit(&desk);
+    assert!(same_chat(&opened, &first.step(&fixture, "more")));
+    let parted = second.admit(&fixture);
     assert!(!same_chat(&opened, &parted));
     assert!(typed(&parted).contains("of the second") && !typed(&parted).contains("of the first"));
 }
 
 #[test]
 fn results_sent_again_get_the_stored_reply_and_a_prompt_asked_again_a_new_one() {
-    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
+    let (fixture, mut agent) = (Fixture::new(), Client::agent(json!({})));
     let opening = agent.clone();
-    agent.step(&desk, "ok");
+    agent.step(&fixture, "ok");
     let with_result = agent.clone();
-    agent.chat(&desk, "Done.");
-    assert_eq!(with_result.admit(&desk).stored_answer().unwrap().content, "Done.");
+    agent.chat(&fixture, "Done.");
+    assert_eq!(with_result.admit(&fixture).stored_answer().unwrap().content, "Done.");
 
-    let again = opening.admit(&desk);
-    desk.answer(&again, "Nobody got this.", Vec::new());
-    assert_eq!(opening.admit(&desk).stored_answer().unwrap().content, "Nobody got this.");
+    let again = opening.admit(&fixture);
+    fixture.answer(&again, "Nobody got this.", Vec::new());
+    assert_eq!(opening.admit(&fixture).stored_answer().unwrap().content, "Nobody got this.");
 }
 
 #[test]
 fn an_agent_that_drops_its_last_exchange_stays_in_its_chat() {
-    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
-    let first = agent.chat(&desk, "Hello.");
-    agent.clone().say("user", "a slip").chat(&desk, "Pardon?");
-    let retyped = agent.say("user", "what I meant").admit(&desk);
+    let (fixture, mut agent) = (Fixture::new(), Client::agent(json!({})));
+    let first = agent.chat(&fixture, "Hello.");
+    agent.clone().say("user", "a slip").chat(&fixture, "Pardon?");
+    let retyped = agent.say("user", "what I meant").admit(&fixture);
     assert!(same_chat(&first, &retyped));
     assert!(typed(&retyped).starts_with("NOTE\nThe last exchange was withdrawn."));
     assert!(typed(&retyped).ends_with("\n\nUSER\nwhat I meant"));
@@ -267,67 +268,68 @@ fn an_agent_that_drops_its_last_exchange_stays_in_its_chat() {
 
 #[test]
 fn a_history_that_was_rewritten_is_replayed_in_a_fresh_chat() {
-    let (desk, mut client) = (Desk::new(), Client::plain());
-    let first = client.say("user", "one").step(&desk, "the result");
-    client.chat(&desk, "Fine.");
+    let (fixture, mut client) = (Fixture::new(), Client::plain());
+    let first = client.say("user", "one").step(&fixture, "the result");
+    client.chat(&fixture, "Fine.");
     client.say("user", "two");
     for edited_message in [1, 3, 4] {
         let mut edited = client.clone();
         edited.messages()[edited_message]["content"] = "EDITED".into();
-        let replay = edited.admit(&desk);
+        let replay = edited.admit(&fixture);
         assert!(!same_chat(&first, &replay));
         assert!(typed(&replay).contains("SYSTEM\nBe brief.") && typed(&replay).contains("EDITED"));
     }
-    assert_eq!(typed(&client.admit(&desk)), "USER\ntwo");
+    assert_eq!(typed(&client.admit(&fixture)), "USER\ntwo");
 }
 
 #[test]
 fn a_failed_request_is_replayed_twice_at_most() {
-    let (desk, mut agent) = (Desk::new(), Client::agent(json!({})));
-    let mut chats = vec![agent.step(&desk, "ok").open().conversation.clone()];
+    let (fixture, mut agent) = (Fixture::new(), Client::agent(json!({})));
+    let mut chats = vec![agent.step(&fixture, "ok").open().conversation.clone()];
     for _ in 0..3 {
         // Each try takes 50 minutes.
-        desk.0.execute("UPDATE exchanges SET changed_at = changed_at - 3000", []).unwrap();
-        let case = agent.admit(&desk);
+        fixture.0.execute("UPDATE exchanges SET changed_at = changed_at - 3000", []).unwrap();
+        let case = agent.admit(&fixture);
         chats.push(case.open().conversation.clone());
-        desk.0.record_failure(case.open().id, &Code::MalformedReply.because("No.")).unwrap();
+        fixture.0.record_failure(case.open().id, &Code::MalformedReply.because("No.")).unwrap();
     }
     chats.dedup();
     assert_eq!(chats.len(), 3);
-    assert_eq!(agent.admit(&desk).admission.unwrap_err().code, Code::MalformedReply);
+    assert_eq!(agent.admit(&fixture).admission.unwrap_err().code, Code::MalformedReply);
 }
 
 #[test]
 fn a_reply_that_was_still_leaving_when_the_host_died_is_given_again() {
-    let (desk, mut client) = (Desk::new(), Client::plain());
+    let (fixture, mut client) = (Fixture::new(), Client::plain());
     let asked = client.say("user", "one").clone();
-    client.chat(&desk, "First.");
-    let desk = Desk::on(desk.0.store, 90_000);
-    assert_eq!(asked.admit(&desk).stored_answer().unwrap().content, "First.");
+    client.chat(&fixture, "First.");
+    let fixture = Fixture::on(fixture.0.store, 90_000);
+    assert_eq!(asked.admit(&fixture).stored_answer().unwrap().content, "First.");
 
-    desk.0.begin_delivery(1).and_then(|()| desk.0.end_delivery(None)).unwrap();
-    assert!(asked.admit(&Desk::on(desk.0.store, 90_000)).stored_answer().is_none());
+    fixture.0.begin_delivery(1).and_then(|()| fixture.0.end_delivery(None)).unwrap();
+    assert!(asked.admit(&Fixture::on(fixture.0.store, 90_000)).stored_answer().is_none());
 }
 
 #[test]
 fn a_chat_that_outgrows_the_window_is_replayed_while_the_history_fits() {
-    let (desk, mut agent) = (Desk::on(Desk::new().0.store, 2_000), Client::agent(json!({})));
-    let first = agent.chat(&desk, "Hello.");
+    let (fixture, mut agent) =
+        (Fixture::on(Fixture::new().0.store, 2_000), Client::agent(json!({})));
+    let first = agent.chat(&fixture, "Hello.");
     let long = "word ".repeat(900);
-    assert!(same_chat(&first, &agent.clone().say("user", &long).chat(&desk, "Pardon?")));
-    assert!(!same_chat(&first, &agent.say("user", &format!("{long}!")).chat(&desk, "Yes.")));
-    let refusal = agent.say("user", &long).admit(&desk).admission.unwrap_err();
+    assert!(same_chat(&first, &agent.clone().say("user", &long).chat(&fixture, "Pardon?")));
+    assert!(!same_chat(&first, &agent.say("user", &format!("{long}!")).chat(&fixture, "Yes.")));
+    let refusal = agent.say("user", &long).admit(&fixture).admission.unwrap_err();
     assert_eq!(refusal.code, Code::ContextLength);
 }
 
 #[test]
 fn moving_to_a_fresh_chat_counts_as_a_failure_and_closes_the_old_one() {
-    let (desk, mut client) = (Desk::new(), Client::plain());
-    let first = client.say("user", "one").chat(&desk, "Fine.");
-    let case = client.clone().say("user", "two").admit(&desk);
+    let (fixture, mut client) = (Fixture::new(), Client::plain());
+    let first = client.say("user", "one").chat(&fixture, "Fine.");
+    let case = client.clone().say("user", "two").admit(&fixture);
     let why = Code::Conflict.because("Closed.");
-    let move_on = || desk.0.move_on(case.open().id, &case.request, &case.identity, &why);
+    let move_on = || fixture.0.move_on(case.open().id, &case.request, &case.identity, &why);
     assert!(move_on().unwrap().prompt.contains("\nSYSTEM\n"));
     assert!(move_on().is_ok() && move_on().is_err());
-    assert!(!same_chat(&first, &client.say("user", "three").admit(&desk)));
+    assert!(!same_chat(&first, &client.say("user", "three").admit(&fixture)));
 }

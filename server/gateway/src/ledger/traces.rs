@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::tests::Desk;
+use super::tests::Fixture;
 use super::*;
 use crate::dialect::chat::Chat;
 use crate::dialect::messages::Messages;
@@ -20,23 +20,23 @@ fn replay(name: &str) -> String {
     let files = fs::read_dir(&folder).unwrap();
     let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     files.sort();
-    let desk = Desk::new();
+    let fixture = Fixture::new();
     let mut chats = Vec::new();
     let mut fates = Vec::new();
     for (number, file) in (1..).zip(files) {
         let record: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
         let read = match record["path"].as_str().unwrap().split('?').next().unwrap() {
-            "/v1/chat/completions" => Desk::read::<Chat>,
-            "/v1/messages" => Desk::read::<Messages>,
-            "/v1/responses" => Desk::read::<Responses>,
+            "/v1/chat/completions" => Fixture::read::<Chat>,
+            "/v1/messages" => Fixture::read::<Messages>,
+            "/v1/responses" => Fixture::read::<Responses>,
             _ => continue,
         };
-        let request = read(&desk, &record["body"], &record["headers"]);
+        let request = read(&fixture, &record["body"], &record["headers"]);
         if title::local_answer(&request).is_some() {
             fates.push("title");
             continue;
         }
-        let case = desk.admit(request);
+        let case = fixture.admit(request);
         if let Ok(Admission::Answered(..)) = case.admission {
             fates.push("stored");
             continue;
@@ -58,8 +58,10 @@ fn replay(name: &str) -> String {
             fates.push("new");
         }
         match (record["fault"].as_str(), record["reply"].as_array()) {
-            (Some("ctx" | "400"), _) => desk.forget(&case),
-            (_, None) => desk.answer(&case, "A reply that never reached the client.", Vec::new()),
+            (Some("ctx" | "400"), _) => fixture.forget(&case),
+            (_, None) => {
+                fixture.answer(&case, "A reply that never reached the client.", Vec::new())
+            }
             (_, Some(reply)) => {
                 let call = |(index, call): (usize, &Value)| Call {
                     id: format!("call_{number}_deadbe0{index}"),
@@ -68,8 +70,8 @@ fn replay(name: &str) -> String {
                 };
                 let calls = reply.iter().filter(|part| part.is_object()).enumerate().map(call);
                 let text: String = reply.iter().filter_map(Value::as_str).collect();
-                desk.answer(&case, &text, calls.collect());
-                desk.deliver(&case);
+                fixture.answer(&case, &text, calls.collect());
+                fixture.deliver(&case);
             }
         }
     }

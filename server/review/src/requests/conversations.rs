@@ -304,7 +304,7 @@ impl Review {
         require!(
             self.repository.find_binding(&binding.name)?.is_none(),
             Conflict,
-            "The binding {} names another chat, for good. Use a new name.",
+            "The binding {} names another chat, permanently. Use a new name.",
             binding.name
         );
         if let Some(other) =

@@ -43,7 +43,7 @@ pub fn undo(home: &Home, profile: Option<&Path>) -> Result<()> {
         println!("Removed from {}: {}", target.browser, target.place);
     }
     if profile.is_none() {
-        aliases::remove().context("could not remove the other names")?;
+        aliases::remove().context("could not remove the aliases")?;
         super::connect::undo_all(home)?;
     }
     println!(

@@ -104,7 +104,7 @@ enum Verb {
     },
     /// Print every task as JSON
     Export,
-    /// Remove ended tasks for good, but for those that others need
+    /// Remove ended tasks permanently, but for those that others need
     Prune {
         /// Only those that ended at least this long ago
         #[arg(long, value_name = "DAYS", default_value_t = 0)]

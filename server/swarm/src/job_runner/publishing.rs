@@ -155,7 +155,7 @@ impl JobRunner {
         self.note(format!("`{command}` failed."));
         self.job.reopen();
         self.tell(format!(
-            "Nothing was published: the check failed. Mend the cause, then give your final answer again.\n{transcript}"
+            "Nothing was published: the check failed. Fix the cause, then give your final answer again.\n{transcript}"
         ));
         self.job.failed_checks = (self.job.failed_checks + 1) % MAX_FAILED_CHECKS;
         let reason = format!(

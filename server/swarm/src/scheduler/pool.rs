@@ -66,7 +66,7 @@ impl WorkerPool {
             .members
             .iter_mut()
             .filter(|it| is_free(it))
-            .min_by_key(|it| now - it.idle_since)?;
+            .min_by_key(|it| now.saturating_sub(it.idle_since))?;
         member.job = Some(job.clone());
         Some(member.assignment.clone())
     }

@@ -87,12 +87,21 @@ impl Permit {
         };
         require!(
             !line.contains(SHELL_METACHARACTERS)
-                && !words[1..].iter().flat_map(|word| word.split('=')).any(leaves),
+                && !words[1..]
+                    .iter()
+                    .flat_map(|word| word.split('='))
+                    .map(without_short_option)
+                    .any(leaves),
             Refused,
-            "An allowed command runs by itself: with no shell signs such as ; | > $, and no path that leads out."
+            "An allowed command runs by itself: with no shell metacharacters such as ; | > $, and no path that leads out."
         );
         Ok(words)
     }
+}
+
+/// In `-C/etc`, the path follows the option's letter directly.
+fn without_short_option(word: &str) -> &str {
+    word.strip_prefix('-').map_or(word, |rest| rest.get(1..).unwrap_or(rest))
 }
 
 fn words_of(line: &str) -> Option<Vec<String>> {
@@ -135,6 +144,8 @@ mod tests {
             "npm test\nid",
             "npm test > f",
             "npm test ../x",
+            "npm test -C/etc",
+            "npm test -C../x",
             "npm test --prefix=/etc",
             "npm test C:/Users",
             "npm test 'open",

@@ -108,6 +108,9 @@ impl Tool for Search {
             if hits == 0 {
                 found += "Nothing matches.";
             }
+            if hits == 0 && skipped.len() + garbled.len() > 0 {
+                found += "\n";
+            }
             if !skipped.is_empty() {
                 let names = solweb_core::text::some_of(skipped);
                 found +=

@@ -135,7 +135,7 @@ pub fn check(home: &Home) -> Vec<Result<String, String>> {
                 });
             }
         };
-        let remedy = format!("`solweb connect {} --mcp --force` mends that.", it.name);
+        let remedy = format!("`solweb connect {} --mcp --force` fixes that.", it.name);
         // An entry for other tools alone is the owner's own business.
         let arguments = found["args"].to_string();
         let has_reviewer = arguments.contains("review") || !arguments.contains("--tools");

@@ -41,7 +41,7 @@ impl Doctor<'_> {
         let keys = |wanted| page.selectors.iter().filter(move |it| *it.1 == wanted).map(|it| it.0);
         for (table, key) in keys(Finding::Missing).filter_map(|key| key.rsplit_once('.')) {
             let detail = format!(
-                "`{key}` under [{table}] matches nothing. Update solweb, or mend it in {}.",
+                "`{key}` under [{table}] matches nothing. Update solweb, or fix it in {}.",
                 self.home.path("page.toml").display()
             );
             self.note("selectors", Verdict::Broken, detail);
@@ -83,7 +83,7 @@ impl Doctor<'_> {
             }
             (Some(stream), Some(page), _) => (
                 Verdict::Broken,
-                format!("They differ. Update solweb, or mend [content] in page.toml.\nStream: {stream:?}\nPage:   {page:?}"),
+                format!("They differ. Update solweb, or fix [content] in page.toml.\nStream: {stream:?}\nPage:   {page:?}"),
             ),
             _ => (Verdict::Broken, "The stream was not understood, so every reply takes the slow way through the page. Update solweb.".into()),
         };
