@@ -6,7 +6,7 @@ use htmd::HtmlToMarkdown;
 use htmd::element_handler::{Element, Handlers};
 use htmd::options::{BulletListMarker, Options};
 use solweb_markup::LiveMarkdown;
-use solweb_wire::unlinking::{BROKEN_SEPARATORS, mend_urls};
+use solweb_wire::unlinking::{BROKEN_SEPARATORS, fix_urls};
 use solweb_wire::{Body, Cause, Fault, Markup, SITE};
 
 /// Converts a reply's body to Markdown. Links that open only on the site are replaced with
@@ -14,7 +14,7 @@ use solweb_wire::{Body, Cause, Fault, Markup, SITE};
 pub fn from_body(body: Body, chat_url: Option<&str>) -> Result<String, Fault> {
     let markdown = match body {
         Body::Markup { messages, has_components } => from_markup(&messages, has_components),
-        Body::Html(html) => escapes::remove_needless(&from_html(&mend_urls(&html))?),
+        Body::Html(html) => escapes::remove_needless(&from_html(&fix_urls(&html))?),
     };
     Ok(solweb_markup::replace_sandbox_links(&markdown, chat_url.unwrap_or(SITE)))
 }
@@ -40,13 +40,13 @@ impl Live {
         let (certain, held) =
             text.split_at(text.rfind(':').filter(is_undecided).unwrap_or(text.len()));
         self.held = held.into();
-        self.markdown.push(&mend_urls(certain))
+        self.markdown.push(&fix_urls(certain))
     }
 }
 
 fn from_markup(messages: &[Markup], has_components: bool) -> String {
     let convert = |it: &Markup| {
-        solweb_markup::to_markdown(&mend_urls(&it.text), &it.references, has_components)
+        solweb_markup::to_markdown(&fix_urls(&it.text), &it.references, has_components)
     };
     let texts = messages.iter().map(convert).filter(|text| !text.trim().is_empty());
     texts.collect::<Vec<_>>().join("\n\n")
