@@ -94,6 +94,24 @@ test("the monitor only records in shadow mode, and in safe mode restarts a dead 
   assert.equal(await monitor("status"), "No monitor is running.\n");
 });
 
+test("the monitor notifies, and keeps the machine awake only while it runs", async (t) => {
+  const host = await ownHost(t, { "monitor.every_s": 1, "monitor.stall_s": 1 }).serve();
+  const user = terminal(host);
+  const said = (name) => readFileSync(join(user.env.HOME, name), "utf8");
+  writeFileSync(user.path("notify-send"), '#!/bin/sh\necho "$@" > "$HOME/notified"\n', { mode: 0o755 });
+  const inhibit = '#!/bin/sh\necho held > "$HOME/awake"\ncat\necho released > "$HOME/awake"\n';
+  writeFileSync(user.path("systemd-inhibit"), inhibit, { mode: 0o755 });
+  await host.api("start_exchange", WAITING);
+  try {
+    await user.run("solweb", "monitor", "start", "--no-service", "--mode", "safe", "--keep-awake");
+    await until("a notification", () => /solweb needs you The review \S+ has stalled/.test(said("notified")));
+    await until("the inhibitor", () => said("awake") === "held\n");
+  } finally {
+    await user.run("solweb", "monitor", "stop");
+  }
+  await until("its end", () => said("awake") === "released\n");
+});
+
 test("the monitor's unit quotes its paths, and a service that will not start leaves a plain process", async (t) => {
   const user = terminal(ownHost(t));
   const standIn = '#!/bin/sh\ncp "$HOME"/.config/systemd/user/*.service "$HOME/unit"\ntest "$2" != start\n';

@@ -14,4 +14,5 @@ declare module "*/solweb_worker.js" {
   export function tab_shown(tab: number): void;
   export function tab_replaced(added: number, removed: number): void;
   export function tab_removed(tab: number): void;
+  export function group_changed(): void;
 }

@@ -117,7 +117,7 @@ impl Session {
             (Action::Prepare(draft), _) => {
                 self.own_drafts.clone_from(&draft.own_drafts);
                 self.has_unsent_files = !draft.files.is_empty();
-                let preparation = Preparation { draft, history: self.history.clone() };
+                let preparation = Preparation { draft: *draft, history: self.history.clone() };
                 self.start(ticket, Stage::Preparing, prepare(ticket, profile, preparation));
             }
             (Action::Send { live, not_after }, Some(stage @ Stage::Prepared(_))) => {

@@ -51,7 +51,7 @@ pub struct Order {
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Does everything needed to send a prompt except click Send.
-    Prepare(Draft),
+    Prepare(Box<Draft>),
     /// Clicks Send, if this same page was prepared for this attempt, and reads the reply.
     Send {
         /// Whether to report text as it arrives.

@@ -269,7 +269,7 @@ impl Transaction<'_> {
         let name = |(id, status): &(String, Status)| {
             if status.has_ended() { format!("{id} ({status})") } else { id.clone() }
         };
-        let names = solweb_core::text::some_of(&first.iter().map(name).collect::<Vec<_>>());
+        let names = solweb_core::text::some_of(first.iter().map(name));
         let message = match (unmet as usize).saturating_sub(first.len()) {
             0 => format!("It depends on {names}."),
             more => format!("It depends on {names} and {more} more."),

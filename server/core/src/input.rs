@@ -15,7 +15,7 @@ const REPLACEMENTS: [(&str, &str); 9] = [
     (r"unknown variant", "unknown value"),
     // The path to the field says more than a position in a request.
     (
-        r"(?s)^((?:.*: )?(?:invalid (?:type|value)|unknown|missing) .*) at line \d+ column \d+$",
+        r"(?s)^((?:.*: )?(?:invalid (?:type|value)|unknown|missing)[: ].*) at line \d+ column \d+$",
         "$1",
     ),
 ];

@@ -47,8 +47,10 @@ impl<'a> Tag<'a> {
     }
 }
 
+pub type Attributes<'a> = Vec<(&'a str, Attribute<'a>)>;
+
 /// Reads attributes up to the first thing that is not one, and returns them with what is left.
-pub fn attributes(mut text: &str) -> Result<(Vec<(&str, Attribute<'_>)>, &str), Mismatch> {
+pub fn attributes(mut text: &str) -> Result<(Attributes<'_>, &str), Mismatch> {
     let mut found = Vec::new();
     loop {
         text = text.trim_start();

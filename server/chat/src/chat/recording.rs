@@ -53,7 +53,11 @@ impl Chat {
     fn carry_out(&self, effect: Effect, link: Option<Outgoing>) -> Result<(), Error> {
         let journal = &self.0.journal;
         // Ignore a closed link: the engine repeats the order when the browser reconnects.
-        let send = |message: ToBrowser| _ = link.map(|link| link.send(message));
+        let send = |message: ToBrowser| {
+            if let Some(link) = link {
+                _ = link.send(message);
+            }
+        };
         match effect {
             Effect::Send(message) => send(message),
             Effect::Commit(turn, saved, order) => {

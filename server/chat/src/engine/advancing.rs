@@ -210,7 +210,7 @@ impl Engine {
             first_insertion: self.account.first_insertion,
             findings: self.findings.clone(),
         };
-        let order = self.order(id, Some(url), load, Action::Prepare(draft), now);
+        let order = self.order(id, Some(url), load, Action::Prepare(draft.into()), now);
         self.effects.push(Effect::Send(order));
     }
 
