@@ -53,7 +53,7 @@ test("each missing piece of the installation is named, and a round trip ends it"
 test("a bad setting, a stopped host, a missing browser and an old extension are named", async (t) => {
   const rig = await ownRig(t, { config: { transport: "websocket" } });
   const { host } = rig;
-  await rig.browser.close();
+  await rig.closeBrowser();
   await host.cli("stop");
   host.configure({ paralel: 1 });
   await host.cli("serve");

@@ -23,7 +23,7 @@ test("the archive's binary and the zip's extension pass the tool loop", async (t
 
   const rig = await ownRig(t, { binary: join(dist, archive.replace(".tar.gz", ""), "solweb") });
   const { host, replica } = rig;
-  await rig.browser.close();
+  await rig.closeBrowser();
   rmSync(rig.profile, { recursive: true });
   rmSync(join(host.home, "extension"), { recursive: true });
   cpSync(join(dist, "unzipped"), join(host.home, "extension"), { recursive: true });

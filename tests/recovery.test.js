@@ -193,7 +193,7 @@ test("cancelling presses Stop, also in a tab that has to be loaded again", async
 
   const again = host.ask("Longer.");
   const turn = await host.sentTurn();
-  await rig.browser.close();
+  await rig.closeBrowser();
   const cancelled = host.api("cancel_turn", { id: turn.id });
   await until("the cancelling", async () => (await host.lastTurn()).state === "stopping");
   rig.startBrowser();
@@ -235,7 +235,7 @@ for (const when of ["while a fresh page follows it", "while no page does"]) {
     rig.replica.reset({}, [{ ...halted(held), ending: "interrupted" }]);
     const asked = rig.host.ask("Go.");
     await rig.host.sentTurn();
-    await rig.browser.close();
+    await rig.closeBrowser();
     if (when.includes("fresh")) rig.replica.once("resume", held.open);
     else held.open();
     rig.startBrowser();

@@ -167,7 +167,7 @@ test("whatever is unreachable is 3, and nothing is dispatched", async (t) => {
   await refused("ccr did not start", "--via", "ccr");
   replica.reset({ screen: "login" });
   await refused("signed out");
-  await rig.browser.close();
+  await rig.closeBrowser();
   await refused("No browser is connected");
   await host.cli("stop");
   host.configure({ port: replica.port });

@@ -17,7 +17,7 @@ async function olderExtension(t) {
     ...["manifest.json", "popup.js"].map((it) => host.read(`extension/${it}`)),
   ];
   const age = async () => {
-    await rig.browser.close();
+    await rig.closeBrowser();
     // As for every user who has loaded it unpacked.
     writeFileSync(join(rig.profile, "Default/Preferences"), '{"extensions": {"ui": {"developer_mode": true}}}');
     host.write(

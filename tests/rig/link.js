@@ -6,19 +6,24 @@ import WebSocket from "ws";
 export const ORIGIN = "chrome-extension://iklmphlcgfbcnoobhdaniobhikjabbpe";
 export const PROTOCOL = 4;
 
-/** `obey` gets each order, and a function that sends a text. Gives the socket. */
-export async function linkAsExtension(host, obey, { protocol = PROTOCOL } = {}) {
+/**
+ * `obey` gets each order, and a function that sends a text. `hear` gets every message, and `state` gives what the
+ * browser says of itself. Gives the socket.
+ */
+export async function linkAsExtension(host, obey, { protocol = PROTOCOL, hear, state } = {}) {
   const socket = new WebSocket(`ws://127.0.0.1:${host.port}/link`, { origin: ORIGIN });
   const send = (message) => socket.send(JSON.stringify(message));
   socket.on("error", () => {});
   socket.on("message", (text) => {
-    const { challenge, order } = JSON.parse(text);
+    const message = JSON.parse(text);
+    const { challenge, order } = message;
+    hear?.(message);
     if (order) obey(order, (text) => socket.send(text));
-    if (String(text) === '"ping"') send("pong");
+    if (message === "ping") send("pong");
     if (!challenge) return;
     const signed = JSON.stringify(["browser", "n", challenge.nonce]);
     const proof = createHmac("sha256", host.read("pairing-secret")).update(signed).digest("hex");
-    send({ proof: { proof, state: { tabs: [], paused: false, build: "" } } });
+    send({ proof: { proof, state: { tabs: [], paused: false, build: "", ...state?.() } } });
   });
   await once(socket, "open");
   send({ hello: { protocol, nonce: "n" } });

@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { startReplica } from "../../fixtures/replica/server.js";
 import { Browser } from "./browser.js";
 import { Host } from "./host.js";
+import { until } from "./processes.js";
 
 export class Rig {
   /** `serve: false` leaves it to the extension to start the host. */
   async start({ config, files = {}, serve = true, register = true, headless, binary } = {}) {
-    this.replica = await startReplica();
+    this.replica = await this.startSite();
     this.host = new Host(config, binary);
     for (const [name, text] of Object.entries(files)) this.host.write(name, text);
     this.profile = join(this.host.userHome, "browser profile");
@@ -17,6 +18,10 @@ export class Rig {
     this.startBrowser(headless);
     await this.host.connected();
     return this;
+  }
+
+  startSite() {
+    return startReplica();
   }
 
   startBrowser(headless) {
@@ -31,8 +36,19 @@ export class Rig {
     });
   }
 
-  async restartBrowser() {
+  /** Waits until the host has noticed, since until then it answers as if the browser were there. */
+  async closeBrowser() {
     await this.browser.close();
+    const isLinked = () =>
+      this.host.health().then(
+        ({ ok }) => ok,
+        () => false,
+      );
+    await until("the host to miss the browser", async () => !(await isLinked()));
+  }
+
+  async restartBrowser() {
+    await this.closeBrowser();
     this.startBrowser();
   }
 

@@ -4,24 +4,33 @@ import { after, before } from "node:test";
 import { Host } from "./host.js";
 import { user } from "./replies.js";
 import { Rig } from "./rig.js";
+import { ScriptedRig } from "./scripted/rig.js";
 import { Project } from "./swarm.js";
 
 export * from "./replies.js";
 
-/** One rig for all the tests of a file or a suite. */
-export function sharedRig(options) {
-  const rig = new Rig();
+function shared(rig, options) {
   before(() => rig.start(options));
   after(() => rig.close());
   return rig;
 }
 
-/** A rig for one test. */
-export function ownRig(test, options) {
-  const rig = new Rig();
+function own(rig, test, options) {
   test.after(() => rig.close());
   return rig.start(options);
 }
+
+/** One rig with Chromium for all the tests of a file or a suite. */
+export const sharedRig = (options) => shared(new Rig(), options);
+
+/** A rig with Chromium for one test. */
+export const ownRig = (test, options) => own(new Rig(), test, options);
+
+/** One rig with the scripted extension for all the tests of a file or a suite. */
+export const sharedScriptedRig = (options) => shared(new ScriptedRig(), options);
+
+/** A rig with the scripted extension for one test. */
+export const ownScriptedRig = (test, options) => own(new ScriptedRig(), test, options);
 
 /** A host for one test, with no browser. */
 export function ownHost(test, config) {
