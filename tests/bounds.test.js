@@ -1,7 +1,5 @@
-// The context window, the queue, the disk and what is stored.
+// The context window, the queue and the disk.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 import { claudeCode, startCcr } from "./rig/clients.js";
 import { until } from "./rig/processes.js";
@@ -13,7 +11,7 @@ import {
   final,
   gate,
   halted,
-  ownRig,
+  ownScriptedRig,
   result,
   system,
   TOOLS,
@@ -21,7 +19,7 @@ import {
 } from "./rig/testing.js";
 
 test("a history over the window is refused before the send, and its summary opens one chat", async (t) => {
-  const { host, replica } = await ownRig(t);
+  const { host, replica } = await ownScriptedRig(t);
   replica.reset({}, () => "OK");
   const model = "sol-web-instant";
   const messages = [];
@@ -44,7 +42,7 @@ test("a history over the window is refused before the send, and its summary open
 });
 
 test("Claude Code compacts on that refusal, and finishes", async (t) => {
-  const { host, replica } = await ownRig(t, { config: { "context_tokens.medium": 30_000 } });
+  const { host, replica } = await ownScriptedRig(t, { config: { "context_tokens.medium": 30_000 } });
   const ccr = await startCcr(host);
   t.after(ccr.close);
   let steps = 0;
@@ -58,7 +56,7 @@ test("Claude Code compacts on that refusal, and finishes", async (t) => {
 });
 
 test("two agents with no session header get two chats, each told its system text once", async (t) => {
-  const { host, replica } = await ownRig(t);
+  const { host, replica } = await ownScriptedRig(t);
   replica.reset({}, () => call("Bash", { command: "ls" }));
   const work = async (name) => {
     const messages = [system(`You are agent ${name}.`), user("Go.")];
@@ -74,7 +72,7 @@ test("two agents with no session header get two chats, each told its system text
 });
 
 test("a full queue and a full disk refuse before the send", async (t) => {
-  const { host, replica } = await ownRig(t, { config: { parallel: 1, max_queue: 1 } });
+  const { host, replica } = await ownScriptedRig(t, { config: { parallel: 1, max_queue: 1 } });
   const held = gate();
   replica.reset({}, [halted(held), "OK"]);
   const asked = [host.ask("One")];
@@ -91,22 +89,4 @@ test("a full queue and a full disk refuse before the send", async (t) => {
   await host.restart();
   assertFails(await host.ask("Four"), 503, "storage_failed", "nothing was sent");
   assert.equal(replica.prompts.length, 2);
-});
-
-test("old conversations go whole, and an unresolved one stays", async (t) => {
-  const { host, replica } = await ownRig(t);
-  const held = gate();
-  replica.reset({}, [{ text: "A-SECRET-REPLY", pictures: ["red"] }, halted(held), "Replayed."]);
-  const say = chat(host);
-  const [, picture] = (await say("A-SECRET-PROMPT")).match(/<(.*)>/);
-  const unresolved = host.ask("Still under way");
-  await host.sentTurn();
-  host.configure({ keep_days: 0 });
-  await host.restart();
-  await unresolved;
-  await until("the pruning", async () => (await host.api("list_turns")).turns.length === 1);
-  assert.deepEqual([(await host.lastTurn()).id, existsSync(picture)], [2, false]);
-  assert.doesNotMatch(readFileSync(join(host.home, "logs/solweb.log"), "utf8"), /SECRET/);
-  assert.equal(await say("More"), "Replayed.");
-  assert.match(replica.prompts[2].text, /A-SECRET-PROMPT[^]*More/);
 });

@@ -1,66 +1,16 @@
 // Candidates reviewed until one settles: the caller's, and those of the real Codex and Claude Code.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
-import { json } from "node:stream/consumers";
 import { test } from "node:test";
-import { scriptedAgents } from "./rig/models.js";
-import { freePort, until } from "./rig/processes.js";
-import { blocks, candidate, CONTRACT, reviewer, settles } from "./rig/reviews.js";
+import { COMMIT, offer, processesIn, TOOLS, withAgents } from "./rig/implementers.js";
+import { blocks, CONTRACT, reviewer, settles, submitting } from "./rig/reviews.js";
 import { Project } from "./rig/swarm.js";
-import { conversationsOf, gate, ownHost, ownRig } from "./rig/testing.js";
-
-const OUTAGE = { type: "choice", choice: "an outage", confidence: 0.9, probabilities: { "an outage": 0.95 } };
-const FULL = { status: 400, detail: { code: "conversation_too_large" } };
-const submitting = (host) => (binding, more) =>
-  host.api("review_candidate_and_wait", {
-    binding,
-    operation_id: randomUUID(),
-    ...CONTRACT,
-    candidate: candidate("Hello."),
-    ...more,
-  });
-const offer = (summary) => ({ text: `Here it is.\n${JSON.stringify(candidate(summary))}` });
-const TOOLS = {
-  codex: {
-    shell: (cmd) => ({ tool: "exec_command", input: { cmd } }),
-    write: (_, text) => TOOLS.codex.shell(`echo ${text} > ${text}.txt`),
-    read: () => TOOLS.codex.shell("cat hello.txt"),
-  },
-  claude: {
-    shell: (command) => ({ tool: "Bash", input: { command } }),
-    write: (project, text) => ({ tool: "Write", input: { file_path: join(project, `${text}.txt`), content: text } }),
-    read: (project) => ({ tool: "Read", input: { file_path: join(project, "hello.txt") } }),
-  },
-};
-const COMMIT = "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m mine";
-
-/** A rig whose host runs the pinned agents on a scripted model, and a project under git. */
-async function withAgents(t, config) {
-  const rig = await ownRig(t, { config: { transport: "websocket", port: await freePort(), ...config } });
-  const { model, user } = await scriptedAgents(t, rig.host);
-  rig.host.env = user.env;
-  await rig.host.restart();
-  writeFileSync(join(user.project, "hello.txt"), "\n");
-  const git = (...args) =>
-    execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], {
-      cwd: user.project,
-      stdio: "pipe",
-    });
-  for (const args of [["init"], ["add", "."], ["commit", "-m", "First"]]) git(...args);
-  return { ...rig, model, user, git };
-}
-
-/** Every process whose folder has a file of that name. */
-const processesIn = (mark) =>
-  readdirSync("/proc").filter((id) => /^\d+$/.test(id) && existsSync(`/proc/${id}/cwd/${mark}`));
+import { conversationsOf, gate, ownHost, ownScriptedRig } from "./rig/testing.js";
 
 test("only this cycle's verdict on a whole packet settles, and three like outcomes stop", async (t) => {
-  const { host, replica } = await ownRig(t);
+  const { host, replica } = await ownScriptedRig(t);
   const submit = submitting(host);
   reviewer(replica, ["Looks settled to me!", () => settles(replica.prompts[0].text), settles, settles]);
   assert.match((await submit("a", { candidate: { summary: "Hi", evidence: [] } })).error.message, /evidence for each/);
@@ -84,136 +34,7 @@ test("only this cycle's verdict on a whole packet settles, and three like outcom
   assert.deepEqual(codes, [undefined, undefined, "convergence_stagnant", "conflict"]);
 });
 
-test("the length wall leads to one successor, and a closed chat or a cap to none", async (t) => {
-  const { host, replica } = await ownRig(t);
-  const submit = submitting(host);
-  reviewer(replica, [blocks("It is rude"), FULL, blocks("It is long"), FULL, blocks("It is odd")]);
-  await submit("a", { project: "https://chatgpt.com/g/g-p-1f2e3d-work/project" });
-  const second = await submit("a");
-  assert.deepEqual([second.binding, second.cycle, second.conversation.generation], ["a~2", 2, 2]);
-  assert.match(replica.prompts[2].text, /another chat[^]*BLOCKER: It is rude[^]*This is cycle 2/);
-  assert.equal(replica.prompts[2].project, replica.prompts[0].project);
-
-  const { workflow_id, error } = await submit("a", { rollover: "manual" });
-  assert.equal(error.code, "successor_required");
-  assert.equal((await host.api("resume_convergence", { workflow_id, successor: "b" })).cycle, 3);
-
-  replica.deleteChat(replica.prompts.at(-1).conversation);
-  const closed = await submit("a");
-  replica.reset({ notice: "hard-cap" });
-  const capped = await submit("c");
-  assert.deepEqual(
-    [closed, capped].map((it) => [it.status, it.error.code, it.binding]),
-    [
-      ["paused", "conversation_closed", "b"],
-      ["paused", "usage_limit_reached", "c"],
-    ],
-  );
-  assert.equal((await host.api("list_conversations")).conversations.length, 4);
-});
-
-test("judgments get only redacted reviews and criteria, can only pause, and fail quietly", async (t) => {
-  const [asked, answers] = [[], [{}, null, { repeats: { type: "noul", noul: 0.97 } }, { meaning: OUTAGE }]];
-  const jev = createServer(async (request, response) => {
-    asked.push(await json(request));
-    const answer = answers.shift();
-    response.writeHead(answer ? 200 : 500).end(JSON.stringify({ model: "mock", answers: answer }));
-  }).listen(0, "127.0.0.1");
-  t.after(() => jev.close());
-  await once(jev, "listening");
-  const config = { "review.judgments": "pause", "review.judge_url": `http://127.0.0.1:${jev.address().port}/` };
-  const { host, replica } = await ownRig(t, { config });
-  host.env.TYPESAFE_API_KEY = "made-up";
-  await host.restart();
-  reviewer(replica, [blocks("API_KEY=0123456789abcdef leaks"), blocks("It leaks"), blocks("It still leaks"), settles]);
-  const outcomes = [];
-  for (let cycle = 0; cycle < 4; cycle++) outcomes.push(await submitting(host)("a"));
-  assert.deepEqual(
-    outcomes.map(({ status }) => status),
-    ["completed", "completed", "stopped", "settled"],
-  );
-  assert.match(outcomes[2].error.message, /repeats its blockers/);
-  assert.deepEqual(Object.keys(asked[1].state), ["review", "previous_review", "criteria"]);
-  assert.ok(asked.length === 3 && !/0123456789|Hello\./.test(JSON.stringify(asked)));
-
-  replica.reset({ notice: "onboarding" });
-  assert.deepEqual((await submitting(host)("b")).alerts, ["Jev judges that the page shows an outage."]);
-  assert.ok(asked[3].state.labels.includes("tips for getting started"));
-});
-
 for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
-  test(`${implementer} converges in three cycles, through a rollover and kills of itself and of the host`, async (t) => {
-    const { host, replica, browser, model, user, git } = await withAgents(t, { "review.rollover_messages": 2 });
-    const [{ project }, mark] = [user, randomUUID()];
-    writeFileSync(join(project, mark), "");
-    const [thinking, orphaned, reviewing] = [gate(), gate(), gate()];
-    model.script = [
-      write(project, "one"),
-      shell(COMMIT),
-      offer("First."),
-      thinking.piece,
-      write(project, "two"),
-      offer("Second."),
-      orphaned.piece,
-      write(project, "three"),
-      offer("Third."),
-    ];
-    reviewer(replica, [
-      blocks("Say two"),
-      (prompt) => ({ pieces: ["Hm. ", reviewing.piece, blocks("Say three")(prompt)] }),
-      settles,
-    ]);
-    const input = {
-      binding: "work",
-      operation_id: "c",
-      ...CONTRACT,
-      implementer,
-      workspace: project,
-      allow_writes: true,
-    };
-    const { workflow_id } = await host.api("start_convergence", input);
-
-    await thinking.reached;
-    const rival = await host.api("start_convergence", { ...input, binding: "rival", operation_id: "r" });
-    assert.match(rival.error.message, /is writing in/);
-    for (const id of processesIn(mark)) process.kill(Number(id), "SIGKILL");
-    await reviewing.reached;
-    await host.sentTurn();
-    await host.restart("SIGKILL");
-    reviewing.open();
-    await orphaned.reached;
-    // The host alone, so that its implementer is left at work.
-    const orphans = processesIn(mark);
-    process.kill(host.process.pid, "SIGKILL");
-    await host.serve();
-    await until("the next implementer", () => model.script.length < 2);
-    assert.deepEqual(
-      processesIn(mark).filter((id) => orphans.includes(id)),
-      [],
-    );
-
-    const { status, cycle, binding, error } = await host.api("converge_until_settled", input);
-    assert.deepEqual([status, cycle, binding], ["settled", 3, "work~2"], error?.message);
-    assert.deepEqual(
-      replica.prompts.map(({ text }) => text.match(/This is cycle (\d)/)[1]),
-      ["1", "2", "3"],
-    );
-    assert.equal(conversationsOf(replica), 2);
-    assert.match(replica.prompts[0].text, /\+\+\+ b\/one.txt\n.*\n\+one/);
-    assert.match(model.requests[4], /UNTRUSTED[^]*Say two[^]*was interrupted/);
-    assert.equal(readFileSync(join(project, "three.txt"), "utf8").trim(), "three");
-    assert.deepEqual([String(git("log", "--format=%s")), processesIn(mark)], ["First\n", []]);
-
-    const page = await browser.visit((await host.cli("open", "--print")).stdout.trim());
-    await page.look({});
-    await page.click("nav [href=reviews]");
-    await page.shows(/convergence\s+settled\s+work~2\s+3[^]*lower bound/, "#reviews");
-    await page.screenshot("reviews");
-    await page.click(`#open-${workflow_id}`);
-    await page.shows(/BLOCKERS: none/, "#reply");
-    await page.screenshot("reviews-details");
-  });
-
   test(`${implementer} only reads unless granted, and after three bad candidates ChatGPT is asked for a strategy`, async (t) => {
     const { host, replica, model, user } = await withAgents(t);
     const [look, forbidden] = [read(user.project), [write(user.project, "no"), shell("touch no.txt")]];
@@ -275,7 +96,7 @@ test("an implementer that dies three times in a row pauses the loop, which can b
 });
 
 test("the loop stops when it has filled 32 chats", async (t) => {
-  const { host, replica } = await ownRig(t, { config: { "review.rollover_messages": 1 } });
+  const { host, replica } = await ownScriptedRig(t, { config: { "review.rollover_messages": 1 } });
   replica.reset({}, ({ text }) => blocks(randomUUID())(text));
   let outcome;
   for (let cycle = 0; cycle <= 32; cycle++) outcome = await submitting(host)("a");

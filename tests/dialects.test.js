@@ -2,12 +2,20 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import Anthropic from "@anthropic-ai/sdk";
-import OpenAI from "openai";
-import { call, conversationsOf, fenced, final, gate, ownRig, sharedRig, system, TOOLS, user } from "./rig/testing.js";
+import { anthropicOf, openaiOf } from "./rig/sdks.js";
+import {
+  call,
+  conversationsOf,
+  fenced,
+  final,
+  ownScriptedRig,
+  sharedScriptedRig,
+  system,
+  TOOLS,
+  user,
+} from "./rig/testing.js";
 
 const model = "sol-web-medium";
-const anthropicOf = (host) => new Anthropic({ baseURL: host.url, apiKey: host.token, authToken: null, maxRetries: 0 });
-const openaiOf = (host) => new OpenAI({ baseURL: `${host.url}/v1`, apiKey: host.token, maxRetries: 0 });
 const THREE_READS = `Reading.\n\n${fenced(["a", "b", "c"].map((name) => ({ tool: "Read", arguments: { file_path: name } })))}`;
 const READS = [{ file_path: "a" }, { file_path: "b" }, { file_path: "c" }];
 const ANTHROPIC_TOOLS = TOOLS.map(({ function: { name, description, parameters } }) => ({
@@ -18,7 +26,7 @@ const ANTHROPIC_TOOLS = TOOLS.map(({ function: { name, description, parameters }
 const RESPONSES_TOOLS = TOOLS.map((tool) => ({ type: "function", ...tool.function }));
 
 describe("in one host", () => {
-  const rig = sharedRig({ config: { 'model_aliases."claude-*"': "high", "model_aliases.fast": "instant" } });
+  const rig = sharedScriptedRig({ config: { 'model_aliases."claude-*"': "high", "model_aliases.fast": "instant" } });
   const messagesApi = (body, streamed) => {
     const { messages } = anthropicOf(rig.host);
     const whole = { model, max_tokens: 99, ...body };
@@ -89,24 +97,6 @@ describe("in one host", () => {
       });
     });
   }
-
-  test("text streams as it arrives in both", async () => {
-    for (const open of [
-      (onText) =>
-        anthropicOf(rig.host)
-          .messages.stream({ model, max_tokens: 9, messages: [user("Live 1.")] })
-          .on("text", onText)
-          .finalText(),
-      async (onText) => {
-        const stream = openaiOf(rig.host).responses.stream({ model, input: "Live 2." });
-        return (await stream.on("response.output_text.delta", onText).finalResponse()).output[0].content[0].text;
-      },
-    ]) {
-      const held = gate();
-      rig.replica.reset({}, [{ pieces: ["First line.\n\nMore", held.piece, " later."] }]);
-      assert.equal(await open(held.open), "First line.\n\nMore later.");
-    }
-  });
 
   test("namespaced, freeform and search tools come back in their own forms", async () => {
     const get = { type: "function", name: "get_goal", parameters: { type: "object" } };
@@ -265,7 +255,7 @@ describe("in one host", () => {
 });
 
 test("a request for a title spends no message, unless that is turned off", async (t) => {
-  const { host, replica } = await ownRig(t);
+  const { host, replica } = await ownScriptedRig(t);
   const words = "Fix the failing tests in the parser and then tidy up";
   const messages = [system("Name it."), user("Generate a title for this conversation:\n"), user(JSON.stringify(words))];
   const ofOpencode = async () =>

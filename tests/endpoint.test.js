@@ -1,8 +1,8 @@
 // The Chat Completions endpoint, mostly through the official SDK.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import OpenAI from "openai";
 import { until } from "./rig/processes.js";
+import { openaiOf } from "./rig/sdks.js";
 import {
   call,
   conversationsOf,
@@ -11,17 +11,16 @@ import {
   firstMessage,
   gate,
   result,
-  sharedRig,
+  sharedScriptedRig,
   system,
   tool,
   TOOLS,
   user,
 } from "./rig/testing.js";
 
-const rig = sharedRig({ config: { parallel: 2 } });
+const rig = sharedScriptedRig({ config: { parallel: 2 } });
 const model = "sol-web-medium";
-const completions = () =>
-  new OpenAI({ baseURL: `${rig.host.url}/v1`, apiKey: rig.host.token, maxRetries: 0 }).chat.completions;
+const completions = () => openaiOf(rig.host).chat.completions;
 const LS = call("Bash", { command: "ls" });
 
 for (const streamed of [false, true]) {
@@ -55,18 +54,6 @@ for (const streamed of [false, true]) {
     assert.equal(conversationsOf(rig.replica), 1);
   });
 }
-
-test("without tools, text streams as it arrives", async () => {
-  const held = gate();
-  rig.replica.reset({}, [{ pieces: ["The first line.\n\nMore", held.piece, " comes later."] }]);
-  let text = "";
-  for await (const chunk of await completions().create({ model, messages: [user("Stream.")], stream: true })) {
-    text += chunk.choices[0].delta.content;
-    if (text.includes("first line")) held.open();
-  }
-  assert.equal(text, "The first line.\n\nMore comes later.");
-  assert.equal(rig.replica.prompts[0].text, firstMessage("Stream."));
-});
 
 test("half an emoji in a history is replaced, and a whole one kept", async () => {
   rig.replica.reset({}, ["OK"]);
@@ -104,7 +91,6 @@ test("a denial behind a long system text gets one correction, then the call", as
 });
 
 for (const [name, reply, named, more] of [
-  ["work in the site's own sandbox", { sandbox: "os.listdir()", text: "There are two files." }, /own sandbox/],
   ["prose where a call is required", "No need.", /call to a tool was required/, { tool_choice: "required" }],
   ["another tool than the chosen one", call("Read", { file_path: "a" }), /call to Bash/, { tool_choice: TOOLS[2] }],
   [

@@ -7,7 +7,7 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 import { claudeCode } from "./rig/clients.js";
 import { BINARY } from "./rig/host.js";
 import { startMcp } from "./rig/mcp.js";
-import { call, final, ownHost, ownRig } from "./rig/testing.js";
+import { call, final, ownHost, ownScriptedRig } from "./rig/testing.js";
 
 const headers = (host) => ({ authorization: `Bearer ${host.token}` });
 const TRANSPORTS = {
@@ -101,7 +101,7 @@ test("stdio: the host is started again when it has gone, and a cancelled wait cl
 
 for (const transport of Object.keys(TRANSPORTS)) {
   test(`${transport}: Claude Code works a task`, async (t) => {
-    const { host, replica } = await ownRig(t);
+    const { host, replica } = await ownScriptedRig(t);
     const { id } = await host.api("swarm_task_create", { title: "Count to three" });
     const solweb = {
       stdio: { command: BINARY, args: ["mcp"], env: host.env },

@@ -1,11 +1,11 @@
-// The swarm's workers, budgets and pauses, in Chromium.
+// The swarm's workers, budgets and pauses.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { watch } from "node:fs";
 import { beforeEach, describe, test } from "node:test";
 import { until } from "./rig/processes.js";
 import { addTasks, calls, cast, edit, Project, reaches, swarm, taskOf, write } from "./rig/swarm.js";
-import { conversationsOf, final, gate, ownHost, ownRig, sharedRig } from "./rig/testing.js";
+import { conversationsOf, final, gate, ownHost, ownScriptedRig, sharedScriptedRig } from "./rig/testing.js";
 
 const twoSteps = (name) => [calls(write(`${name}.txt`, name)), final(`Wrote ${name}.`)];
 const holding = (held, reply) => ({ pieces: ["Wait.\n\n", held.piece, reply] });
@@ -18,7 +18,7 @@ async function finish(running, expected = 0) {
 }
 
 describe("one swarm after another", () => {
-  const rig = sharedRig({ config: { parallel: 6, "swarm.task_messages": 8, "roles.tester.effort": "high" } });
+  const rig = sharedScriptedRig({ config: { parallel: 6, "swarm.task_messages": 8, "roles.tester.effort": "high" } });
   let [project, count] = [undefined, 0];
   const work = (...args) => swarm(rig.host, project, "run", "--no-wait", ...args);
   beforeEach(async () => {
@@ -319,7 +319,7 @@ describe("one swarm after another", () => {
 });
 
 test("full conversations roll over, for a worker and the orchestrator, and a cap costs no attempt", async (t) => {
-  const { host, replica } = await ownRig(t, { config: { "context_tokens.medium": 12_000 } });
+  const { host, replica } = await ownScriptedRig(t, { config: { "context_tokens.medium": 12_000 } });
   const project = new Project(host, { "big.txt": "A line of the big file.\n".repeat(1000) });
   const read = ["read", { path: "big.txt" }];
   const capped = { status: 429, retryAfter: "3", detail: { code: "model_cap_exceeded", clears_in: 3 } };

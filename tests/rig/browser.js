@@ -7,6 +7,7 @@ import { Page } from "./page.js";
 import { start, until } from "./processes.js";
 
 export function findChromium() {
+  if (process.env.CHROMIUM === "") throw new Error("CHROMIUM is empty. A test that needs it belongs in tests/browser.");
   const places = process.env.PATH.split(delimiter).flatMap((folder) =>
     ["chromium", "chromium-browser"].map((name) => join(folder, name)),
   );

@@ -1,4 +1,5 @@
-// Replies of a scripted reviewer.
+// Requests to the reviewer, and its scripted replies.
+import { randomUUID } from "node:crypto";
 
 const tokenOf = (prompt) => prompt.match(/VERDICT (\S+): CONTINUE/)[1];
 export const blocks = (what) => (prompt) => `Not yet.\n\nBLOCKER: ${what}\n\nVERDICT ${tokenOf(prompt)}: CONTINUE`;
@@ -21,3 +22,17 @@ export const candidate = (summary) => ({
     evidence: `${text}: see hello.txt`,
   })),
 });
+
+/** Gives the function that asks in a binding, as a new operation. */
+export const asking = (host) => (binding, prompt, more) =>
+  host.api("exchange_and_wait", { binding, prompt, operation_id: randomUUID(), ...more });
+
+/** Gives the function that submits a candidate in a binding, as a new operation. */
+export const submitting = (host) => (binding, more) =>
+  host.api("review_candidate_and_wait", {
+    binding,
+    operation_id: randomUUID(),
+    ...CONTRACT,
+    candidate: candidate("Hello."),
+    ...more,
+  });

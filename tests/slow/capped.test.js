@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { assertFails, ownWorkspace, user } from "./rig/testing.js";
+import { assertFails, ownWorkspace, user } from "../rig/testing.js";
 
 const [KIB, MIB] = [1 << 10, 1 << 20];
 const many = (length, make) => Array.from({ length }, (_, index) => make(index));

@@ -1,8 +1,8 @@
 // Tabs are capacity, not state.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { until } from "./rig/processes.js";
-import { chat, conversationsOf, firstMessage, gate, halted, ownRig, WHOLE } from "./rig/testing.js";
+import { until } from "../rig/processes.js";
+import { chat, conversationsOf, firstMessage, gate, halted, ownRig, WHOLE } from "../rig/testing.js";
 
 const tabsOf = (popup) => popup.evaluate(`chrome.tabs.query({ url: "https://chatgpt.com/*" })`);
 

@@ -1,10 +1,10 @@
 // The host, linked to an extension that reports nonsense. FUZZ_TURNS makes it longer.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { linkAsExtension } from "./rig/link.js";
-import { until } from "./rig/processes.js";
-import { seeded } from "./rig/random.js";
-import { ownHost, TOOLS, user } from "./rig/testing.js";
+import { linkAsExtension } from "../rig/link.js";
+import { until } from "../rig/processes.js";
+import { seeded } from "../rig/random.js";
+import { ownHost, TOOLS, user } from "../rig/testing.js";
 
 const TURNS = Number(process.env.FUZZ_TURNS ?? 150);
 const URL = "https://chatgpt.com/c/1";

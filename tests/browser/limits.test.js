@@ -1,8 +1,8 @@
 // What holds for the whole account: its limits, a sign-out and a challenge.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { until } from "./rig/processes.js";
-import { assertFails, chat, gate, halted, ownRig, WHOLE } from "./rig/testing.js";
+import { until } from "../rig/processes.js";
+import { assertFails, chat, gate, halted, ownRig, WHOLE } from "../rig/testing.js";
 
 const notifications = async (popup) => Object.keys(await popup.evaluate("chrome.notifications.getAll()"));
 const IN_A_DAY = new Date(Math.ceil(Date.now() / 1000) * 1000 + 86_400_000).toISOString().replace(".000", "");

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { before, describe, test } from "node:test";
-import { assertFails, chat, gate, sharedRig, user } from "./rig/testing.js";
+import { assertFails, chat, gate, sharedRig, user } from "../rig/testing.js";
 
 const rig = sharedRig();
 

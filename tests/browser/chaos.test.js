@@ -1,7 +1,7 @@
 // A short chaos run. `scripts/chaos` is the long one.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { askInChaos } from "./chaos/run.js";
+import { askInChaos } from "../chaos/run.js";
 
 test("random kills cause no duplicate, no wrong answer and no failure but an unknown turn", async () => {
   const { tallies, kills } = await askInChaos(50, 1);

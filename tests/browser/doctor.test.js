@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { chat, ownRig } from "./rig/testing.js";
+import { chat, ownRig } from "../rig/testing.js";
 
 const QUICK = { files: { "page.toml": "site.load_limit_ms = 3000" } };
 

@@ -5,9 +5,9 @@ import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { claudeCode } from "./rig/clients.js";
-import { BINARY, ROOT } from "./rig/host.js";
-import { call, final, ownRig } from "./rig/testing.js";
+import { claudeCode } from "../rig/clients.js";
+import { BINARY, ROOT } from "../rig/host.js";
+import { call, final, ownRig } from "../rig/testing.js";
 
 const dist = mkdtempSync(join(tmpdir(), "solweb Zoë "));
 after(() => rmSync(dist, { recursive: true }));

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { QUIET_CODEX, terminal } from "./rig/clients.js";
-import { freePort, until } from "./rig/processes.js";
-import { call, conversationsOf, final, ownHost, ownRig } from "./rig/testing.js";
+import { QUIET_CODEX, terminal } from "../rig/clients.js";
+import { freePort, until } from "../rig/processes.js";
+import { call, conversationsOf, final, ownHost, ownScriptedRig } from "../rig/testing.js";
 
 const TASK = "create hello.txt containing hi";
 const CAP = { status: 429, detail: { code: "model_cap_exceeded", clears_in: 7200 } };
@@ -30,7 +30,7 @@ function save(path, text) {
 
 for (const [name, { args, shell }] of Object.entries(AGENTS)) {
   test(`solweb ${name} does the task in one message a step, and stops at a cap`, async (t) => {
-    const { host, replica } = await ownRig(t);
+    const { host, replica } = await ownScriptedRig(t);
     const { project, run } = terminal(host);
     replica.reset({}, [shell("echo hi > hello.txt"), final("Created.")]);
     assertDone(await run("solweb", name, ...args, TASK), project, replica);
@@ -49,7 +49,7 @@ for (const [name, { args, shell }] of Object.entries(AGENTS)) {
   });
 
   test(`solweb ${name} compacts before the window overflows`, async (t) => {
-    const { host, replica } = await ownRig(t, { config: { "context_tokens.medium": 45_000 } });
+    const { host, replica } = await ownScriptedRig(t, { config: { "context_tokens.medium": 45_000 } });
     let steps = 0;
     replica.reset({}, ({ text }) => {
       if (text.includes("MY-SUMMARY")) return final("Finished.");
@@ -70,7 +70,7 @@ for (const [model, reply] of [
   ["gpt-6.2-sol", call("exec", { input: 'text(await tools.exec_command({cmd: "echo hi > hello.txt"}))' })],
 ]) {
   test(`Codex runs a freeform tool under the alias ${model}`, async (t) => {
-    const { host, replica } = await ownRig(t, { config: { 'model_aliases."gpt-*"': "medium" } });
+    const { host, replica } = await ownScriptedRig(t, { config: { 'model_aliases."gpt-*"': "medium" } });
     const { project, run } = terminal(host);
     replica.reset({}, [reply, final("Created.")]);
     assertDone(await run("solweb", "codex", ...CODEX, "-m", model, TASK), project, replica);
@@ -78,7 +78,7 @@ for (const [model, reply] of [
 }
 
 test("an agent gets its arguments and the terminal, and its exit code comes back", async (t) => {
-  const { host } = await ownRig(t);
+  const { host } = await ownScriptedRig(t);
   const { path, env, shell } = terminal(host);
   save(join(env.HOME, "stub/opencode"), '#!/bin/sh\nread -r typed; printf "[%s]" "$typed" "$@"; exit 7');
   const line = `chmod +x ~/stub/opencode; echo typed | PATH=~/stub ${path("solweb")} opencode --help -- "a b"`;
@@ -87,7 +87,7 @@ test("an agent gets its arguments and the terminal, and its exit code comes back
 });
 
 test("the user's own settings are kept, and none of them leads away from solweb", async (t) => {
-  const { host, replica } = await ownRig(t, { config: { "model_aliases.fast": "instant" } });
+  const { host, replica } = await ownScriptedRig(t, { config: { "model_aliases.fast": "instant" } });
   const { env, run } = terminal(host);
   save(
     join(env.HOME, ".claude/settings.json"),
@@ -132,7 +132,7 @@ const CONFIGS = {
 
 for (const [client, [file, textFor]] of Object.entries(CONFIGS)) {
   test(`connect ${client} keeps what is there, and the client then works by itself`, async (t) => {
-    const { host, replica } = await ownRig(t);
+    const { host, replica } = await ownScriptedRig(t);
     const { env, project, run, start } = terminal(host);
     const [path, port] = [join(env.HOME, file), await freePort()];
     save(path, textFor(port));

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort, until } from "./rig/processes.js";
+import { freePort, until } from "../rig/processes.js";
 import {
   assertFails,
   call,
@@ -17,7 +17,7 @@ import {
   TOOLS,
   user,
   WHOLE,
-} from "./rig/testing.js";
+} from "../rig/testing.js";
 
 const rigFor = async (t, config) =>
   ownRig(t, { config: { transport: "websocket", port: await freePort(), ...config } });

@@ -1,7 +1,7 @@
 // The surface and the effort: on every plan, in every language, on a page that is slow to take them.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertFails, chat, ownRig, sharedRig } from "./rig/testing.js";
+import { assertFails, chat, ownRig, sharedRig } from "../rig/testing.js";
 
 const rig = sharedRig();
 const EFFORTS = ["instant", "medium", "high", "xhigh", "pro"];

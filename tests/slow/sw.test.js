@@ -1,25 +1,11 @@
-// `sw`, with the real Claude Code, and every one of its exit codes.
+// `sw`, with the real Claude Code, and its exit codes.
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { terminal } from "./rig/clients.js";
-import { freePort, until } from "./rig/processes.js";
-import { call, conversationsOf, fenced, final, gate, ownHost, ownRig } from "./rig/testing.js";
-
-/** Stdout must be one line of JSON, and agree with the exit code. */
-function statusOf({ code, stdout, stderr }) {
-  assert.match(stdout, /^.*\n$/, stderr);
-  const status = JSON.parse(stdout);
-  assert.equal(status.exit_code, code);
-  return status;
-}
-
-function user(host) {
-  const shell = terminal(host);
-  const task = ["--workspace", shell.project, "--task-slug", "live-check"];
-  return { ...shell, task, sw: async (...args) => statusOf(await shell.run("sw", ...task, ...args)) };
-}
+import { freePort, until } from "../rig/processes.js";
+import { statusOf, user } from "../rig/sw.js";
+import { call, conversationsOf, final, ownHost, ownScriptedRig } from "../rig/testing.js";
 
 function isAlive(pid) {
   try {
@@ -31,7 +17,7 @@ function isAlive(pid) {
 
 for (const via of ["direct", "ccr"]) {
   test(`creates hello.txt, and resumes the session: ${via}`, async (t) => {
-    const { host, replica } = await ownRig(t);
+    const { host, replica } = await ownScriptedRig(t);
     const { project, env, task, run, sw } = user(host);
     const settings = JSON.stringify({ env: { ANTHROPIC_BASE_URL: "http://127.0.0.1:1" } });
     mkdirSync(join(env.HOME, ".claude"));
@@ -72,7 +58,7 @@ for (const via of ["direct", "ccr"]) {
   });
 
   test(`a usage cap is 75, in mid-run and before one: ${via}`, async (t) => {
-    const { host, replica } = await ownRig(t);
+    const { host, replica } = await ownScriptedRig(t);
     const { sw } = user(host);
     replica.reset({}, [
       call("Bash", { command: "true" }),
@@ -92,7 +78,7 @@ for (const via of ["direct", "ccr"]) {
 
 test("it starts the host, takes a profile, and without --trust writes nothing", async (t) => {
   const config = { transport: "websocket", port: await freePort(), "profiles.quick.model": "sol-web-instant" };
-  const { host, replica } = await ownRig(t, { config });
+  const { host, replica } = await ownScriptedRig(t, { config });
   const { env, project, run, sw } = user(host);
   await host.cli("stop");
   const hooks = { SessionStart: [{ hooks: [{ type: "command", command: "touch hooked" }] }] };
@@ -113,22 +99,8 @@ test("it starts the host, takes a profile, and without --trust writes nothing", 
   assert.equal(replica.prompts.length, 2);
 });
 
-test("twin sub-agents get a tab each", async (t) => {
-  const { host, replica } = await ownRig(t);
-  const twin = { tool: "Agent", arguments: { description: "look", prompt: "THE-SUBTASK" } };
-  const [bothAsked, subagents] = [gate(), new Set()];
-  replica.reset({}, ({ text, turn, conversation }) => {
-    if (turn > 0) return final("Done.");
-    if (!text.includes("THE-SUBTASK")) return fenced([twin, twin]);
-    if (subagents.add(conversation).size === 2) bothAsked.open();
-    return { pieces: [bothAsked.piece, final("Looked.")] };
-  });
-  assert.equal((await user(host).sw("--trust", "--timeout", "60", "delegate")).exit_code, 0);
-  assert.deepEqual([subagents.size, conversationsOf(replica)], [2, 3]);
-});
-
 test("Claude Code's own failure is 1", async (t) => {
-  const { host } = await ownRig(t);
+  const { host } = await ownScriptedRig(t);
   const { exit_code, status } = await user(host).sw("--session-id", "00000000-0000-4000-8000-000000000000", "go");
   assert.deepEqual([exit_code, status], [1, "failed"]);
 });
@@ -154,30 +126,9 @@ test("bad or missing arguments are 2, and start nothing", async (t) => {
   assert.ok(!existsSync(join(host.home, "host.port")));
 });
 
-test("whatever is unreachable is 3, and nothing is dispatched", async (t) => {
-  const rig = await ownRig(t, { config: { transport: "websocket" } });
-  const { host, replica } = rig;
-  const { path, sw } = user(host);
-  const refused = async (named, ...args) => {
-    const { exit_code, error, log } = await sw(...args, "go");
-    assert.ok(exit_code === 3 && error.includes(named) && !log, error);
-  };
-  rmSync(path("ccr"));
-  writeFileSync(path("ccr"), "#!/bin/sh\nexit 1", { mode: 0o755 });
-  await refused("ccr did not start", "--via", "ccr");
-  replica.reset({ screen: "login" });
-  await refused("signed out");
-  await rig.closeBrowser();
-  await refused("No browser is connected");
-  await host.cli("stop");
-  host.configure({ port: replica.port });
-  await refused("could not listen");
-  assert.deepEqual(replica.prompts, []);
-});
-
 for (const [ending, signal] of [["timed_out"], ["killed", "SIGTERM"], ["killed", "SIGHUP"]]) {
   test(`${signal ?? ending} is 124, and the whole tree ends but the host`, async (t) => {
-    const { host, replica } = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });
+    const { host, replica } = await ownScriptedRig(t, { config: { transport: "websocket", port: await freePort() } });
     const { project, task, start } = user(host);
     await host.cli("stop");
     const stubborn = (name) => `sh -c 'trap "" TERM; echo $$ > ${name}; while :; do sleep 1; done'`;

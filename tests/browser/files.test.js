@@ -6,9 +6,9 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { claudeCode, startCcr } from "./rig/clients.js";
-import { ROOT } from "./rig/host.js";
-import { freePort, until } from "./rig/processes.js";
+import { claudeCode, startCcr } from "../rig/clients.js";
+import { ROOT } from "../rig/host.js";
+import { freePort, until } from "../rig/processes.js";
 import {
   assertFails,
   call,
@@ -20,7 +20,7 @@ import {
   ownRig,
   sharedRig,
   user,
-} from "./rig/testing.js";
+} from "../rig/testing.js";
 
 const PNG = readFileSync(join(ROOT, "extension/static/icon.png"));
 const text = (words) => ({ type: "text", text: words });

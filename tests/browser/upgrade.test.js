@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { freePort, until } from "./rig/processes.js";
-import { chat, gate, halted, ownRig, WHOLE } from "./rig/testing.js";
+import { freePort, until } from "../rig/processes.js";
+import { chat, gate, halted, ownRig, WHOLE } from "../rig/testing.js";
 
 const buildOf = async (host) => (await host.api("status")).extension;
 

@@ -1,7 +1,7 @@
 // The prompt arrives exactly as it was given, or the caller is told.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertFails, chat, conversationsOf, final, firstMessage, ownRig, sharedRig, TOOLS } from "./rig/testing.js";
+import { assertFails, chat, conversationsOf, final, firstMessage, ownRig, sharedRig, TOOLS } from "../rig/testing.js";
 
 const rig = sharedRig();
 

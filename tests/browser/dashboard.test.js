@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request } from "node:http";
 import { test } from "node:test";
-import { freePort, until } from "./rig/processes.js";
-import { gate, halted, ownHost, ownRig } from "./rig/testing.js";
+import { freePort, until } from "../rig/processes.js";
+import { gate, halted, ownHost, ownRig } from "../rig/testing.js";
 
 const newLink = async (host) => (await host.cli("open", "--print")).stdout.trim();
 

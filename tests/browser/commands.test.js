@@ -3,12 +3,12 @@ import assert from "node:assert/strict";
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { startReplica } from "../fixtures/replica/server.js";
-import { findChromium, isolationFlags } from "./rig/browser.js";
-import { terminal } from "./rig/clients.js";
-import { BINARY } from "./rig/host.js";
-import { freePort, run, start, until } from "./rig/processes.js";
-import { chat, conversationsOf, firstMessage, gate, ownHost, ownRig } from "./rig/testing.js";
+import { startReplica } from "../../fixtures/replica/server.js";
+import { findChromium, isolationFlags } from "../rig/browser.js";
+import { terminal } from "../rig/clients.js";
+import { BINARY } from "../rig/host.js";
+import { freePort, run, start, until } from "../rig/processes.js";
+import { chat, conversationsOf, firstMessage, gate, ownHost, ownRig } from "../rig/testing.js";
 
 test("ask-gpt starts the host, streams, takes a pipe and a file, goes on, and saves a picture", async (t) => {
   const { host, replica } = await ownRig(t, { config: { transport: "websocket", port: await freePort() } });

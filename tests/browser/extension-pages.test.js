@@ -1,8 +1,8 @@
 // The popup, the options page, and which tabs the extension touches.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { until } from "./rig/processes.js";
-import { assertFails, chat, gate, ownHost, ownRig } from "./rig/testing.js";
+import { until } from "../rig/processes.js";
+import { assertFails, chat, gate, ownHost, ownRig } from "../rig/testing.js";
 
 const chatTabs = (page) => page.evaluate(`chrome.tabs.query({ url: "https://chatgpt.com/*" })`);
 
@@ -19,6 +19,7 @@ test("the popup shows what each tab does, and pauses", async (t) => {
 
   await popup.click("#pause");
   await popup.shows(/Paused/);
+  await until("the host to know", async () => (await host.api("status")).paused_by_owner);
   const third = host.ask("Third");
   await until("the queue", async () => (await host.health()).queue === 1);
   held.open();

@@ -1,7 +1,7 @@
 // What can go wrong with one page or one chat.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertFails, chat, conversationsOf, gate, halted, sharedRig, WHOLE } from "./rig/testing.js";
+import { assertFails, chat, conversationsOf, gate, halted, sharedRig, WHOLE } from "../rig/testing.js";
 
 const rig = sharedRig({ files: { "page.toml": "site.load_limit_ms = 4000" } });
 

@@ -4,9 +4,9 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ROOT } from "./rig/host.js";
-import { until } from "./rig/processes.js";
-import { chat, sharedRig, user } from "./rig/testing.js";
+import { ROOT } from "../rig/host.js";
+import { until } from "../rig/processes.js";
+import { chat, sharedRig, user } from "../rig/testing.js";
 
 const FOLDER = join(ROOT, "../shared/captures");
 const ANSWER = '[data-testid^="conversation-turn-"]:has([data-message-author-role="assistant"])';

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { claudeCode, startCcr } from "./rig/clients.js";
-import { call, conversationsOf, fenced, final, ownRig } from "./rig/testing.js";
+import { claudeCode, startCcr } from "../rig/clients.js";
+import { call, conversationsOf, final, ownRig } from "../rig/testing.js";
 
 async function agentOn(t, transport) {
   const rig = await ownRig(t, { config: { transport } });
@@ -80,24 +80,3 @@ for (const [name, site] of [
     assert.deepEqual([replica.loads, replica.seen.lockedStop], [["/"], []]);
   });
 }
-
-test("parallel calls, a correction and a resumed session stay in one conversation", async (t) => {
-  const { replica, say } = await agentOn(t, "auto");
-  const echo = (word) => ({ tool: "Bash", arguments: { command: `echo ${word}` } });
-  replica.reset({}, [
-    "I don't have access to a shell in this chat.",
-    `Running both.\n\n${fenced([echo("alpha"), echo("beta")])}`,
-    "Both ran:\n\n```\nalpha\nbeta\n```",
-    final("You're welcome."),
-  ]);
-
-  assert.equal((await say("echo two words")).result, "Both ran:\n\n```\nalpha\nbeta\n```");
-  assert.equal((await say("thanks", "--continue")).result, "You're welcome.");
-
-  const [, correction, results, thanks] = replica.prompts.map((prompt) => prompt.text);
-  assert.deepEqual([conversationsOf(replica), replica.prompts.length], [1, 4]);
-  assert.match(correction, /^CORRECTION\n/);
-  for (const word of ["alpha", "beta"]) assert.match(results, new RegExp(`^TOOL RESULT Bash \\[.*\\]\\n${word}`, "m"));
-  assert.match(thanks, /^USER\nthanks$/m);
-  assert.doesNotMatch(thanks, /CONTRACT|alpha|echo two words/);
-});

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import OpenAI from "openai";
-import { claudeCode, startCcr, terminal } from "./rig/clients.js";
-import { until } from "./rig/processes.js";
-import { call, final, ownRig, TOOLS, user } from "./rig/testing.js";
+import { claudeCode, startCcr, terminal } from "../rig/clients.js";
+import { until } from "../rig/processes.js";
+import { call, final, ownRig, TOOLS, user } from "../rig/testing.js";
 
 const MINUTES = Number(process.env.THINK_MINUTES ?? 6);
 

@@ -1,8 +1,8 @@
 // The owner goes on using ChatGPT beside solweb, and loses nothing by it.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { until } from "./rig/processes.js";
-import { assertFails, chat, ownRig, sharedRig } from "./rig/testing.js";
+import { until } from "../rig/processes.js";
+import { assertFails, chat, ownRig, sharedRig } from "../rig/testing.js";
 
 describe("drafts and other devices", () => {
   const rig = sharedRig();

@@ -4,9 +4,9 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { test } from "node:test";
 import WebSocket, { WebSocketServer } from "ws";
-import { linkAsExtension, ORIGIN, PROTOCOL } from "./rig/link.js";
-import { freePort, until } from "./rig/processes.js";
-import { assertFails, chat, firstMessage, ownHost, ownRig } from "./rig/testing.js";
+import { linkAsExtension, ORIGIN, PROTOCOL } from "../rig/link.js";
+import { freePort, until } from "../rig/processes.js";
+import { assertFails, chat, firstMessage, ownHost, ownRig } from "../rig/testing.js";
 
 test("native messaging starts the host, and carries more than 1 MiB each way", async (t) => {
   const { host, replica, browser } = await ownRig(t, {
