@@ -195,6 +195,7 @@ impl Engine {
         }
         turn.phase = Phase::Preparing(Watch::from(now));
         turn.saved.attempt += 1;
+        turn.has_met_other_draft = false;
         self.own_drafts.push_front(Fingerprint::of(&turn.ask.prompt));
         self.own_drafts.truncate(MAX_DRAFTS);
         let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
@@ -212,6 +213,22 @@ impl Engine {
         };
         let order = self.order(id, Some(url), load, Action::Prepare(draft.into()), now);
         self.effects.push(Effect::Send(order));
+        self.note_shared_draft();
+    }
+
+    /// Marks the new chats that are loading while another's prompt is typed and not yet accepted.
+    pub(super) fn note_shared_draft(&mut self) {
+        let is_new_chat = |turn: &Turn| self.places[&turn.ask.conversation].head.is_none();
+        let is_typed = |turn: &Turn| {
+            matches!(turn.phase, Phase::Prepared { .. } | Phase::Sent(_))
+                && turn.saved.message.is_none()
+        };
+        if self.turns.values().any(|turn| is_new_chat(turn) && is_typed(turn)) {
+            for turn in self.turns.values_mut() {
+                turn.has_met_other_draft |=
+                    is_new_chat(turn) && matches!(turn.phase, Phase::Preparing(_));
+            }
+        }
     }
 
     fn send(&mut self, id: TurnId, now: Millis) {

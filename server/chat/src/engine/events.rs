@@ -53,6 +53,7 @@ impl Engine {
             Event::Prepared { clock } if is_preparing => {
                 turn.phase = Phase::Prepared { at: now, page_clock: clock };
                 self.pauses.note_working_page();
+                self.note_shared_draft();
             }
             Event::NotSent(fault) | Event::Failed(fault) if is_preparing => {
                 self.unsent(id, fault, now)
@@ -163,7 +164,10 @@ impl Engine {
                 fault
             }
             // Another tab typed the draft after this page had been told which drafts are ours.
-            Some(Hint::Draft(draft)) if self.is_own_draft(draft) => {
+            // The editor may show such a draft in a form that matches no fingerprint.
+            Some(Hint::Draft(draft))
+                if self.is_own_draft(draft) || self.turns[&id].has_met_other_draft =>
+            {
                 Cause::TabLost.because("The composer held another tab's prompt.")
             }
             _ => fault,

@@ -451,6 +451,19 @@ fn a_draft_that_another_tab_typed_is_no_reason_to_fail() {
 }
 
 #[test]
+fn an_unknown_draft_gets_a_fresh_page_while_another_new_chat_is_being_typed() {
+    let mut bench = Bench::new(settings());
+    bench.ask(1, "a");
+    bench.ask(2, "b");
+    bench.report(1, PREPARED);
+    bench.report(1, Event::Accepted { message: "m".into() });
+    let fault = Cause::ForeignDraft.because("").hinting(Hint::Draft(Fingerprint::of("rendered")));
+    assert_eq!(bench.report(2, Event::NotSent(fault.clone())), "");
+    assert_eq!(bench.at_next_deadline().1, "reload and prepare 2");
+    assert_eq!(bench.report(2, Event::NotSent(fault)), "fail 2 Unsent foreign_draft, release b");
+}
+
+#[test]
 fn a_page_that_has_been_idle_is_not_reloaded() {
     let mut bench = Bench::with_sent_turn();
     bench.answer(1);
