@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { until } from "../rig/processes.js";
-import { assertFails, chat, ownRig, sharedRig } from "../rig/testing.js";
+import { assertFails, chat, firstMessage, ownRig, sharedRig } from "../rig/testing.js";
 
 describe("drafts and other devices", () => {
   const rig = sharedRig();
@@ -20,6 +20,11 @@ describe("drafts and other devices", () => {
     const text = "1. Read [the page](https://example.com/a)\n2. Run:\n\n```sh\nmake my_app\n```";
     for (const number of [1, 2]) assert.equal(await chat(rig.host)(`${text} ${number}`), "OK");
     assert.ok(rig.replica.seen.draft.includes(rig.replica.prompts[0].text));
+
+    // A tab that showed it for a moment has stored it again, as it was rendered.
+    const rendered = firstMessage("Read the page\nRun:\n\nmake my_app\n");
+    rig.replica.reset({ draft: rendered, draftDelayMs: 0 }, () => "OK");
+    assert.equal(await chat(rig.host)("Next."), "OK");
   });
 
   test("the draft of another chat is no obstacle", async () => {

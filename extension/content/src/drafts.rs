@@ -38,15 +38,13 @@ pub async fn refuse_foreign(
         true => stored(&page.profile.site, change_watcher).await,
         false => Vec::new(),
     };
-    let is_ours = |text: &str| {
-        [Fingerprint::of(text), fingerprint(text)].iter().any(|it| draft.own_drafts.contains(it))
-    };
+    let is_ours = |text: &str| draft.own_drafts.contains(&Fingerprint::of_draft(text));
     // The editor renders a draft as Markdown, and so shows less than is stored.
     let is_foreign = |text: &String| {
         !is_ours(text) && !stored.iter().any(|it| is_ours(&it.text) && adds_nothing(&it.text, text))
     };
     let awaited = stored.iter().filter(|it| is_new_chat && !it.is_of_a_chat && !is_ours(&it.text));
-    let mut awaited: Vec<_> = awaited.map(|it| fingerprint(&it.text)).collect();
+    let mut awaited: Vec<_> = awaited.map(|it| Fingerprint::of_draft(&it.text)).collect();
     awaited.retain(|it| !findings.absent_drafts.contains(it));
     let timeout = match awaited.is_empty() {
         _ if !is_new_chat => 0,
@@ -58,7 +56,9 @@ pub async fn refuse_foreign(
         change_watcher.until(timeout.into(), || Ok(held().filter(is_foreign))).await?
     {
         let source = stored.iter().find(|it| adds_nothing(&it.text, &text));
-        return Err(fault.hinting(Hint::Draft(fingerprint(source.map_or(&text, |it| &it.text)))));
+        return Err(
+            fault.hinting(Hint::Draft(Fingerprint::of_draft(source.map_or(&text, |it| &it.text))))
+        );
     }
     findings.absent_drafts.extend(awaited);
     if files::attachments(page) > 0 { Err(fault) } else { Ok(()) }
@@ -157,22 +157,6 @@ fn mentions(key: &str, word: &str) -> bool {
     key.to_ascii_lowercase().contains(&word.to_ascii_lowercase())
 }
 
-/// Fingerprints a stored draft without the characters that the editor's Markdown adds: escaped
-/// spaces, and the URL of a link whose text is that URL.
-fn fingerprint(draft: &str) -> Fingerprint {
-    let mut kept = String::new();
-    for piece in draft.replace("&#x20;", " ").split_inclusive("](") {
-        let label = kept.strip_suffix("](").and_then(|it| it.rsplit_once('[')).map(|it| it.1);
-        let is_label =
-            |url: &str| label.is_some_and(|it| Fingerprint::of(it) == Fingerprint::of(url));
-        match piece.split_once(')') {
-            Some((url, rest)) if is_label(url) => kept += rest,
-            _ => kept += piece,
-        }
-    }
-    Fingerprint::of(&kept)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -199,12 +183,5 @@ mod tests {
         let classic = json!({"drafts": [{"id": "x", "content": "listed"}]});
         assert_eq!(drafts("conversationDrafts", classic), [("listed".into(), false)]);
         assert_eq!(drafts("draft:new", json!("bare")), [("bare".into(), false)]);
-    }
-
-    #[test]
-    fn a_prompt_is_recognised_in_the_editors_markdown() {
-        let prompt = " see https://a.example/x_y and [the docs](https://b.example)";
-        let stored = r"&#x20;see [https://a.example/x\_y](https://a.example/x_y) and [the docs](https://b.example)";
-        assert_eq!(fingerprint(stored), Fingerprint::of(prompt));
     }
 }

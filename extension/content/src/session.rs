@@ -169,8 +169,9 @@ impl Session {
         self.turn = None;
         let profile = self.profile.as_ref().and_then(|profile| profile.as_ref().ok());
         let page = profile.and_then(|profile| Page::detect(profile).ok()?);
-        let is_ours =
-            |draft: String| !draft.is_empty() && self.own_drafts.contains(&Fingerprint::of(&draft));
+        let is_ours = |draft: String| {
+            !draft.is_empty() && self.own_drafts.contains(&Fingerprint::of_draft(&draft))
+        };
         if let Some(page) = page.filter(|page| composer::text(*page).is_some_and(is_ours)) {
             composer::clear(page);
         }

@@ -5,6 +5,7 @@ mod account;
 pub mod chunk;
 mod effort;
 mod fault;
+mod fingerprint;
 mod link;
 mod order;
 pub mod pairing;
@@ -15,10 +16,11 @@ pub mod unlinking;
 pub use account::{Choice, Control, Findings};
 pub use effort::Effort;
 pub use fault::{Cause, Fault, Hint, Limit};
+pub use fingerprint::Fingerprint;
 pub use link::{BrowserState, ConversationId, Load, ToBrowser, ToHost};
 pub use order::{
-    Action, AttemptId, Body, Draft, Event, File, Fingerprint, FromPage, Markup, Order, Pick, Place,
-    Reply, Report, Sought, Start, ToPage, TurnId, Vacancy,
+    Action, AttemptId, Body, Draft, Event, File, FromPage, Markup, Order, Pick, Place, Reply,
+    Report, Sought, Start, ToPage, TurnId, Vacancy,
 };
 pub use survey::{Finding, PageState, Survey};
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::profile::Insertion;
-use crate::{Choice, Effort, Fault, Findings, Millis, PageState, SITE, Survey};
+use crate::{Choice, Effort, Fault, Findings, Fingerprint, Millis, PageState, SITE, Survey};
 
 pub type TurnId = i64;
 
@@ -283,22 +283,5 @@ impl Reply {
             pictures: Vec::new(),
             used_sandbox: false,
         }
-    }
-}
-
-/// A hash that recognises a text whatever an editor did to its spacing and punctuation. It is not
-/// cryptographically secure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint(pub u32);
-
-impl Fingerprint {
-    pub fn of(text: &str) -> Self {
-        // FNV-1a: the value must be the same natively and in WASM, which rules out std's hasher.
-        let letters = text.chars().filter(|letter| letter.is_alphanumeric());
-        Self(
-            letters.fold(0x811c_9dc5, |hash, letter| {
-                (hash ^ u32::from(letter)).wrapping_mul(0x0100_0193)
-            }),
-        )
     }
 }

@@ -61,7 +61,7 @@ impl Journal {
                     Json(ask.effort),
                     Json(Saved::default()),
                     rest.map(Json),
-                    Fingerprint::of(&ask.prompt).0,
+                    Fingerprint::of_draft(&ask.prompt).0,
                     ask.prompt.len() as i64,
                     now as i64,
                 ],

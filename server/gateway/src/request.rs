@@ -25,7 +25,7 @@ const SESSION_HEADERS: [&str; 4] =
 /// How long a request through ccr must have waited before an identical one counts as its retry. ccr
 /// forwards no session id, and keeps a request open after Claude Code has given up on it, which
 /// takes five minutes.
-const MIN_CCR_RETRY_AGE: Duration = Duration::from_secs(4 * 60);
+const MIN_CCR_RETRY_AGE: Duration = Duration::from_secs(3 * 60);
 
 #[derive(Clone, Debug)]
 pub struct Request {

@@ -70,7 +70,7 @@ impl Engine {
 
     pub(super) fn note_opening(&mut self, prompt: &str) {
         self.change_account(|account| {
-            account.openings.push_front(Fingerprint::of(prompt));
+            account.openings.push_front(Fingerprint::of_draft(prompt));
             account.openings.truncate(MAX_OPENINGS);
         });
     }

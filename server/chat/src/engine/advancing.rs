@@ -196,7 +196,7 @@ impl Engine {
         turn.phase = Phase::Preparing(Watch::from(now));
         turn.saved.attempt += 1;
         turn.has_met_other_draft = false;
-        self.own_drafts.push_front(Fingerprint::of(&turn.ask.prompt));
+        self.own_drafts.push_front(Fingerprint::of_draft(&turn.ask.prompt));
         self.own_drafts.truncate(MAX_DRAFTS);
         let url = place.url.clone().unwrap_or_else(|| place.start.url.clone());
         let previous = turn.previous.clone().filter(|(head, _)| place.head.as_ref() == Some(head));
