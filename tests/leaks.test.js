@@ -1,11 +1,11 @@
 // What no caller gets under default settings, whatever path or key it chooses.
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { startMcp } from "./rig/mcp.js";
 import { Project, swarm } from "./rig/swarm.js";
-import { ownHost, ownWorkspace } from "./rig/testing.js";
+import { ownHost, ownScriptedRig, ownWorkspace } from "./rig/testing.js";
 
 const KEY = `ghp_${"a1".repeat(18)}`;
 const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");
@@ -90,9 +90,7 @@ test("with no sandbox, commands are refused until the owner accepts that", async
 });
 
 test("agents are given a key that opens /v1 alone, and their settings files do not pile up", async (t) => {
-  const host = ownHost(t);
-  host.write("claude-0123456789ab.json", "{}");
-  await host.serve();
+  const { host } = await ownScriptedRig(t, { files: { "claude-0123456789ab.json": "{}" } });
   const key = (await host.cli("token", "--model")).stdout.trim();
   const statusOf = async (path, method) =>
     (await fetch(host.url + path, { method, headers: { "x-api-key": key } })).status;
@@ -104,10 +102,15 @@ test("agents are given a key that opens /v1 alone, and their settings files do n
   await host.cli("connect", "codex");
   const written = new Project(host, {}, ".codex").read("config.toml");
   assert.ok(written.includes(key) && !written.includes(host.token));
-  assert.deepEqual(
-    readdirSync(host.home).filter((name) => name.startsWith("claude-")),
-    [],
-  );
+
+  const bin = new Project(host, {}, "bin").path;
+  host.env.PATH = `${bin}:/usr/bin:/bin`;
+  for (const agent of ["claude", "claude", "codex", "opencode"]) {
+    writeFileSync(join(bin, agent), "#!/bin/sh\nenv\n", { mode: 0o755 });
+    const { stdout } = await host.cli(agent);
+    assert.ok(stdout.includes(key) && !stdout.includes(host.token), agent);
+  }
+  assert.equal(readdirSync(host.home).filter((name) => name.startsWith("claude-")).length, 1);
 });
 
 test("text is decoded and redacted, or refused by name, and search says what it could not read", async (t) => {
