@@ -36,7 +36,8 @@ try {
   const usageAfter = (ms) => sleep(ms).then(() => usageOf(host.process.pid));
   row("Idle memory", (await usageAfter(5000)).megabytes, "MB", EMPTY, usageOf(empty.pid).megabytes);
   await host.ask("Are you there?");
-  const [before, after] = [await usageAfter(15_000), await usageAfter(60_000)];
+  // By then the owner's effort is back, and the threads that did that have ended with their counters.
+  const [before, after] = [await usageAfter(75_000), await usageAfter(60_000)];
   row("The same, after a first turn", after.megabytes, "MB", EMPTY, usageOf(empty.pid).megabytes);
   const name = `CPU in an idle minute, over ${after.wakeUps - before.wakeUps} wake-ups`;
   row(name, after.cpuMs - before.cpuMs, "ms", "The minute", 60_000);
