@@ -40,13 +40,13 @@ impl Target {
 }
 
 impl Client {
-    /// As this process's environment has it.
+    /// Returns the client with the configuration folder that this process's environment names.
     pub fn here(target: Target) -> Self {
         let moved = target.variable().and_then(std::env::var_os);
         Self { target, moved: moved.and_then(|path| std::path::absolute(path).ok()) }
     }
 
-    /// Those of this environment, and those that were connected from another.
+    /// Returns every client of this environment, and those connected from another environment.
     pub fn all(home: &Home) -> Result<BTreeSet<Self>> {
         let here = <Target as clap::ValueEnum>::value_variants().iter().map(|it| Self::here(*it));
         Ok(Self::recorded(home)?.into_iter().chain(here).collect())

@@ -34,6 +34,6 @@ pub struct Session<'a> {
 pub enum Event {
     Session(String),
     UsedTool,
-    /// It holds the agent's final message, or the reason why there is none.
+    /// The run has ended, with the agent's final message or the reason why there is none.
     Ended(Result<String, String>),
 }
