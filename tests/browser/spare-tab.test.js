@@ -27,6 +27,9 @@ test("a new chat takes the page that the spare has loaded, at its own effort", a
 
 test("a draft that the owner has begun since the spare loaded survives", async (t) => {
   const { host, replica, browser } = await withSpare(t);
+  // The spare's page restores a sent prompt as a draft, and stores it again a moment later.
+  const drafts = replica.seen.draft;
+  await until("the spare's draft", () => drafts.slice(0, -1).some((text) => text.endsWith("Two.")));
   replica.reset({ draft: "Dear Sam," });
   const popup = await browser.openPage("popup.html");
   await popup.evaluate(`chrome.tabs.create({ url: "https://chatgpt.com/", active: false })`);

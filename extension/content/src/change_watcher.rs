@@ -61,12 +61,7 @@ impl ChangeWatcher {
         };
         let on_mutation = Closure::<dyn Fn()>::new(ringer());
         let observer = MutationObserver::new(on_mutation.as_ref().unchecked_ref()).unwrap_throw();
-        let options = MutationObserverInit::new();
-        options.set_subtree(true);
-        options.set_child_list(true);
-        options.set_attributes(true);
-        options.set_character_data(true);
-        observer.observe_with_options(&dom::document(), &options).unwrap_throw();
+        observe(&observer);
 
         let listen = |target: &EventTarget, kind| {
             let ring = ringer();
@@ -85,6 +80,15 @@ impl ChangeWatcher {
             listen(&dom::document(), crate::observed_responses::EVENT),
         ];
         Self { notifier, observer, _on_mutation: on_mutation, channel, _listeners: listeners }
+    }
+
+    /// Does `work` without watching, since the browser would make a record for each line of a long
+    /// prompt. The caller must look at the page afterwards.
+    pub async fn ignoring<T>(&self, work: impl Future<Output = T>) -> T {
+        self.observer.disconnect();
+        let value = work.await;
+        observe(&self.observer);
+        value
     }
 
     pub fn notifier(&self) -> Notifier {
@@ -124,4 +128,13 @@ impl Drop for ChangeWatcher {
         self.observer.disconnect();
         self.channel.port1().close();
     }
+}
+
+fn observe(observer: &MutationObserver) {
+    let options = MutationObserverInit::new();
+    options.set_subtree(true);
+    options.set_child_list(true);
+    options.set_attributes(true);
+    options.set_character_data(true);
+    observer.observe_with_options(&dom::document(), &options).unwrap_throw();
 }

@@ -119,7 +119,8 @@ async fn try_each_way(
     let ways = ways(&page.generation.insertion, first, prompt);
     let mut formatted = None;
     for (index, &insertion) in ways.iter().enumerate() {
-        let typed = type_in(page, prompt, insertion, ways.get(index + 1).copied()).await;
+        let typing = type_in(page, prompt, insertion, ways.get(index + 1).copied());
+        let typed = change_watcher.ignoring(typing).await;
         if has_lost_its_mark(page, &typed) {
             find_insertion(page).await;
             return Box::pin(try_each_way(page, change_watcher, prompt, effort, None)).await;
@@ -149,7 +150,7 @@ async fn try_each_way(
 /// text as escaped Markdown.
 fn has_lost_its_mark(page: Page, typed: &Typed) -> bool {
     let mark = format!("[{}]", page.generation.literal_attribute);
-    let is_unmarked = |editor: Element| !editor.text().is_empty() && editor.first(&mark).is_none();
+    let is_unmarked = |editor: Element| editor.first(&mark).is_none() && !editor.text().is_empty();
     matches!(typed.insertion, Insertion::Literal | Insertion::Unlinked)
         && typed.text.trim().contains('\n')
         && page.in_form(&page.generation.editor).is_some_and(is_unmarked)
@@ -319,7 +320,6 @@ fn select_all(page: Page) -> Option<Element> {
 }
 
 fn command(name: &str, value: &str) {
-    // The result is ignored, because success is checked by reading the text back.
     let document: HtmlDocument = dom::document().unchecked_into();
     // The read-back shows whether the command worked.
     let _ = document.exec_command_with_show_ui_and_value(name, false, value);

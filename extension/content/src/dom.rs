@@ -1,13 +1,14 @@
 //! Small helpers for the DOM.
 
 use solweb_wire::Millis;
-use wasm_bindgen::{JsCast, UnwrapThrowExt};
+use wasm_bindgen::{JsCast, JsValue, UnwrapThrowExt};
 use web_sys::{
-    Document, Element, HtmlElement, KeyboardEvent, KeyboardEventInit, Node, PointerEvent,
+    Document, Element, HtmlElement, KeyboardEvent, KeyboardEventInit, Node, NodeList, PointerEvent,
     PointerEventInit, Window,
 };
 
 use crate::fuzzy_match::has_label;
+use crate::selector::with_interned;
 
 #[wasm_bindgen::prelude::wasm_bindgen]
 extern "C" {
@@ -15,14 +16,36 @@ extern "C" {
 
     #[wasm_bindgen(method, js_name = checkVisibility)]
     fn check_visibility(this: &Visibility) -> bool;
+
+    /// An element whose searches take a selector that is a JavaScript string already.
+    type Searchable;
+
+    #[wasm_bindgen(method, catch, js_name = querySelectorAll)]
+    fn all(this: &Searchable, selector: &JsValue) -> Result<NodeList, JsValue>;
+    #[wasm_bindgen(method, catch, js_name = querySelector)]
+    fn first(this: &Searchable, selector: &JsValue) -> Result<Option<Element>, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn matches(this: &Searchable, selector: &JsValue) -> Result<bool, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn closest(this: &Searchable, selector: &JsValue) -> Result<Option<Element>, JsValue>;
+}
+
+thread_local! {
+    static WINDOW: Window = web_sys::window().unwrap_throw();
+    static DOCUMENT: Document = window().document().unwrap_throw();
 }
 
 pub fn window() -> Window {
-    web_sys::window().unwrap_throw()
+    WINDOW.with(Clone::clone)
 }
 
 pub fn document() -> Document {
-    window().document().unwrap_throw()
+    DOCUMENT.with(Clone::clone)
+}
+
+/// Returns the page's `<html>` element.
+pub fn root() -> Option<Element> {
+    DOCUMENT.with(Document::document_element)
 }
 
 pub fn now_ms() -> f64 {
@@ -79,21 +102,22 @@ pub trait ElementExt {
 
 impl ElementExt for Element {
     fn all(&self, selector: &str) -> Vec<Element> {
-        let found = (!selector.is_empty()).then(|| self.query_selector_all(selector).ok());
-        let Some(found) = found.flatten() else { return Vec::new() };
+        let found = with_interned(selector, |it| self.unchecked_ref::<Searchable>().all(it).ok());
+        let Some(found) = found else { return Vec::new() };
         (0..found.length()).filter_map(|index| found.get(index)).map(Node::unchecked_into).collect()
     }
 
     fn first(&self, selector: &str) -> Option<Element> {
-        (!selector.is_empty()).then(|| self.query_selector(selector).ok()?)?
+        with_interned(selector, |it| self.unchecked_ref::<Searchable>().first(it).ok()?)
     }
 
     fn is(&self, selector: &str) -> bool {
-        !selector.is_empty() && self.matches(selector).unwrap_or(false)
+        with_interned(selector, |it| self.unchecked_ref::<Searchable>().matches(it).ok())
+            .unwrap_or(false)
     }
 
     fn inside(&self, selector: &str) -> Option<Element> {
-        (!selector.is_empty()).then(|| self.closest(selector).ok()?)?
+        with_interned(selector, |it| self.unchecked_ref::<Searchable>().closest(it).ok()?)
     }
 
     fn attribute_list(&self) -> Vec<(String, String)> {

@@ -4,36 +4,35 @@
 //! that was hidden while it rendered a reply can look finished and yet be truncated. Such a page is
 //! never read. It is reloaded, which renders the stored reply all at once.
 
+mod judging;
+
 use solweb_wire::profile::Profile;
-use solweb_wire::{Body, Cause, Effort, Event, Fault, Fingerprint, Record, Reply, Sought};
+use solweb_wire::{Cause, Effort, Event, Fault, Record, Reply, Sought};
 use web_sys::Element;
 
+use self::judging::Look;
 use crate::change_watcher::{self, ChangeWatcher};
 use crate::composer::Typed;
-use crate::dom::{self, ElementExt};
+use crate::dom::ElementExt;
 use crate::notices::Notices;
 use crate::page::{Page, Resting, head_changed, lasting_url, refuse_unloaded, url_of};
 use crate::stop::{StopWatch, interrupted};
-use crate::stored::Stored;
 use crate::stream::{Route, StreamReader};
 use crate::tap::Tap;
-use crate::{audit, composer, fallback, files, observed_responses, picker, recorder, rendered};
+use crate::{audit, dom, fallback, files, observed_responses, picker, recorder};
 
 /// How long a reply must keep looking finished, because Stop can vanish and the action bar can
 /// flash in mid-reply.
 const QUIET_MS: f64 = 2_000.0;
-/// How long to wait on a page that contradicts a stream that is still open, or that shows no reply
-/// at all.
-const TIMEOUT_MS: f64 = 20_000.0;
 /// How long to wait on a busy marker that nothing else confirms, an approval card, or an answer
 /// that may be stored late.
 const STUCK_MS: f64 = 8_000.0;
 /// How long after the click a reply is taken to be coming, if no stream says so.
 const START_MS: f64 = 1_000.0;
 const ALIVE_INTERVAL_MS: f64 = 1_000.0;
-/// The shortest time between checks for banners. Each takes several searches of the whole page,
-/// which is too slow to do for every word.
-const BANNERS_INTERVAL_MS: f64 = 250.0;
+/// The shortest time between checks for banners and, while the stream is read, between readings of
+/// the page. Each takes several searches of the whole page, which is too slow to do for every word.
+const PAGE_CHECK_INTERVAL_MS: f64 = 250.0;
 
 pub struct Subject {
     pub sought: Sought,
@@ -57,13 +56,15 @@ pub struct Follower<'a> {
     tap: Tap,
     stop: StopWatch,
     stream: StreamReader<'a>,
+    /// The page as it was last detected.
+    page: Option<Page<'static>>,
     message: Option<String>,
     url: Option<String>,
     was_audited: bool,
     is_over: bool,
     approval_since: Option<f64>,
     told_of_limit: bool,
-    banners_due: f64,
+    page_check_due: f64,
     /// Whether this page has seen the reply being generated.
     watched: bool,
     was_hidden: bool,
@@ -75,10 +76,6 @@ pub struct Follower<'a> {
     saw_unfinished: bool,
     has_recorded_reply: bool,
 }
-
-/// A fingerprint of the answer's text, and whether the reply is complete, the prompt is absent, and
-/// an error is shown.
-type Look = (Fingerprint, bool, bool, bool);
 
 enum Step {
     Done(Event),
@@ -101,13 +98,14 @@ impl<'a> Follower<'a> {
                 subject.earlier.clone(),
                 subject.click.is_some() && !is_owner_here,
             ),
+            page: None,
             stop: StopWatch::new(profile),
             message: subject.sought.message.clone(),
             was_audited: false,
             is_over: subject.sought.is_over,
             approval_since: None,
             told_of_limit: false,
-            banners_due: dom::now_ms() + BANNERS_INTERVAL_MS,
+            page_check_due: dom::now_ms() + PAGE_CHECK_INTERVAL_MS,
             url: None,
             watched: subject.click.is_some(),
             was_hidden: false,
@@ -117,6 +115,10 @@ impl<'a> Follower<'a> {
             saw_unfinished: false,
             has_recorded_reply: false,
         }
+    }
+
+    pub async fn click(&self, send: &Element) {
+        self.change_watcher.ignoring(async { send.click() }).await;
     }
 
     /// Follows the turn, and returns the event that ends it on this page.
@@ -162,9 +164,12 @@ impl<'a> Follower<'a> {
                 }
             }
         }
-        let page = Page::detect(self.profile);
-        self.find_what_changed(page.clone().ok().flatten(), now, report);
-        self.identify(page.clone().ok().flatten(), report);
+        let is_due = now >= self.page_check_due;
+        let known = self.page.filter(|_| !is_due && self.stream.is_readable());
+        let page = known.map_or_else(|| Page::detect(self.profile), |page| Ok(Some(page)));
+        self.page = page.clone().ok().flatten();
+        self.find_what_changed(self.page, now, report);
+        self.identify(self.page, report);
         if let Some(refused) = self.refused(true) {
             return Ok(Step::Done(refused));
         }
@@ -176,19 +181,26 @@ impl<'a> Follower<'a> {
         if self.subject.click.is_none() {
             refuse_unloaded(self.profile, &self.subject.sought.position)?;
         }
-        let mut step = self.read(page, now, report);
-        if let (Some(page), Ok(Step::Wait(deadline))) = (page, &mut step) {
-            let approval = self.approval_deadline(page, now)?;
-            *deadline = deadline.iter().copied().chain(approval).reduce(f64::min);
+        if is_due {
+            self.page_check_due = now + PAGE_CHECK_INTERVAL_MS;
         }
-        let Some(page) = page.filter(|_| !self.told_of_limit) else { return step };
-        if let Ok(Step::Wait(deadline)) = step
-            && now < self.banners_due
+        let mut step = match page.and_then(|page| self.read_stream(page, report).transpose()) {
+            Some(end) => end.map(Step::Done),
+            None if !is_due && self.stream.is_readable() => Ok(Step::Wait(None)),
+            None => self.read_page(page, now, report),
+        };
+        let Some(page) = page else { return step };
+        if let Ok(Step::Wait(deadline)) = &mut step {
+            let next =
+                if is_due { self.approval_deadline(page, now)? } else { Some(self.page_check_due) };
+            *deadline = deadline.iter().copied().chain(next).reduce(f64::min);
+            if !is_due {
+                return step;
+            }
+        }
+        if !self.told_of_limit
+            && let Some(limit) = Notices::on(page).limit()
         {
-            return Ok(Step::Wait(Some(deadline.unwrap_or(f64::MAX).min(self.banners_due))));
-        }
-        self.banners_due = now + BANNERS_INTERVAL_MS;
-        if let Some(limit) = Notices::on(page).limit() {
             self.told_of_limit = true;
             report(Event::Limited(limit));
         }
@@ -262,34 +274,33 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn read(
+    /// Reports what the stream has added, and returns the turn's end if the stream has decided it.
+    fn read_stream(&mut self, page: Page, report: &impl Fn(Event)) -> Result<Option<Event>, Fault> {
+        if let Some(reply) = self.stream.outcome(page.generation).transpose()?
+            && !self.awaits_address()
+            && let Some(finished) = self.finish(page, reply)?
+        {
+            return Ok(Some(finished));
+        }
+        if self.subject.click.as_ref().is_some_and(|click| click.live) {
+            if let Some(text) = self.stream.new_reasoning() {
+                report(Event::Reasoning(text));
+            }
+            if let Some((from, text)) = self.stream.new_text() {
+                let (has_components, used_sandbox) =
+                    (page.generation.has_components, self.stream.used_sandbox());
+                report(Event::Text { from, text, has_components, used_sandbox });
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_page(
         &mut self,
         page: Option<Page<'static>>,
         now: f64,
         report: &impl Fn(Event),
     ) -> Result<Step, Fault> {
-        if let Some(page) = page {
-            if let Some(reply) = self.stream.outcome(page.generation).transpose()?
-                && !self.awaits_address()
-                && let Some(finished) = self.finish(page, reply)?
-            {
-                return Ok(Step::Done(finished));
-            }
-            if self.subject.click.as_ref().is_some_and(|click| click.live) {
-                if let Some(text) = self.stream.new_reasoning() {
-                    report(Event::Reasoning(text));
-                }
-                if let Some((from, text)) = self.stream.new_text() {
-                    let has_components = page.generation.has_components;
-                    report(Event::Text {
-                        from,
-                        text,
-                        has_components,
-                        used_sandbox: self.stream.used_sandbox(),
-                    });
-                }
-            }
-        }
         let is_over = self.subject.sought.is_over || self.stream.has_ended_empty();
         if is_over && !self.is_over {
             report(Event::Over);
@@ -334,7 +345,10 @@ impl<'a> Follower<'a> {
             let from_stream = || Some(url_of(self.profile, self.stream.conversation()?));
             if let Some(url) = shown.or_else(from_stream) {
                 self.url = Some(url.clone());
-                report(Event::Located { url });
+                // The host has the address of a chat that it continues.
+                if click.is_none() || self.url != sought.position.url {
+                    report(Event::Located { url });
+                }
             }
         }
     }
@@ -375,161 +389,4 @@ impl<'a> Follower<'a> {
             url: self.url.clone(),
         }))
     }
-
-    fn judge(
-        &mut self,
-        page: Option<Page<'static>>,
-        resting: &Resting,
-        now: f64,
-    ) -> Result<Step, Fault> {
-        let text: String = resting.answers.iter().map(ElementExt::text).collect();
-        let pictures = page.and_then(|page| files::loaded_pictures(page, &resting.galleries));
-        let pictures = pictures.map(|it| it.len()).filter(|count| *count >= self.stream.pictures());
-        let id_of = |answer| page?.about(answer, &page?.generation.answer_id_attribute);
-        let answer_ids: Vec<_> = resting.answers.iter().filter_map(id_of).collect();
-        let stored = Stored(&self.profile.stream);
-        self.notice_missed_reply(resting, &answer_ids);
-        // A page that has only loaded the chat shows just what is stored.
-        let is_stored_whole = || !self.watched && answer_ids.iter().any(|id| stored.has_ended(id));
-        let is_bar_unsure = resting.is_marked_busy || fallback::is_in_use();
-        let has_proof = (resting.looks_finished || is_bar_unsure && is_stored_whole())
-            && pictures.is_some_and(|count| count > 0 || !text.trim().is_empty());
-        let is_absent = page.is_some_and(|page| self.ends_at_head(page));
-        let look = (Fingerprint::of(&text), has_proof, is_absent, resting.error.is_some());
-        let since = self.rest.filter(|(last, _)| *last == look).map_or(now, |(_, since)| since);
-        self.rest = Some((look, since));
-
-        let can_reload = self.watched && self.url.is_some();
-        // On a changed page, the stored chat is the safer source, and only a reload brings it.
-        let trusted = !(self.watched && self.was_hidden || can_reload && fallback::is_in_use());
-        let awaits_picture = pictures.is_none() && page.is_some();
-        let can_go_on = if trusted { has_proof } else { can_reload && !awaits_picture };
-        let lacks_answer = self.is_over && resting.shows_prompt && resting.galleries.is_empty();
-        let must_last = if resting.error.is_some() || is_absent {
-            QUIET_MS
-        } else if !can_go_on && lacks_answer {
-            STUCK_MS
-        } else if !can_go_on {
-            let load_limit = fallback::load_limit_ms(self.profile);
-            if self.watched { TIMEOUT_MS.min(load_limit) } else { load_limit }
-        } else if resting.is_marked_busy && !self.is_over {
-            STUCK_MS
-        } else {
-            match (self.stream.is_flowing(), resting.stated_complete) {
-                (false, true) => 0.0,
-                (true, false) => TIMEOUT_MS,
-                _ => QUIET_MS,
-            }
-        };
-        if now < since + must_last {
-            return Ok(Step::Wait(Some(since + must_last)));
-        }
-
-        if let Some(refused) = self.refused(false) {
-            return Ok(Step::Done(refused));
-        }
-        if let Some(fault) = &resting.error {
-            // If only the page's connection failed, the site may still finish the reply.
-            let may_be_stored = can_reload && fault.cause == Cause::SiteError;
-            return match page.and_then(|page| Notices::on(page).closure()) {
-                Some(closure) => Err(closure),
-                None if may_be_stored => Ok(Step::Done(Event::NeedsReload)),
-                None => Err(fault.clone()),
-            };
-        }
-        if let Some(page) = page.filter(|_| trusted && has_proof) {
-            if observed_responses::is_reading() {
-                return Ok(Step::Wait(None));
-            }
-            if answer_ids.iter().any(|id| stored.was_cut(id)) {
-                return Err(interrupted());
-            }
-            let reply = Reply {
-                model: resting
-                    .answers
-                    .last()
-                    .and_then(|answer| page.about(answer, &page.generation.model_attribute)),
-                used_sandbox: self.stream.used_sandbox(),
-                is_from_page: true,
-                ..Reply::of(body_of(page, &resting.answers, &answer_ids)?)
-            };
-            return Ok(self.finish(page, reply)?.map_or(Step::Wait(None), Step::Done));
-        }
-        match page {
-            _ if is_absent => Ok(Step::Done(Event::Absent)),
-            _ if can_reload || self.failed_to_load(page) => Ok(Step::Done(Event::NeedsReload)),
-            _ if lacks_answer => {
-                Err(Cause::NoAnswer.because("ChatGPT ended its turn with no answer."))
-            }
-            Some(page) if self.click_was_swallowed(page) => {
-                composer::clear_soon(page);
-                let fault = Cause::PageUnknown.because("The page ignored the click on Send.");
-                Ok(Step::Done(Event::NotSent(fault)))
-            }
-            _ if self.url.is_none() && !self.subject.sought.position.start.temporary => {
-                Err(Cause::SendUnknown.because(
-                    "The prompt may have been sent, but the page shows no stored chat with it.",
-                ))
-            }
-            _ => Err(Cause::Unreadable.because("The page shows no finished reply to the prompt.")),
-        }
-    }
-
-    /// Notices a reply that ended after this page had loaded the chat. If the page's Stop button is
-    /// not known, nothing else shows that the page has drawn the reply from a stream.
-    fn notice_missed_reply(&mut self, resting: &Resting, answer_ids: &[String]) {
-        self.saw_unfinished |= resting.shows_prompt && !resting.looks_finished;
-        if !self.watched && self.saw_unfinished && resting.looks_finished && !answer_ids.is_empty()
-        {
-            let stored = Stored(&self.profile.stream);
-            let is_settled = |id: &String| stored.is_finished(id) || stored.was_cut(id);
-            self.watched = self.message.as_ref().is_some_and(|id| stored.has(id))
-                && !answer_ids.iter().any(is_settled);
-        }
-    }
-
-    /// Returns whether another load could show more. A changed page may be at work on the reply with
-    /// no sign of it that is known.
-    fn failed_to_load(&self, page: Option<Page>) -> bool {
-        !self.watched
-            && self.subject.sought.position.url.is_some()
-            && page.is_none_or(|page| page.prompts().is_empty() || fallback::is_in_use())
-    }
-
-    /// Returns whether the freshly loaded conversation ends with the prompt before ours or, if its
-    /// address was a guess, lacks ours.
-    fn ends_at_head(&self, page: Page) -> bool {
-        let sought = &self.subject.sought;
-        let mut prompts = page.prompts();
-        if sought.is_tentative {
-            let is_ours =
-                |id: &String| page.stored().has(id) || prompts.iter().any(|it| it.id == *id);
-            let is_loaded =
-                !prompts.is_empty() || !observed_responses::chats(&self.profile.stream).is_empty();
-            return is_loaded && !sought.message.as_ref().is_some_and(is_ours);
-        }
-        let last = prompts.pop().map(|prompt| prompt.id);
-        !self.watched && last.is_some() && last == sought.position.head
-    }
-
-    fn click_was_swallowed(&self, page: Page) -> bool {
-        let is_still_typed =
-            |click: &Click| matches!(composer::send_button(page, &click.typed.text), Ok(Some(_)));
-        self.message.is_none()
-            && !self.stream.saw_request()
-            && self.subject.click.as_ref().is_some_and(is_still_typed)
-    }
-}
-
-/// Returns the text of the answers. The stored chat's own is used if the page has changed, or has
-/// drawn a code block in a way that is not known.
-fn body_of(page: Page, answers: &[Element], ids: &[String]) -> Result<Body, Fault> {
-    let html = rendered::plain_html(&page.profile.content, answers);
-    let stored: Option<Vec<_>> = ids.iter().map(|id| page.stored().markup(id)).collect();
-    let Some(messages) = stored.filter(|it| !it.is_empty()) else { return html.map(Body::Html) };
-    let is_exact = |html: &String| messages.iter().all(|it| rendered::has_all_code(html, &it.text));
-    Ok(match html.ok().filter(|html| !fallback::is_in_use() && is_exact(html)) {
-        Some(html) => Body::Html(html),
-        None => Body::Markup { messages, has_components: page.generation.has_components },
-    })
 }

@@ -16,8 +16,15 @@ pub struct Notices<'a> {
 
 impl<'a> Notices<'a> {
     pub fn on(page: Page<'a>) -> Self {
-        let areas = find_each(page.profile, &page.profile.notices.areas);
-        Self { page, texts: areas.flat_map(|area| labels(page, &area)).collect() }
+        let (never, mut texts, mut read) = (never_labels(page), Vec::new(), Vec::<Element>::new());
+        for area in find_each(page.profile, &page.profile.notices.areas) {
+            let was_read = read.iter().any(|it| it.contains(Some(&area)));
+            if !was_read && has_labels(&area, &never) {
+                collect(&area, &never, &mut texts);
+                read.push(area);
+            }
+        }
+        Self { page, texts }
     }
 
     pub fn saying(&self, phrases: &[String]) -> Option<&str> {
@@ -76,33 +83,38 @@ impl<'a> Notices<'a> {
 
 /// Returns whether a label in `area` consists of exactly one of the phrases.
 pub fn is_labelled(page: Page, area: &Element, phrases: &[String]) -> bool {
-    let labels = labels(page, area);
+    let (never, mut labels) = (never_labels(page), Vec::new());
+    if has_labels(area, &never) {
+        collect(area, &never, &mut labels);
+    }
     let is_shown =
         |phrase: &String| labels.iter().any(|it| it.trim_end_matches('.') == folded(phrase));
     phrases.iter().any(is_shown)
 }
 
-/// Returns the normalised text of each visible element in `area`.
-fn labels(page: Page, area: &Element) -> Vec<String> {
+/// Returns a selector for the elements whose text is never a label.
+fn never_labels(page: Page) -> String {
     let generation = page.generation;
-    let never: [&String; 4] = [
+    let never: [&str; 4] = [
         &page.profile.notices.never,
         &generation.prompt_text,
         &generation.answer,
         &generation.attachment,
     ];
-    let mut labels = Vec::new();
-    if area.is_shown() && never.iter().all(|selector| area.inside(selector).is_none()) {
-        collect(area, &never, &mut labels);
-    }
-    labels
+    // Unlike a plain list, this one allows an empty selector.
+    format!(":is({})", never.join(","))
 }
 
-fn collect(element: &Element, never: &[&String], labels: &mut Vec<String>) {
+fn has_labels(area: &Element, never: &str) -> bool {
+    area.is_shown() && area.inside(never).is_none()
+}
+
+/// Collects the normalised text of each visible element in `element`.
+fn collect(element: &Element, never: &str, labels: &mut Vec<String>) {
     let mut own = String::new();
     for child in dom::children(element) {
         match child.dyn_ref::<Element>() {
-            Some(child) if never.iter().any(|selector| child.is(selector)) => {}
+            Some(child) if child.is(never) => {}
             Some(child) => collect(child, never, labels),
             None if child.node_type() == Node::TEXT_NODE => own.extend(child.node_value()),
             None => {}

@@ -1,10 +1,11 @@
 //! Keeps the responses to the page's other requests, which give the stored chat and the times at
 //! which limits reset.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use gloo_events::EventListener;
 use serde::Deserialize;
+use serde_json::Value;
 use solweb_wire::profile::Stream;
 use solweb_wire::{Cause, Fault};
 
@@ -19,6 +20,9 @@ struct ObservedResponse {
     status: u16,
     /// The body, or `None` while it is still being read.
     body: Option<String>,
+    /// The parsed body. A long chat has megabytes, and each send consults it several times.
+    #[serde(skip)]
+    json: OnceCell<Value>,
 }
 
 thread_local! {
@@ -117,6 +121,15 @@ pub fn history_refusal(rules: &Stream, conversation: &str) -> Option<Fault> {
 /// Returns whether `test` holds for the body of any response that has been read.
 pub fn any_body(test: impl FnMut(&str) -> bool) -> bool {
     SEEN.with_borrow(|seen| seen.iter().filter_map(|side| side.body.as_deref()).any(test))
+}
+
+/// Returns whether `test` holds for the parsed body of any response that contains `word`.
+pub fn any_json_with(word: &str, mut test: impl FnMut(&Value) -> bool) -> bool {
+    let passes = |side: &ObservedResponse| {
+        let Some(body) = side.body.as_deref().filter(|it| it.contains(word)) else { return false };
+        test(side.json.get_or_init(|| serde_json::from_str(body).unwrap_or_default()))
+    };
+    SEEN.with_borrow(|seen| seen.iter().any(passes))
 }
 
 fn find<'a>(seen: &'a [ObservedResponse], path: &str) -> Option<&'a ObservedResponse> {

@@ -50,8 +50,7 @@ pub struct Resting {
 
 /// Returns the matching elements of the active page, excluding those of stale pages.
 pub fn find_all(profile: &Profile, selector: &str) -> Vec<Element> {
-    let root = dom::document().document_element();
-    let mut found = root.map(|root| root.all(selector)).unwrap_or_default();
+    let mut found = dom::root().map(|root| root.all(selector)).unwrap_or_default();
     found.retain(|element| element.inside(&profile.site.stale_page).is_none());
     found
 }
@@ -65,16 +64,13 @@ pub fn find_each(profile: &Profile, list: &str) -> impl Iterator<Item = Element>
 /// page.
 fn find_first(profile: &Profile, selector: &str) -> Option<Element> {
     let stale = &*profile.site.stale_page;
-    dom::document()
-        .document_element()?
-        .first(&format!(":is({selector}):not(:is({stale}), :is({stale}) *)"))
+    dom::root()?.first(&format!(":is({selector}):not(:is({stale}), :is({stale}) *)"))
 }
 
 /// Returns the conversation's permanent URL, or `None` if it has none yet. A provisional id
 /// contains a colon.
 pub fn lasting_url(profile: &Profile) -> Option<String> {
-    let location = dom::window().location();
-    let path = location.pathname().ok()?;
+    let path = dom::window().location().pathname().ok()?;
     let setting = &profile.site.conversation_path;
     let mut segments = path.rsplit('/');
     if !path.contains(setting.as_str())
@@ -85,7 +81,7 @@ pub fn lasting_url(profile: &Profile) -> Option<String> {
     }
     let (_, id) = path.rsplit_once(setting.as_str())?;
     let provisional = id.is_empty() || id.contains(':') || id.to_ascii_lowercase().contains("%3a");
-    (!provisional).then(|| Some(location.origin().ok()? + &path))?
+    (!provisional).then(|| SITE.trim_end_matches('/').to_owned() + &path)
 }
 
 pub fn url_of(profile: &Profile, conversation: &str) -> String {
@@ -168,7 +164,7 @@ impl<'a> Page<'a> {
     /// Returns the first match in the composer's form. It is never cached, because the site
     /// replaces these nodes.
     pub fn in_form(&self, selector: &str) -> Option<Element> {
-        self.all_in_form(selector).into_iter().next()
+        find_first(self.profile, &self.generation.form)?.first(selector)
     }
 
     pub fn shows(&self, selector: &str) -> bool {

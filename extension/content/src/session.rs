@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use futures_util::future::{AbortHandle, abortable};
+use futures_util::future::{AbortHandle, LocalBoxFuture, abortable};
 use solweb_wire::profile::Profile;
 use solweb_wire::{
     Action, AttemptId, Cause, Command, Draft, Event, Fault, Fingerprint, FromPage, Millis,
@@ -13,7 +13,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::change_watcher::ChangeWatcher;
 use crate::decode::decode;
-use crate::dom::{self, ElementExt};
+use crate::dom;
 use crate::follow::{Click, Follower, Subject};
 use crate::page::Page;
 use crate::prepare::{Preparation, Prepared};
@@ -221,6 +221,16 @@ impl Session {
         stage: Stage,
         work: impl Future<Output = ()> + 'static,
     ) {
+        self.start_boxed(attempt_id, stage, Box::pin(work));
+    }
+
+    /// Does the work of `start`, which would otherwise be compiled once for each command.
+    fn start_boxed(
+        &mut self,
+        attempt_id: AttemptId,
+        stage: Stage,
+        work: LocalBoxFuture<'static, ()>,
+    ) {
         let (work, task) = abortable(work);
         self.turn = Some(Turn { attempt_id, stage, task });
         wasm_bindgen_futures::spawn_local(async { work.await.unwrap_or_default() });
@@ -310,7 +320,7 @@ async fn send(
         let fault = Cause::TabLost.because("The command to send reached the page too late.");
         return report(attempt_id, Event::NotSent(fault));
     }
-    button.click();
+    follower.click(&button).await;
     observed_responses::note_send();
     SESSION.with_borrow_mut(|session| session.has_unsent_files = false);
     follow(attempt_id, follower).await;

@@ -66,10 +66,9 @@ impl Stored<'_> {
     /// Returns whether `test` holds for a stored message with this id. `test` also receives all of
     /// that chat's messages.
     fn with_message(self, id: &str, test: &mut dyn FnMut(Message, &[Message]) -> bool) -> bool {
-        observed_responses::any_body(|body| {
-            let chat = if body.contains(id) { serde_json::from_str(body).ok() } else { None };
+        observed_responses::any_json_with(id, |chat| {
             let mut messages = Vec::new();
-            chat.iter().for_each(|chat| collect(self.0, chat, &mut messages));
+            collect(self.0, chat, &mut messages);
             messages.iter().any(|message| message.id() == Some(id) && test(*message, &messages))
         })
     }

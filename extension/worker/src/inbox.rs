@@ -22,6 +22,7 @@ pub enum Input {
     TabSlept(TabId),
     TabShown(TabId),
     GroupChanged,
+    Redraw,
     TabReplaced { new: TabId, old: TabId },
     Ask(Request, js_sys::Function),
 }

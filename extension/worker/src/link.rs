@@ -139,13 +139,12 @@ impl Link {
         } else {
             Connection::socket(channel, &pairing.address)
         };
-        self.attempt = connection.map(|connection| Attempt {
-            channel,
-            connection,
-            pairing,
-            nonce: chrome::random_uuid(),
-            stage: Stage::Greeting,
-        });
+        let Some(connection) = connection else {
+            self.trouble = format!("The browser refuses the address {}.", pairing.address);
+            return self.retry_within(NATIVE_RETRY_MS);
+        };
+        let (nonce, stage) = (chrome::random_uuid(), Stage::Greeting);
+        self.attempt = Some(Attempt { channel, connection, pairing, nonce, stage });
     }
 
     fn closed(&mut self, reason: Option<String>) {

@@ -18,6 +18,8 @@ pub struct Tab {
     pub adopted: bool,
     /// Whether the tab is frozen or discarded. It then takes no commands until it is reloaded.
     pub asleep: bool,
+    /// What the popup shows. After a restart of the worker, the next command sets it again.
+    #[serde(skip, default = "idle")]
     pub activity: String,
     #[serde(skip)]
     page: Option<(Channel, Port)>,
@@ -124,4 +126,8 @@ impl Tab {
         self.activity = view::IDLE.into();
         Some(ToHost::PageLost(conversation))
     }
+}
+
+fn idle() -> String {
+    view::IDLE.into()
 }

@@ -37,6 +37,10 @@ impl Tabs {
         self.tabs.len()
     }
 
+    pub fn activities(&self) -> Vec<String> {
+        self.tabs.iter().map(|tab| tab.activity.clone()).collect()
+    }
+
     pub fn set_profile(&mut self, profile: Value) {
         for tab in self.tabs.iter_mut().filter(|tab| tab.channel().is_some()) {
             tab.send(&ToPage::Profile(&profile), &profile);

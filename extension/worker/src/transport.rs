@@ -2,7 +2,7 @@
 
 use gloo_events::EventListener;
 use solweb_wire::{LINK_PATH, NATIVE_HOST, chunk};
-use wasm_bindgen::JsCast;
+use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{MessageEvent, WebSocket};
 
 use crate::chrome::{self, Port};
@@ -20,7 +20,7 @@ impl Connection {
         let port = Port::new(
             chrome::connect_native(NATIVE_HOST),
             move |piece| {
-                if let Some(text) = chrome::from_js(&piece).and_then(|piece| joiner.push(&piece)) {
+                if let Some(text) = read_chunk(&piece).and_then(|piece| joiner.push(&piece)) {
                     post(LinkInput::Message(text));
                 }
             },
@@ -52,7 +52,6 @@ impl Connection {
             }
             // Sending fails only on a socket that is not open, which its `close` event reports.
             Self::Socket { socket, .. } => {
-                // A closed socket is reported by its close event.
                 let _ = socket.send_with_str(text);
             }
         }
@@ -70,4 +69,10 @@ impl Drop for Connection {
             let _ = socket.close();
         }
     }
+}
+
+/// Reads the fields in place, since a chunk is too long to take through JSON once more.
+fn read_chunk(piece: &JsValue) -> Option<chunk::Chunk> {
+    let text = chrome::field(piece, "text")?.as_string()?;
+    Some(chunk::Chunk { text, more: chrome::field(piece, "more")?.is_truthy() })
 }

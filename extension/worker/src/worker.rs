@@ -2,18 +2,25 @@
 
 use futures_channel::mpsc::UnboundedReceiver;
 use futures_util::StreamExt;
+use gloo_timers::callback::Timeout;
 use serde_json::json;
 use solweb_wire::{BrowserState, Cause, Fault, ToBrowser, ToHost};
 use wasm_bindgen::JsValue;
 
 use crate::chrome::{self, Storage, to_js};
-use crate::inbox::Input;
+use crate::inbox::{self, Input};
 use crate::link::Link;
 use crate::settings::{Settings, manual_pairing};
 use crate::tabs::Tabs;
 use crate::view::{Request, View};
 
+/// Activities change several times in a turn, and storing each change at once would slow it down.
+const REDRAW_DELAY_MS: u32 = 200;
+
 struct Worker {
+    /// The tabs' activities as the extension's pages last drew them.
+    drawn: Vec<String>,
+    redraw: Option<Timeout>,
     owner_needed: Option<Fault>,
     /// The number of tabs that the host knows of.
     told_count: Option<usize>,
@@ -26,6 +33,8 @@ pub async fn run(mut inbox: UnboundedReceiver<Input>) {
     let mut worker = Worker {
         settings: Settings::load().await,
         link: Link::default(),
+        drawn: Vec::new(),
+        redraw: None,
         owner_needed: None,
         told_count: None,
         tabs: Storage::session().load().await,
@@ -41,11 +50,15 @@ pub async fn run(mut inbox: UnboundedReceiver<Input>) {
         if std::mem::replace(&mut worker.told_count, count) != count {
             count.into_iter().for_each(|count| worker.link.send(&ToHost::TabCount(count)));
         }
+        if worker.redraw.is_none() && worker.drawn != worker.tabs.activities() {
+            worker.redraw = Some(Timeout::new(REDRAW_DELAY_MS, || inbox::post(Input::Redraw)));
+        }
         // The next worker restores its tabs from this state, and open extension pages redraw when
         // it changes.
         let mut state = json!(worker.tabs);
         state["shown"] =
             json!((worker.link.status(), worker.settings.paused, worker.owner_needed.is_some()));
+        state["drawn"] = json!(worker.drawn);
         if state != saved {
             Storage::session().save(&state);
             saved = state;
@@ -84,6 +97,10 @@ impl Worker {
             }
             Input::GroupChanged => {
                 self.tabs.close_restored().await;
+                None
+            }
+            Input::Redraw => {
+                (self.drawn, self.redraw) = (self.tabs.activities(), None);
                 None
             }
             Input::Ask(request, respond) => {

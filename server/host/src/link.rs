@@ -44,7 +44,7 @@ pub async fn accept(
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     upgrade.on_upgrade(async move |mut socket| {
         if let Err(error) = link_state.links.track_future(link_state.serve(&mut socket)).await {
-            tracing::info!("the link to the browser ended: {error:#}");
+            tracing::info!("the link to the browser ended: {error}");
         }
     })
 }

@@ -28,7 +28,7 @@ use solweb_dashboard::Dashboard;
 use solweb_gateway::Gateway;
 use solweb_review::Review;
 use solweb_swarm::Swarm;
-use solweb_system::home::{Home, QUESTIONS_FOLDER};
+use solweb_system::home::{Home, QUESTIONS_FOLDER, RUNS_FOLDER};
 use solweb_system::instance::{self, Instance};
 use solweb_system::processes;
 use solweb_wire::LINK_PATH;
@@ -75,7 +75,7 @@ pub fn run(home: &Home, port: Option<u16>, mode: Option<Mode>, on_ready: fn(u16)
         print(panic);
     }));
 
-    solweb_system::memory::return_large_buffers();
+    solweb_system::memory::tune_allocator();
     let runtime = tokio::runtime::Runtime::new()?;
     let workspaces = OnceLock::new();
     let served = runtime.block_on(serve(home, &instance, &workspaces, port, mode, on_ready));
@@ -230,10 +230,10 @@ fn prune(gateway: &Gateway, host: &Host) {
     if let Err(error) = host.review.prune(age) {
         tracing::error!(%error, "could not empty old reviews");
     }
-    if let Err(error) =
-        host.home.remove_older(QUESTIONS_FOLDER, Duration::from_millis(retention.age))
-    {
-        tracing::error!("could not remove old questions: {error:#}");
+    for folder in [QUESTIONS_FOLDER, RUNS_FOLDER] {
+        if let Err(error) = host.home.remove_older(folder, Duration::from_millis(retention.age)) {
+            tracing::error!("could not remove old {folder}: {error:#}");
+        }
     }
     match gateway.prune(retention) {
         Ok(0) => {}

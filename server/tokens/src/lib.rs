@@ -7,7 +7,8 @@
 use std::sync::LazyLock;
 
 use fst::Map;
-use regex_automata::hybrid::dfa::DFA;
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::util::pool::Pool;
 use regex_automata::{Anchored, Input};
 
 /// The encoding's published pattern for the pieces that no token spans. Its last alternative,
@@ -29,9 +30,11 @@ static RANKS: LazyLock<Map<&[u8]>> = LazyLock::new(|| {
 });
 static PIECES: LazyLock<DFA> =
     LazyLock::new(|| DFA::new_many(&PATTERNS).expect("the patterns are valid"));
+/// A new cache would work out the automaton's states again, which takes longer than most texts.
+static CACHES: LazyLock<Pool<Cache>> = LazyLock::new(|| Pool::new(|| PIECES.create_cache()));
 
 pub fn count_tokens(mut text: &str) -> usize {
-    let (mut cache, mut count) = (PIECES.create_cache(), 0);
+    let (mut cache, mut count) = (CACHES.get(), 0);
     while !text.is_empty() {
         let window = &text[..text.floor_char_boundary(MAX_PIECE_BYTES)];
         let found = PIECES.try_search_fwd(&mut cache, &Input::new(window).anchored(Anchored::Yes));
