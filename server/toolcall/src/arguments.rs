@@ -27,6 +27,7 @@ pub fn checked(tool: &Tool, call: &Value) -> Result<Value, Violation> {
         }
         // The API that the model was trained on passes arguments as a JSON string.
         (Some(Value::String(json)), _) => serde_json::from_str(json).ok(),
+        (None, None) if call.as_object().is_some_and(|it| it.len() == 1) => Some(json!({})),
         (other, _) => other.cloned(),
     };
     let Some(mut arguments) = arguments.filter(Value::is_object) else {

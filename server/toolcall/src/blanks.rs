@@ -6,9 +6,10 @@ use serde_json::Value;
 use crate::Tool;
 
 /// Zero is never a meaningful value for these fields, so it counts as blank.
-const POSITIVE_FIELDS: [&str; 9] = [
+const POSITIVE_FIELDS: [&str; 10] = [
     "depth",
     "lease_seconds",
+    "length",
     "limit",
     "max_attempts",
     "max_bytes",

@@ -130,7 +130,9 @@ pub fn read_json(source: &str) -> Result<Value, String> {
 fn is_call_shaped(value: &Value, offer: &Offer) -> bool {
     let is_call = |entry: &Value| {
         entry["tool"].as_str().is_some_and(|name| {
-            entry.get("arguments").is_some() || name == FINAL || offer.tool(name).is_some()
+            let is_meant = |tool: &crate::Tool| tool.name.eq_ignore_ascii_case(name);
+            let is_offered = offer.tool(name).is_some() || offer.tools.iter().any(is_meant);
+            entry.get("arguments").is_some() || name == FINAL || is_offered
         })
     };
     value.as_array().map_or_else(|| is_call(value), |entries| entries.iter().any(is_call))

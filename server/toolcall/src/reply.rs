@@ -156,9 +156,9 @@ fn final_text(
     let whole = match text {
         Some(Value::String(text)) if offer.format.is_some() => text.clone(),
         Some(value) if offer.format.is_some() => value.to_string(),
-        Some(Value::String(text)) if text.trim().is_empty() => before.into(),
-        Some(Value::String(text)) if text.contains(before) => text.trim_start().into(),
-        Some(Value::String(text)) => merge(before, text),
+        Some(Value::String(text)) if text.trim().is_empty() => merge(before, after),
+        Some(Value::String(text)) if text.contains(before) => merge(text.trim_start(), after),
+        Some(Value::String(text)) => merge(&merge(before, text), after),
         Some(Value::Null) | None if is_bare_final(entry) => merge(before, after),
         _ => return Err(Violation::BadFinal),
     };

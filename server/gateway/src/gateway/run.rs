@@ -20,7 +20,8 @@ use crate::{Code, Error};
 
 /// How many rate limits in a row an agent's stream waits through, before it gets the error.
 const MAX_PAUSES: u32 = 3;
-const ALREADY_SHOWN: &str = "The user has seen the prose before your block. Do not repeat it: add only what is new, or \"Done.\"";
+/// How many of the last words that were streamed a correction quotes.
+const QUOTED_WORDS: usize = 12;
 
 pub struct Run {
     gateway: Gateway,
@@ -193,7 +194,7 @@ impl Run {
                 Verdict::Correct { prompt, kind } => {
                     corrected.push(kind);
                     if self.has_shown_text() {
-                        format!("{prompt}\n{ALREADY_SHOWN}")
+                        format!("{prompt}\n{}", already_shown(&self.flight.borrow().text))
                     } else {
                         prompt
                     }
@@ -292,6 +293,17 @@ impl Run {
         };
         solweb_toolcall::check(&answer.text, &context)
     }
+}
+
+/// Tells the model how far its reply has been streamed. Text that looked like a denial was held back.
+fn already_shown(text: &str) -> String {
+    let mut last: Vec<_> = text.split_whitespace().rev().take(QUOTED_WORDS).collect();
+    last.reverse();
+    format!(
+        "The user has seen your prose up to \"{}\", and nothing after that. Do not repeat what they \
+         have seen: give the rest, or \"Done.\" if there is none.",
+        last.join(" ")
+    )
 }
 
 fn is_the_chats_fault(error: &Error) -> bool {
