@@ -55,7 +55,7 @@ for (const [implementer, { shell, write, read }] of Object.entries(TOOLS)) {
       ...CONTRACT.criteria.flatMap((it) => ["--criterion", it]),
     ];
     const { code, stdout, stderr } = await user.run("solweb", "review", "converge", "plan", CONTRACT.target, ...flags);
-    assert.ok(code === 1 && stderr.includes("not settled after 1 cycles"), stderr);
+    assert.ok(code === 1 && stderr.includes("not settled after cycle 1"), stderr);
     assert.match(stdout + stderr, /A proposal\./);
     assert.match(model.requests[1], /without looking at the workspace/);
     assert.match(replica.prompts[0].text, /change of strategy/);
@@ -79,6 +79,17 @@ test("Claude Code runs the commands that the owner allows, in the sandbox", asyn
     [status, readFileSync(join(user.project, "made.txt"), "utf8"), String(git("log", "--format=%s"))],
     ["settled", "42\n", "First\n"],
   );
+});
+
+test("Claude Code has no shell in a project whose commands have the network", async (t) => {
+  const { host, replica, model, user } = await withAgents(t, { "workspace.all_commands": true });
+  host.write("config.toml", `${host.read("config.toml")}[projects.${JSON.stringify(user.project)}]\nnetwork = true\n`);
+  const touch = { tool: "mcp__solweb__bash", input: { command: "touch made.txt" } };
+  model.script = [touch, TOOLS.claude.read(user.project), offer("Read.")];
+  reviewer(replica, [settles]);
+  const input = { ...CONTRACT, implementer: "claude", workspace: user.project, allow_writes: true };
+  const { status } = await host.api("converge_until_settled", { binding: "work", operation_id: "1", ...input });
+  assert.deepEqual([status, existsSync(join(user.project, "made.txt"))], ["settled", false]);
 });
 
 test("an implementer that dies three times in a row pauses the loop, which can be resumed", async (t) => {

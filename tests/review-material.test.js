@@ -95,8 +95,8 @@ test("after Ctrl-C the same command finds its workflow, unless its files have ch
   const { host, replica } = rig;
   const project = new Project(host, { "a.txt": "one" }, "interrupted");
   const command = () => inProject(project, "ask", "again", "Why?", "--file", "a.txt");
-  const interrupt = async (held) => {
-    const waiting = command();
+  const interrupt = async (held, begin = command) => {
+    const waiting = begin();
     await held.reached;
     await waiting.kill("SIGINT");
     held.open();
@@ -109,4 +109,20 @@ test("after Ctrl-C the same command finds its workflow, unless its files have ch
   await host.api("await_workflow", { workflow_id: (await host.api("list_workflows")).workflows[0].workflow_id });
   project.write("a.txt", "two");
   assert.equal((await command().ended).stdout, "Anew.\n");
+
+  const third = gate();
+  replica.reset({}, [halted(third), "Once more."]);
+  const other = () => inProject(project, "ask", "awaited", "Why?");
+  await interrupt(third, other);
+  await inProject(project, "await", (await host.api("list_workflows")).workflows[0].workflow_id).ended;
+  assert.equal((await other().ended).stdout, "Once more.\n");
+});
+
+test("pictures of the same name are told apart", async () => {
+  const { host, replica } = rig;
+  const project = new Project(host, { "before/a.png": "\0one", "after/a.png": "\0two" }, "pictures");
+  replica.reset({}, ["Better."]);
+  await asking(host)("pictures", "Which?", { workspace: project.path, files: ["*/a.png"] });
+  const uploads = replica.prompts[0].files.map(({ name, bytes }) => `${name} ${bytes.subarray(1)}`);
+  assert.deepEqual(uploads, ["after_a.png two", "before_a.png one"]);
 });

@@ -90,7 +90,6 @@ test("login opens the site in the profile that the window mode then uses", async
   process.kill(browserPid(), "SIGTERM");
   assert.equal((await login).code, 0);
 
-  await host.cli("stop");
   await host.serve("--mode", "window");
   await host.connected();
   assert.equal(await chat(host)("hi"), "OK");
@@ -111,7 +110,7 @@ test("setup gives the binary its other names, and replaces nothing that is not o
   assert.ok(again.code === 0 && /sw is not solweb's/.test(again.stdout) && !/ask-gpt/.test(again.stdout), again.stdout);
   assert.match((await cli("ask-gpt", "--help")).stdout, /^Ask one question/);
   assert.match((await cli("solwebd", "--help")).stdout, /^Run the host/);
-  await cli("solweb", "setup", "--undo");
+  assert.match((await cli("solweb", "setup", "--undo")).stdout, /^Removed \S.*solwebd\nRemoved \S.*ask-gpt$/m);
   assert.deepEqual([readdirSync(bin).sort(), readFileSync(join(bin, "sw"), "utf8")], [["solweb", "sw"], "mine"]);
 });
 

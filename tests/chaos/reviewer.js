@@ -2,7 +2,8 @@
 import { until } from "../rig/processes.js";
 import { blocks, candidate, CONTRACT, settles } from "../rig/reviews.js";
 
-const numberIn = (text) => text.match(/Candidate (\d+)\./)?.[1];
+/** A successor chat's summary holds earlier candidates too. The last is the one to review. */
+const numberIn = (text) => [...text.matchAll(/Candidate (\d+)\./g)].at(-1)?.[1];
 
 export const reviewer = {
   nameOf: ({ text }) => numberIn(text),

@@ -231,11 +231,14 @@ impl Config {
     }
 
     pub fn review_environment(&self, home: &Home) -> Result<solweb_review::Environment> {
-        let has_shell = self.permit().allows_any() && !self.workspace.network;
+        let entry = mcp::entry(home, &["--tools", "bash", "--workspace", "."])?;
+        let own_home = home.clone();
+        let shell = move |root: &Path| {
+            let config = Self::for_project(&own_home, root)?;
+            Ok((config.permit().allows_any() && !config.workspace.network).then(|| entry.clone()))
+        };
         Ok(solweb_review::Environment {
-            shell: has_shell
-                .then(|| mcp::entry(home, &["--tools", "bash", "--workspace", "."]))
-                .transpose()?,
+            shell: Box::new(shell),
             // A binding's chat must persist, so it is never temporary.
             start: Some(self.start("")?).filter(|start| !start.temporary).unwrap_or_default(),
             data: dunce::canonicalize(home.root())?,

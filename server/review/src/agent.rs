@@ -85,10 +85,11 @@ impl Run {
             may_write: agent.may_write,
             id: agent.session.as_deref(),
         };
-        let shell = review.environment.shell.as_ref().filter(|_| Sandbox::found() != Sandbox::None);
+        let shell = (review.environment.shell)(&agent.workspace)?
+            .filter(|_| Sandbox::found() != Sandbox::None);
         let protocol = match agent.implementer {
             Implementer::Claude => {
-                command.args(claude::arguments(&session, shell));
+                command.args(claude::arguments(&session, shell.as_ref()));
                 Protocol::Claude
             }
             Implementer::Codex => {

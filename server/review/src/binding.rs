@@ -54,7 +54,7 @@ impl Binding {
         require!(
             (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_plain),
             InvalidRequest,
-            "A new binding's name must have 1 to {MAX_NAME_LENGTH} letters, digits and signs of -_./:"
+            "A new binding's name must have 1 to {MAX_NAME_LENGTH} characters, each a letter, a digit or one of - _ . / and :."
         );
         Ok(Self::named(name.into(), start))
     }

@@ -12,7 +12,7 @@ const MAX_CRITERIA: usize = 50;
 const MAX_CONTRACT_LENGTH: usize = 30_000;
 /// The number of identical outcomes in a row that counts as stagnation.
 pub const STAGNATION: usize = 3;
-const MAX_CYCLES: usize = 20;
+const MAX_HISTORY: usize = 20;
 
 #[apply(string_enum)]
 #[derive(Default)]
@@ -150,7 +150,7 @@ impl Cycles {
         let said = clip(if blockers.is_empty() { review } else { &blockers }, 500);
         self.history
             .push(format!("Cycle {}: {}\nIts review: {said}", self.reviewed, message.summary));
-        self.history.drain(..self.history.len().saturating_sub(MAX_CYCLES));
+        self.history.drain(..self.history.len().saturating_sub(MAX_HISTORY));
     }
 
     pub fn written_folder(&self) -> Option<&std::path::Path> {

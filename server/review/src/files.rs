@@ -186,6 +186,7 @@ impl Source<'_> {
             InvalidRequest,
             "At most {MAX_UPLOADS} files that are not text can be attached."
         );
+        all.tell_uploads_apart();
         Ok(all)
     }
 }
@@ -202,6 +203,17 @@ impl Preview {
 }
 
 impl Attachments {
+    /// Names the uploads by their paths if two have the same name, as `before/a.png` and `after/a.png` do.
+    fn tell_uploads_apart(&mut self) {
+        let names: BTreeSet<_> = self.uploads.iter().map(|it| &it.name).collect();
+        if names.len() < self.uploads.len() {
+            let lines = self.preview.files.iter().filter(|line| line.tokens.is_none());
+            for (upload, line) in self.uploads.iter_mut().zip(lines) {
+                upload.name = line.path.replace(['/', '\\', ':'], "_");
+            }
+        }
+    }
+
     /// Returns the prompt and uploads to send. Text files are inlined if they fit in `room` bytes,
     /// and otherwise become one more upload. A prompt that is itself too long goes into that upload
     /// too, because a review is a single message.

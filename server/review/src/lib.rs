@@ -61,6 +61,11 @@ pub struct Settings {
     pub judge_url: Option<String>,
 }
 
+/// Returns the MCP entry of a server with a project's `bash` tool, if its commands are allowed and
+/// have no network.
+pub type ShellOfProject =
+    dyn Fn(&std::path::Path) -> solweb_core::Result<Option<serde_json::Value>> + Send + Sync;
+
 /// The values and functions that the host supplies to this crate.
 pub struct Environment {
     /// Where a new chat starts, unless its binding names a project.
@@ -70,8 +75,7 @@ pub struct Environment {
     pub models: solweb_core::Models,
     /// The model's context window, in tokens.
     pub window: usize,
-    /// The MCP entry of a server with the workspace's `bash` tool, where the owner has allowed commands.
-    pub shell: Option<serde_json::Value>,
+    pub shell: Box<ShellOfProject>,
     /// Returns a process's start time, which distinguishes it from a later one with the same pid.
     pub start_time: fn(u32) -> Option<u64>,
     /// Kills a process and all its descendants, and returns once they have exited.

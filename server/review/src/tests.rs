@@ -24,7 +24,7 @@ fn start(model: impl FnMut(&Prompt) -> Response + Send + 'static) -> (Rig, Revie
         data: rig.data.path().into(),
         models: Default::default(),
         window: 90_000,
-        shell: None,
+        shell: Box::new(|_| Ok(None)),
         start_time: |_| panic!("a fault in the driver"),
         kill_tree: |_| {},
     };
@@ -132,6 +132,22 @@ async fn only_this_cycles_verdict_settles() {
     }
     let prompts = rig.site.prompts();
     assert!(prompts.iter().all(|prompt| prompt.chat == prompts[0].chat));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_prompt_goes_to_a_successor_chat_once() {
+    let (rig, review) = start(|prompt| match prompt.index {
+        0 | 2 => Response::text("BLOCKER: it has no test."),
+        _ => Response::Lost,
+    });
+    submit_candidate(&review, 1).await;
+    let second = submit_candidate(&review, 2).await;
+    assert_eq!((second.status, &*second.binding), (Status::Completed, "b~2"));
+    let third = submit_candidate(&review, 3).await;
+    assert_eq!(third.error.unwrap().code, Code::Turn(Cause::PromptLost));
+    let prompts = rig.site.prompts();
+    assert!(prompts[2].chat != prompts[1].chat && prompts[2].text.contains("it has no test"));
+    assert_eq!(prompts.len(), 5);
 }
 
 #[cfg(unix)]

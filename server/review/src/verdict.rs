@@ -10,7 +10,7 @@ const NONE: &str = "blockers: none";
 /// Matches a blocker label in a normalized line: an optional negating word (group 1), the word
 /// "blocker", and the separator after it (group 2).
 static LEAD: LazyLock<Regex> = LazyLock::new(|| {
-    let form = r"(\b(?:no|non|not a|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)";
+    let form = r"(\b(?:no(?: (?:remaining|other|new|further|open|outstanding))?|non|not(?: a)?|previous|prior|earlier|resolved|fixed)[ -]?)?blockers?[ 0-9]*(?:\([^)]*\) *)?(:|-\s|$)";
     Regex::new(form).expect("the pattern is valid")
 });
 
@@ -48,13 +48,13 @@ pub fn slip(review: &str, token: &str) -> Option<&'static str> {
 }
 
 /// Returns a key for comparing reviews. Two reviews have the same key if they name the same
-/// blockers, both declare none, or otherwise have the same text.
+/// blockers, both declare none, both have no verdict, or otherwise have the same text.
 pub fn outcome(review: &str) -> String {
     let mut said: Vec<String> = blockers(review).iter().map(|it| lines(it).collect()).collect();
     said.sort();
     if said.is_empty() {
         said = lines(review).filter(|line| !line.starts_with("verdict")).collect();
-        if said.iter().any(|line| line == NONE) {
+        if said.iter().any(|line| line == NONE) || said.len() == lines(review).count() {
             return NONE.into();
         }
     }
@@ -64,7 +64,8 @@ pub fn outcome(review: &str) -> String {
 /// Returns the review's blockers, each with its continuation lines. A heading counts as a blocker
 /// only if a list follows it.
 pub fn blockers(review: &str) -> Vec<String> {
-    let is_none = |text: &str| text.trim_matches(['-', ' ']) == "none";
+    let is_none =
+        |text: &str| ["none", "fixed", "resolved"].contains(&text.trim_matches(['-', ' ']));
     let ends_one = |line: &&str| {
         let line = plain(line);
         line.is_empty() || line.starts_with("verdict") || LEAD.is_match(&line)
@@ -123,6 +124,10 @@ mod tests {
             &format!(
                 "Non-blocker: a typo.\nNo blockers: well done.\nPrevious blocker: fixed.\n{GOOD}"
             ),
+            &format!(
+                "Blocker 1 (missing test): fixed.\nNo remaining blockers: all is met.\n{GOOD}"
+            ),
+            &format!("Optional nits, not blockers:\n- a typo\n\n{GOOD}"),
             &format!("Blockers:\n- None.\n\n{GOOD}"),
             &GOOD.replace('-', "\u{2011}"),
         ] {
@@ -139,6 +144,7 @@ mod tests {
             &format!("BLOCKER:\n\nIt crashes.\n\n{GOOD}"),
             &format!("Blockers:\n- it crashes\n{GOOD}"),
             &format!("## Blockers\n1. It crashes\n\n{GOOD}"),
+            &format!("Blocker 1: fixed only in part\n{GOOD}"),
             &format!("BLOCKER — it crashes\n{GOOD}"),
             &format!("BLOCKER (criterion 2): it crashes\n{GOOD}"),
             &format!("Previous blocker: fixed. New blocker: it crashes\n{GOOD}"),
@@ -166,6 +172,7 @@ mod tests {
             outcome("Blockers (must fix):\n- one"),
             outcome("Blockers (must fix):\n- another")
         );
+        assert_eq!(outcome("I like it."), outcome("It reads well."));
         assert_eq!(outcome("Fine.\nBLOCKERS: none"), outcome("Good.\nBLOCKERS: none\nThanks!"));
     }
 }

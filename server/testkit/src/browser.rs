@@ -84,16 +84,17 @@ impl Reporter {
     }
 
     async fn follow(self, prompt: Prompt, response: Response) {
-        if let Response::Refusal(fault) = response {
-            return self.send(Event::NotSent(fault));
-        }
+        let outcome = match response {
+            Response::Refusal(fault) => return self.send(Event::NotSent(fault)),
+            Response::Lost => return self.send(Event::Absent),
+            Response::Failure(fault) => Err(fault),
+            Response::Answer { text, delay } => Ok((text, delay)),
+        };
         self.send(Event::Accepted { message: prompt.message_id() });
         self.send(Event::Located { url: prompt.chat.clone() });
-        let (text, delay) = match response {
-            Response::Answer { text, delay } => (text, delay),
-            Response::Refusal(fault) | Response::Failure(fault) => {
-                return self.send(Event::Failed(fault));
-            }
+        let (text, delay) = match outcome {
+            Ok(answer) => answer,
+            Err(fault) => return self.send(Event::Failed(fault)),
         };
         let end = prompt.received_at + delay;
         while Instant::now() < end {

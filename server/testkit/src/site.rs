@@ -27,6 +27,8 @@ pub enum Response {
     Refusal(Fault),
     /// The site stores the prompt, and its reply fails.
     Failure(Fault),
+    /// The prompt is lost after the click, and no page finds it.
+    Lost,
 }
 
 impl Response {
@@ -82,7 +84,8 @@ impl Site {
     pub(crate) fn stored(&self, chat: Option<&str>) -> Vec<(Prompt, Response)> {
         let mut exchanges = self.0.lock().exchanges.clone();
         exchanges.retain(|(prompt, response)| {
-            Some(&*prompt.chat) == chat && !matches!(response, Response::Refusal(_))
+            Some(&*prompt.chat) == chat
+                && !matches!(response, Response::Refusal(_) | Response::Lost)
         });
         exchanges
     }

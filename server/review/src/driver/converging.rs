@@ -1,4 +1,4 @@
-//! Runs a convergence's cycles, rolling over to a new chat when one is full.
+//! Runs a convergence's cycles, rolling over to a new chat when one is full or has lost a prompt.
 
 use solweb_chat::Answer;
 use solweb_core::Code;
@@ -98,7 +98,7 @@ impl Driver {
             return Err(Halt::new(
                 Status::Stopped,
                 Code::CycleLimitReached,
-                format!("It is not settled after {} cycles.", cycles.reviewed),
+                format!("It is not settled after cycle {}.", cycles.reviewed),
             ));
         }
         let review = self.review.clone();
@@ -117,7 +117,7 @@ impl Driver {
     }
 
     async fn deliver(&mut self, message: &Message) -> Step<Answer> {
-        let mut reanchors = 0;
+        let (mut reanchors, mut was_lost) = (0, false);
         loop {
             let is_long = self.binding.messages >= self.review.settings.rollover_messages.get();
             if !self.progress.is_sending
@@ -153,6 +153,16 @@ impl Driver {
                     self.alert(
                         "Someone else has added to the chat. The review goes on after that.".into(),
                     );
+                }
+                // A prompt never goes into the same chat twice, since the site may yet store the first.
+                Err(halt)
+                    if halt.error.code == Code::Turn(Cause::PromptLost)
+                        && self.cycles().rollover == Rollover::Auto
+                        && !was_lost =>
+                {
+                    was_lost = true;
+                    self.alert("The prompt did not reach the chat.".into());
+                    self.roll_over()?;
                 }
                 outcome => {
                     self.binding.is_full = false;

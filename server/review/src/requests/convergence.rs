@@ -173,7 +173,7 @@ impl ResumeConvergence {
         require!(
             cycles.max_cycles.is_none_or(|most| cycles.reviewed < most),
             InvalidRequest,
-            "It has had {} cycles. Give a higher max_cycles.",
+            "It has reached cycle {}. Give a higher max_cycles.",
             cycles.reviewed
         );
         if status == Status::Stopped {

@@ -1,15 +1,14 @@
 //! `solweb review` runs the reviewer's operations from the terminal.
 
+mod caller;
 mod material;
 mod pending;
 pub mod show;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
-use indicatif::ProgressBar;
-use solweb_api::client::{Client, LONG_TIMEOUT};
-use solweb_core::{Operation, WorkflowId};
+use anyhow::{Result, ensure};
+use solweb_core::WorkflowId;
 use solweb_review::requests::convergence::{
     ResumeConvergence, ReviewCandidateAndWait, StartConvergence,
 };
@@ -17,15 +16,13 @@ use solweb_review::requests::conversations::*;
 use solweb_review::requests::exchanges::{PreviewFiles, StartExchange};
 use solweb_review::requests::models::{EnsureModelPolicy, GetModelPolicy};
 use solweb_review::requests::workflows::*;
-use solweb_review::{Candidate, Evidence, Implementer, Kind, OnDrop, Rollover, Status, Workflow};
+use solweb_review::{Candidate, Evidence, Implementer, OnDrop, Rollover};
 use solweb_system::home::{self, Home};
 
+use self::caller::Caller;
 use self::material::Material;
 use self::pending::Pending;
 use crate::exit::Exit;
-
-const WAIT_SECONDS: f64 = 2.0;
-const MAX_FAILURES: u32 = 10;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -192,11 +189,6 @@ struct SendArgs {
     detach: bool,
 }
 
-struct Caller<'a> {
-    home: &'a Home,
-    json: bool,
-}
-
 pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
     let caller = Caller { home, json };
     let wait_seconds = Some(0.0);
@@ -227,7 +219,7 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
                 require_pro,
                 on_drop,
             };
-            caller.start(start, pending, detach)
+            caller.start(start, &pending, detach)
         }
         Verb::Preview { files, diff } => {
             caller.print(Material { file: files, diff }.request(home)?, show::preview)
@@ -265,7 +257,7 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
                 wait_seconds,
                 ..Default::default()
             };
-            caller.start(submit, pending, detach)
+            caller.start(submit, &pending, detach)
         }
         Verb::Converge {
             sending,
@@ -297,7 +289,7 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
                 require_pro,
                 on_drop,
             };
-            caller.start(start, pending, detach)
+            caller.start(start, &pending, detach)
         }
         Verb::Resume { workflow: workflow_id, successor, max_cycles } => {
             caller.follow(ResumeConvergence {
@@ -351,131 +343,6 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
             caller.print(EnsureModelPolicy { accept_drop }, show::policy)
         }
         Verb::Policy { .. } => caller.print(GetModelPolicy {}, show::policy),
-    }
-}
-
-impl Caller<'_> {
-    fn call<R: Operation>(&self, request: R) -> Result<R::Output> {
-        Client { timeout: LONG_TIMEOUT, ..Client::running(self.home)? }.run(&request)
-    }
-
-    fn print<R: Operation>(&self, request: R, show: impl Fn(&R::Output)) -> Result<()> {
-        self.call(request).map(|output| self.show(&output, show))
-    }
-
-    fn show<T: serde::Serialize>(&self, output: &T, show: impl Fn(&T)) {
-        if self.json { println!("{}", serde_json::json!(output)) } else { show(output) }
-    }
-
-    /// Returns the command's operation id, and what it attaches. Changed files make it another command.
-    fn prepare(
-        &self,
-        id: Option<String>,
-        text: &str,
-        material: &Material,
-    ) -> Result<(Pending, PreviewFiles)> {
-        let has_material = id.is_none() && (!material.file.is_empty() || material.diff.is_some());
-        let preview = has_material.then(|| self.call(material.request(self.home)?)).transpose()?;
-        let input = preview.map(|it| it.digest).unwrap_or_default() + text;
-        Ok((Pending::new(self.home, id, &input)?, material.request(self.home)?))
-    }
-
-    /// Starts a workflow and, unless detached, waits for it to end.
-    fn start(
-        &self,
-        request: impl Operation<Output = Workflow>,
-        pending: Pending,
-        is_detached: bool,
-    ) -> Result<()> {
-        let workflow = self.call(request)?;
-        if is_detached {
-            pending.forget();
-            self.show(&workflow, show::workflow);
-            return Ok(());
-        }
-        workflow.files.iter().filter(|_| !self.json).for_each(show::omissions);
-        let workflow = self.wait(workflow)?;
-        let can_rejoin = workflow.status == Status::Paused && workflow.kind != Kind::Convergence;
-        if !can_rejoin {
-            pending.forget();
-        }
-        self.report(workflow)
-    }
-
-    fn follow(&self, request: impl Operation<Output = Workflow>) -> Result<()> {
-        self.report(self.wait(self.call(request)?)?)
-    }
-
-    /// Prints the reply of a workflow that has ended to stdout, and fails if the workflow has.
-    fn report(&self, mut workflow: Workflow) -> Result<()> {
-        while let Some(result) = workflow.result.as_mut().filter(|it| it.next_offset.is_some()) {
-            let (workflow_id, digest) = (workflow.workflow_id.clone(), result.digest.clone());
-            let range = self.call(ReadResult {
-                workflow_id,
-                digest,
-                offset: result.next_offset.unwrap_or(0),
-                length: None,
-            })?;
-            result.next_offset = range.next_offset;
-            workflow.text.get_or_insert_default().push_str(&range.text);
-        }
-        self.show(&workflow, show::reply);
-        let why = format!(
-            "{} is {}. {}",
-            workflow.workflow_id,
-            workflow.status,
-            show::trouble(&workflow)
-        );
-        match (workflow.status, workflow.error) {
-            (Status::Completed, _) if workflow.kind == Kind::Candidate => Err(anyhow!(
-                "cycle {} did not settle it; deal with the review, and run the command again",
-                workflow.cycle.unwrap_or_default()
-            )),
-            (Status::Completed | Status::Settled, _) => Ok(()),
-            (_, Some(error)) => Err(Exit::of_code(error.code).because(why)),
-            _ => Err(anyhow!(why)),
-        }
-    }
-
-    /// Waits until the workflow stops running. Restarts a host that has died, but not one that the
-    /// owner stopped.
-    fn wait(&self, mut workflow: Workflow) -> Result<Workflow> {
-        if workflow.status == Status::Running && !self.json {
-            eprintln!(
-                "Waiting. If this is cut off, `solweb review await {}` goes on.",
-                workflow.workflow_id
-            );
-        }
-        let (bar, mut failures) = (ProgressBar::new_spinner(), 0);
-        while workflow.status == Status::Running {
-            bar.set_message(format!(
-                "{}: {}",
-                workflow.workflow_id,
-                workflow.phase.as_deref().unwrap_or("Starting.")
-            ));
-            let was_stopped =
-                solweb_system::instance::recorded_port(self.home).is_none() && failures > 0;
-            let workflow_id = workflow.workflow_id.clone();
-            if was_stopped || failures > MAX_FAILURES {
-                return Err(Exit::Unreachable.because(format!(
-                    "lost the connection to the host; resume with `solweb review await {workflow_id}`"
-                )));
-            }
-            let wait = AwaitWorkflow {
-                workflow_id,
-                wait_seconds: Some(WAIT_SECONDS),
-                ..Default::default()
-            };
-            let client =
-                if failures == 0 { Client::connect(self.home) } else { Client::running(self.home) };
-            match client.and_then(|client| client.run(&wait)) {
-                Ok(next) => (workflow, failures) = (next, 0),
-                Err(error) if error.is::<solweb_core::Error>() => return Err(error),
-                Err(_) => failures += 1,
-            }
-        }
-        bar.finish_and_clear();
-        Ok(workflow)
     }
 }
 
