@@ -148,3 +148,15 @@ test("neither age nor an absent project costs unpublished work", async (t) => {
   await use("swarm_lane_commit", { lane: worked });
   assert.equal(project.read("work.txt"), "unpublished");
 });
+
+test("the first lane of an empty project can be committed after a restart", async (t) => {
+  const { host, project, use } = await ownWorkspace(t, {});
+  const { id: lane } = await use("swarm_lane_start");
+  await host.cli("stop");
+  // A host has tidied up by the time that it has stopped.
+  await (await host.serve()).cli("stop");
+  await host.serve();
+  await use("write", { lane, path: "a.txt", content: "a" });
+  await use("swarm_lane_commit", { lane });
+  assert.equal(project.read("a.txt"), "a");
+});

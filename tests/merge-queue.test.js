@@ -1,6 +1,7 @@
 // What a task costs, and how its change is checked, guarded, published and taken back.
 import assert from "node:assert/strict";
-import { symlinkSync } from "node:fs";
+import { chmodSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { until } from "./rig/processes.js";
 import {
@@ -275,7 +276,7 @@ test("a task that names no path is shown the files that its words point to", asy
 });
 
 test("an ignored file can be edited, but not committed, and a write through an ignored link ends", async (t) => {
-  const { host, replica, project, work } = await setUp(t, {
+  const { host, replica, project, work, cli } = await setUp(t, {
     ".gitignore": "local.cfg\ndata\n",
     "local.cfg": "a=1\nb=1\n",
   });
@@ -292,4 +293,73 @@ test("an ignored file can be edited, but not committed, and a write through an i
   assert.deepEqual([code, project.read("local.cfg")], [0, "a=2\nb=1\n"]);
   assert.match(stderr, /Not committed.*local.cfg/);
   assert.match(told["implementer b"][1], /data\/x could not be merged/);
+  await finish(cli("swarm", "undo", "a", "--yes"));
+  assert.equal(project.read("local.cfg"), "a=1\nb=1\n");
+});
+
+test("an undo names the file that it cannot take back on the branch, and commits the rest", async (t) => {
+  const { host, replica, project, work, cli } = await setUp(t, { "a.txt": "one\n", "b.txt": "one\n" });
+  project.commit();
+  await addTasks(host, { id: "a" });
+  cast(replica, { "implementer a": [finishing("Done.", edit("a.txt", "one", "two"), edit("b.txt", "one", "two"))] });
+  await finish(work("--branch", "x"));
+  const other = join(host.folder, "other");
+  project.git("worktree", "add", "--quiet", other, "x");
+  writeFileSync(join(other, "a.txt"), "three\n");
+  project.git("-C", other, "commit", "--all", "--message", "Say three");
+  project.git("worktree", "remove", other);
+
+  const { code, stderr } = await cli("swarm", "undo", "--yes").ended;
+  assert.notEqual(code, 0);
+  assert.match(stderr, /The files are back, but the branch is not.*: x:a.txt\./);
+  assert.deepEqual([project.read("a.txt"), project.git("diff", "--name-only", "main", "x")], ["one\n", "a.txt"]);
+});
+
+test("a file with a line too long to show cannot be overwritten, but can be edited", async (t) => {
+  const data = `const logo = "${"x".repeat(40_000)}";\n`;
+  const { host, replica, project, work } = await setUp(t, { "a.js": `one\n${data}` });
+  await addTasks(host, { id: "a" });
+  const read = (offset) => ["read", { path: "a.js", offset }];
+  const told = cast(replica, {
+    "implementer a": [
+      calls(read(1), read(2)),
+      finishing("Done.", write("a.js", "two\n")),
+      finishing("Done.", edit("a.js", "one", "two")),
+    ],
+  });
+  await finish(work());
+  assert.match(told["implementer a"][1], /too long to show whole/);
+  assert.equal(project.read("a.js"), `two\n${data}`);
+});
+
+test("--branch takes neither the owner's mode nor, in an undo, their edits to a deleted file", async (t) => {
+  const { host, replica, project, work, cli } = await setUp(t, { "gone.txt": "public", "run.sh": "one" });
+  project.commit().write("gone.txt", "private");
+  chmodSync(`${project.path}/run.sh`, 0o755);
+  await addTasks(host, { id: "a" });
+  const remove = ["apply_patch", { patch: "*** Delete File: gone.txt" }];
+  cast(replica, { "implementer a": [finishing("Done.", remove, edit("run.sh", "one", "two"))] });
+  await finish(work("--branch", "x"));
+  assert.match(project.git("ls-tree", "x"), /^100644 \S+ \S+\trun.sh$/);
+  await finish(cli("swarm", "undo", "--yes"));
+  assert.deepEqual([project.git("diff", "main", "x"), project.read("gone.txt")], ["", "private"]);
+
+  await host.api("swarm_task_retry", { task_id: "a" });
+  assert.match(await finish(cli("swarm", "status")), /Since +1 open/);
+  assert.match((await host.api("swarm_status")).activity.at(-1).text, /has been undone/);
+});
+
+test("the orchestrator is told at once that no role can take a task", async (t) => {
+  const { replica, work } = await setUp(t, {});
+  const create = (more) => ["swarm_task_create", { id: "a", title: "Write it", ...more }];
+  const told = cast(replica, {
+    orchestrator: [
+      calls(create({ capabilities: ["javascript"] }), ["wait"]),
+      calls(create(), ["wait"]),
+      final("Done."),
+    ],
+    "implementer a": [finishing("Done.", write("a.js", "a"))],
+  });
+  await finish(work("Write it"));
+  assert.match(told.orchestrator[1], /No role of this run can javascript/);
 });

@@ -206,6 +206,10 @@ for (const [system, script] of Object.entries(SYSTEMS)) {
           ]);
           await finish(inProject(host, project, "swarm", "start", "--yes"));
           await until("the second check", () => project.has("waiting"));
+          const workspace = project.path;
+          const { id: lane } = (await host.api("swarm_lane_list", { workspace })).lanes[0];
+          assert.match((await host.api("read", { workspace, lane, path: "a.txt" })).text, /wait/);
+          assert.equal(project.read("a.txt"), "wait\n");
           const notes = (await host.api("swarm_status")).activity.map(({ text }) => text).join("\n");
           assert.equal(readFileSync(notes.match(/is kept as (.*)\.$/m)[1], "utf8"), "formatted\n");
           assert.equal(readFileSync(join(notes.match(/versions are in (.*)\.$/m)[1], "b.txt"), "utf8"), "b");
@@ -219,6 +223,16 @@ for (const [system, script] of Object.entries(SYSTEMS)) {
           }
           assert.equal(project.read("a.txt"), "old\n");
         });
+
+    test("a plan changes no file in silence", async (t) => {
+      const { host } = await setUp(t, { "workspace.all_commands": false });
+      const project = new Project(host, { "a.txt": "old", "lint.sh": "echo new > a.txt" });
+      const plan = (...args) => finish(inProject(host, project, "swarm", "plan", "--allow", "sh lint.sh", ...args));
+      assert.equal((await plan("Tidy up")).includes("passes now"), isSandboxed);
+      assert.equal(project.read("a.txt"), "old");
+      await addTasks(host, { id: "a", verify: "sh lint.sh" });
+      assert.equal((await plan()).includes("Edited during the check: a.txt"), !isSandboxed);
+    });
   });
 }
 

@@ -43,6 +43,20 @@ test("a task belongs to its project, and runs in two projects go side by side", 
   assert.deepEqual([files(a), files(b), replica.prompts.length], [["a", "any"], ["b"], 3]);
 });
 
+test("a claim takes a task of its own repository, from any worktree, and no other's", async (t) => {
+  const { host, a, b } = await setUp(t);
+  await addTasks(
+    host,
+    [1, 2, 3].map((number) => ({ id: `a${number}`, project: a.path })),
+  );
+  const claim = async (cwd) => (await (await startMcp(t, host, { cwd }))("swarm_task_claim", { worker: "w" })).task?.id;
+  a.git("worktree", "add", "../linked");
+  assert.deepEqual([await claim(b.path), await claim(`${a.path}/../linked`)], [undefined, "a1"]);
+  assert.doesNotMatch((await b.cli("task", "claim", "--worker", "w").ended).stdout, /a2/);
+  assert.match(await finish(b.cli("task", "claim", "--worker", "w", "--all")), /^a2 /);
+  assert.match(await finish(a.cli("task", "claim", "--worker", "w")), /^a3 /);
+});
+
 test("what the owner says reaches the worker before anything is published", async (t) => {
   const { host, replica, a } = await setUp(t);
   const held = gate();

@@ -272,3 +272,32 @@ test("every hunk must fit in one place, and an @@ line may serve several", async
   await use("apply_patch", update("@@ def one():", a, "@@ def one():", b));
   assert.equal(project.read("a.py"), source.replace(/([ab]) = 1/g, "$1 = 2"));
 });
+
+test("a patch finds its place by a bare @@ line, and a new file may have bare blank lines", async (t) => {
+  const { project, use, refused } = await ownWorkspace(t, { "a.py": "def one():\n    pass\ndef two():\n    pass\n" });
+  const adding = (heading) => ({ patch: `--- a/a.py\n+++ b/a.py\n@@ ${heading}\n+    x = 1` });
+  await refused(/not there/, "apply_patch", adding("def three():"));
+  await use("apply_patch", adding("def one():"));
+  assert.equal(project.read("a.py"), "def one():\n    x = 1\n    pass\ndef two():\n    pass\n");
+  await use("apply_patch", { patch: "*** Begin Patch\n*** Add File: b.py\n+a\n\n+b\n\n*** End Patch" });
+  assert.equal(project.read("b.py"), "a\n\nb\n");
+});
+
+test("a long line is read whole, and a search shows its match", async (t) => {
+  const line = `${"é".repeat(5000)}needle${"z".repeat(5000)}`;
+  const { use } = await ownWorkspace(t, { "a.svg": line });
+  const { text } = await use("read", { path: "a.svg" });
+  assert.ok(text.includes(line));
+  assert.match((await use("search", { pattern: "needle" })).text, /^a.svg:1: …é+needlez+…\n$/);
+});
+
+test("a move out of the claims is undone at both ends", async (t) => {
+  const files = { "src/a.js": "a", "lib/b.js": "b" };
+  const { project, use } = await ownWorkspace(t, files, { "workspace.all_commands": true });
+  for (const target of ["lib/a.js", "lib/b.js"]) {
+    const { id: lane } = await use("swarm_lane_start", { writes: ["src"] });
+    await use("bash", { lane, command: `mv src/a.js ${target}` });
+    assert.deepEqual((await use("swarm_lane_commit", { lane })).published, []);
+  }
+  assert.deepEqual([project.read("src/a.js"), project.read("lib/b.js")], ["a", "b"]);
+});

@@ -26,7 +26,7 @@ test("the overview is live, charts messages against the allowances, and gives th
   assert.deepEqual([await page.all("#chart .total"), (await page.all("#chart line.allowance")).length], [["4"], 1]);
   await page.shows(/4\s+waiting[^]*2\s+answered\s+Explain the lease protocol/, "#turns");
   const times = (await page.all("#turns tbody td:last-child")).slice(1).sort((a, b) => parseFloat(a) - parseFloat(b));
-  await page.shows(new RegExp(`median below: ${times[1]}`), "#summary");
+  await page.shows(new RegExp(`median of those below: ${times[1]}`), "#summary");
   await picture("overview");
   held.open();
   await running;

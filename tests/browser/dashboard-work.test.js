@@ -1,9 +1,11 @@
 // The dashboard's swarm and its reviews.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, sharedViewer } from "../rig/dashboard.js";
+import { button, openDashboard, sharedViewer } from "../rig/dashboard.js";
 import { until } from "../rig/processes.js";
-import { asking, blocks, reviewer, submitting } from "../rig/reviews.js";
+import { offer, TOOLS } from "../rig/implementers.js";
+import { scriptedAgents } from "../rig/models.js";
+import { asking, blocks, CONTRACT, reviewer, submitting } from "../rig/reviews.js";
 import { addTasks, calls, cast, finishing, Project, reaches, swarm, write } from "../rig/swarm.js";
 import { final, gate } from "../rig/testing.js";
 
@@ -122,4 +124,39 @@ test("a paused review says how to go on, and goes on", async (t) => {
   await click(button("resume_review"));
   await page.shows(/^Two\.$/, "#reply");
   assert.equal(replica.prompts.length, 2);
+});
+
+test("a convergence goes past its cycle limit and into a successor, and its status follows the click", async (t) => {
+  const { host, replica, browser } = await dashboard(t, "", { "review.rollover_messages": 2 });
+  const { model, user } = await scriptedAgents(t, host);
+  host.env = user.env;
+  await host.restart();
+  const { page, click } = await openDashboard(t, { host, browser }, "reviews");
+  model.script = ["One", "Two", "Three"].flatMap((word) => [TOOLS.codex.read(user.project), offer(word)]);
+  const held = gate();
+  replica.reset({}, ({ text, turn }) => ({
+    pieces: [turn === 1 ? held.piece : "", blocks(`Fault ${replica.prompts.length}`)(text)],
+  }));
+  const terms = { implementer: "codex", workspace: user.project, max_cycles: 1, rollover: "manual" };
+  const { workflow_id } = await host.api("converge_until_settled", {
+    binding: "a",
+    operation_id: "1",
+    ...CONTRACT,
+    ...terms,
+  });
+  await click(`#open-workflow-${workflow_id}`);
+  await page.shows(/after cycle 1/, "#requests");
+  await click(button("resume_review"));
+  await page.shows(/^running$/, "#details strong");
+  held.open();
+  await page.shows(/^It is not settled after cycle 2/, "#requests");
+  await click(button("resume_review"));
+  await page.shows(/The chat is full/, "#requests");
+  await page.fill("#requests [name=successor]", "next");
+  await page.press("Enter");
+  await page.shows(/after cycle 3/, "#requests");
+  assert.deepEqual(
+    replica.prompts.map(({ turn }) => turn),
+    [0, 1, 0],
+  );
 });

@@ -67,7 +67,8 @@ export function sharedViewer() {
   });
   return async (t, name, config) => {
     const { host, replica } = await ownScriptedRig(t, { config });
-    return { host, replica, ...(await openDashboard(t, { host, browser: viewer.browser }, name)) };
+    const { browser } = viewer;
+    return { host, replica, browser, ...(await openDashboard(t, { host, browser }, name)) };
   };
 }
 

@@ -221,6 +221,9 @@ impl Server {
         if TASK_CREATORS.contains(&entry.name) {
             self.scope.name_project(&mut input);
         }
+        if entry.name == solweb_board::tasks::leases::Claim::NAME {
+            self.scope.name_projects(&mut input);
+        }
         if entry.takes("max_bytes") {
             bounds::shorten_page(&mut input);
         }

@@ -174,7 +174,7 @@ impl Action for Lineage {
                SELECT ? UNION SELECT parent FROM board_checkpoints JOIN line ON seq = member)
              SELECT {COLUMNS} FROM board_checkpoints WHERE seq IN line AND seq < ? ORDER BY seq DESC"
         );
-        let params = (start, self.after.unwrap_or(i64::MAX));
+        let params = (start, self.after.filter(|it| *it > 0).unwrap_or(i64::MAX));
         let (checkpoints, next) =
             transaction.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Checkpoints { checkpoints, next })
@@ -187,7 +187,7 @@ impl Action for List {
     fn apply(self, transaction: &Transaction) -> Result<Checkpoints> {
         let sql =
             format!("SELECT {COLUMNS} FROM board_checkpoints WHERE seq < ? ORDER BY seq DESC");
-        let params = [self.after.unwrap_or(i64::MAX)];
+        let params = [self.after.filter(|it| *it > 0).unwrap_or(i64::MAX)];
         let (checkpoints, next) =
             transaction.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Checkpoints { checkpoints, next })

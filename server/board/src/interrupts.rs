@@ -70,7 +70,6 @@ pub struct List {
 pub struct Interrupts {
     pub interrupts: Vec<Interrupt>,
     /// These have no interrupt to answer. Resolve them with swarm_task_resolve.
-    #[serde(default)]
     pub blocked: Vec<HumanBlock>,
     /// Pass this as `after` for the next page. Null on the last page.
     pub next: Option<i64>,

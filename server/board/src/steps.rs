@@ -212,7 +212,9 @@ fn compute_fingerprint(
             resources::current_version(transaction, &name).map(|version| (name, version))
         });
     let versions: BTreeMap<_, _> = versions.collect::<Result<_>>()?;
-    let mut covered = json!([step, inputs, task.spec.payload, versions]);
+    let mut covered = vec![json!(step), inputs, task.spec.payload, json!(versions)];
+    covered.extend(task.spec.project.map(|project| json!(project)));
+    let mut covered = Value::Array(covered);
     covered.sort_all_objects();
     Ok(Fingerprinted { fingerprint: hex::encode(Sha256::digest(covered.to_string())), versions })
 }

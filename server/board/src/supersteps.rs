@@ -300,7 +300,7 @@ impl Action for List {
     fn apply(self, transaction: &Transaction) -> Result<Supersteps> {
         let sql =
             format!("{SELECT} WHERE seq < ? AND status = coalesce(?, status) ORDER BY seq DESC");
-        let params = (self.after.unwrap_or(i64::MAX), self.status);
+        let params = (self.after.filter(|it| *it > 0).unwrap_or(i64::MAX), self.status);
         let (supersteps, next) = transaction.page(self.page_size(), &sql, params, |row| {
             read_superstep(transaction, row).map(Some)
         })?;

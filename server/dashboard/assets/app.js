@@ -110,6 +110,8 @@ addEventListener("pointerover", ({ target }) =>
   holdStill(target instanceof Element ? target.closest("[data-steady]") : null),
 );
 document.documentElement.addEventListener("pointerleave", () => holdStill(null));
+// The status above such a region must show what the owner's own action has done.
+addEventListener("sent", () => steady?.matches("[data-steady=until-sent]") && holdStill(null));
 
 addEventListener("click", ({ target }) => {
   if (!(target instanceof Element)) return;

@@ -109,6 +109,7 @@ async function send(form, submitter) {
   if (!firstTried || response.ok) unanswered.delete(form);
   if (!response.ok) return showError(form, output.error.message, output.error.field);
   form.reset();
+  form.dispatchEvent(new Event("sent", { bubbles: true }));
   if (!taskDialog.contains(form)) return;
   taskDialog.close();
   if (action !== UPDATE) location.hash = String(new URLSearchParams({ task: output.id }));

@@ -46,6 +46,7 @@ struct Target {
     workflow_id: Option<WorkflowId>,
     workspace: Option<PathBuf>,
     title: String,
+    project: Option<PathBuf>,
     max_messages: Option<u32>,
     /// The last prompt of someone else's that the owner accepts.
     observed_head: Option<String>,
@@ -70,7 +71,10 @@ pub fn run_state(run: &Run) -> String {
 }
 
 pub fn workflow_state(workflow: &Workflow) -> String {
-    format!("{} {}", workflow.status, workflow.error.as_ref().map_or("", |error| error.code.name()))
+    let code = workflow.error.as_ref().map_or("", |error| error.code.name());
+    // A workflow can stop again for the same reason, but a running one may be cancelled in any cycle.
+    let cycle = workflow.cycle.filter(|_| workflow.error.is_some());
+    format!("{} {code} {}", workflow.status, cycle.unwrap_or(0))
 }
 
 pub async fn run(
@@ -102,6 +106,11 @@ async fn carry_out(
         state.is_none() || state == conditions.seen,
         Conflict,
         "This has changed since it was shown, so nothing was done. Look again."
+    );
+    require!(
+        target.project.as_ref().is_none_or(|it| it.is_absolute() && it.is_dir()),
+        InvalidRequest,
+        "Give the whole path of a project's folder that exists."
     );
     match name {
         checks::CheckPage::NAME => {

@@ -1,13 +1,14 @@
 //! Shows and undoes what a task or a whole run has changed.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use solweb_board::resources::Touch;
 use solweb_board::tasks::steering::MarkUndone;
-use solweb_core::text::digest;
+use solweb_core::text::{digest, some_of};
 use solweb_core::{Code, LaneId, Result, TaskId};
 use solweb_system::threads::blocking;
-use solweb_workspace::Changes;
+use solweb_workspace::{Changes, Workspace};
 
 use crate::Swarm;
 use crate::job::{JobId, Stage};
@@ -73,19 +74,33 @@ impl Swarm {
                 let undone =
                     MarkUndone { task_id: change.task.clone(), created_at: change.task_created_at };
                 runtime.block_on(swarm.board.run(undone))?;
+                let key = JobId::Task(change.task.clone()).key(change.run);
+                swarm.repository.add_note(change.run, &key, "Its change has been undone.")?;
             }
-            for Change { lane, run, title, .. } in changes.into_iter().rev() {
-                if let Some(branch) = swarm.repository.run(run)?.config.branch {
-                    let commit =
-                        workspace.commit_to_branch(&branch, &lane, true, &format!("Undo: {title}"));
-                    commit.map_err(|it| {
-                        it.code.because(format!("The files are back, but the branch is not. {it}"))
-                    })?;
-                }
-            }
+            swarm.undo_on_branches(&workspace, changes).map_err(|it| {
+                it.code.because(format!("The files are back, but the branch is not. {it}"))
+            })?;
             Ok(reverted)
         })
         .await
+    }
+
+    /// Commits the undo of each change whose run has a branch, newest first.
+    fn undo_on_branches(&self, workspace: &Workspace, changes: Vec<Change>) -> Result<()> {
+        let mut left_out = BTreeSet::new();
+        for Change { lane, run, title, .. } in changes.into_iter().rev() {
+            if let Some(branch) = self.repository.run(run)?.config.branch {
+                let message = format!("Undo: {title}");
+                let commit = workspace.commit_to_branch(&branch, &lane, true, &message)?;
+                left_out.extend(commit.left_out.iter().map(|name| format!("{branch}:{name}")));
+            }
+        }
+        if left_out.is_empty() {
+            return Ok(());
+        }
+        let names = some_of(left_out);
+        Err(Code::Conflict
+            .because(format!("These differ there, and were left as they are: {names}.")))
     }
 
     /// Returns the project's folder and the changes to its files that stand, oldest first.

@@ -9,7 +9,7 @@ use solweb_board::tasks::reading::Get;
 use solweb_core::Result;
 use solweb_core::text::clip;
 use solweb_system::threads::blocking;
-use solweb_workspace::{CheckResult, CommandEnd, Landing};
+use solweb_workspace::{CheckResult, CommandEnd, Landing, Sandbox};
 
 use crate::swarm::RunLocks;
 use crate::{Run, RunConfig, Swarm};
@@ -28,6 +28,8 @@ pub struct TriedCheck {
     pub outcome: CheckOutcome,
     /// What it printed, unless it passes.
     pub output: String,
+    /// The files that changed while it ran in the project itself, and where their old versions are.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,19 +45,22 @@ pub enum CheckOutcome {
 
 impl Swarm {
     /// Tries the tasks' checks, and in a run with a goal the allowed commands that look like checks.
+    /// Such a guess may be a formatter, so it is tried only where that happens on a copy.
     pub(crate) async fn try_checks(
         &self,
         config: &RunConfig,
         mut commands: BTreeSet<String>,
     ) -> Result<Vec<TriedCheck>> {
-        let is_check = |it: &&String| {
-            config.goal.is_some() && CHECK_WORDS.iter().any(|word| it.contains(word))
-        };
+        let guesses =
+            config.goal.is_some() && blocking(Sandbox::found).await == Sandbox::Bubblewrap;
+        let is_check = |it: &&String| guesses && CHECK_WORDS.iter().any(|word| it.contains(word));
         commands.extend(config.permit.commands.iter().filter(is_check).cloned());
         let mut tried = Vec::new();
         for command in commands {
+            let mut remarks = Vec::new();
             let (outcome, output) = if tried.len() < MAX_TRIED {
                 let result = self.run_check(config, &command, TRIAL_TIMEOUT).await?;
+                remarks = result.remarks;
                 let output = clip(&result.transcript, MAX_OUTPUT_BYTES);
                 match result.end {
                     CommandEnd::Succeeded => (CheckOutcome::Passes, String::new()),
@@ -66,7 +71,7 @@ impl Swarm {
             } else {
                 (CheckOutcome::NotTried, String::new())
             };
-            tried.push(TriedCheck { command, outcome, output });
+            tried.push(TriedCheck { command, outcome, output, remarks });
         }
         Ok(tried)
     }
@@ -88,6 +93,7 @@ impl Swarm {
                 && is_outdated
             {
                 let result = self.run_check(&run.config, command, CHECK_TIMEOUT).await?;
+                locks.recheck_remarks.lock().extend(result.remarks);
                 failures.extend((result.end != CommandEnd::Succeeded).then(|| {
                     let output = clip(&result.transcript, MAX_OUTPUT_BYTES);
                     format!(

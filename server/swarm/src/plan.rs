@@ -58,7 +58,7 @@ pub struct Plan {
 }
 
 impl Swarm {
-    /// Returns what a run with this configuration would do, without changing anything.
+    /// Returns what a run with this configuration would do. It starts nothing, but may try the checks.
     pub async fn plan(&self, config: RunConfig, tries_checks: bool) -> Result<Plan> {
         let run = self.run_for(config)?;
         let mut snapshot = BoardSnapshot::take(self, &run).await?;

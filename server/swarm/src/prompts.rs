@@ -8,7 +8,7 @@ use solweb_workspace::{Changes, Fork};
 
 use crate::job::Job;
 use crate::roles::{ORCHESTRATOR, RUN};
-use crate::{Entry, Role, Run};
+use crate::{Entry, Obstacle, Role, Run};
 
 pub const SIDECAR_MESSAGES: u32 = 6;
 
@@ -240,15 +240,19 @@ pub fn for_orchestrator(event: &Event, task: &Task) -> Option<String> {
     Some(format!("Task {} {what}. {}", task.id, clip(&detail, 1500)))
 }
 
-pub fn board(tasks: &[Task]) -> String {
+pub fn board(tasks: &[Task], obstacles: &[Obstacle]) -> String {
     let line = |task: &Task| {
         let why = task
             .blocked
             .as_ref()
             .map(|it| &it.reason)
             .or(task.waiting.as_ref().map(|it| &it.message));
-        let why =
-            why.or(task.error.as_ref()).map(|it| format!(" {}", clip(it, 500))).unwrap_or_default();
+        let obstacle = obstacles.iter().find(|it| it.task_id == task.id).map(|it| &it.why);
+        let why = why
+            .or(obstacle)
+            .or(task.error.as_ref())
+            .map(|it| format!(" {}", clip(it, 500)))
+            .unwrap_or_default();
         let status = match task.blocked.as_ref().and_then(|it| it.interrupt_id.as_ref()) {
             Some(_) => "waits for the owner's answer".into(),
             None => task.status.to_string(),

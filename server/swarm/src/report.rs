@@ -34,6 +34,8 @@ pub struct Status {
     pub jobs: Vec<JobLine>,
     /// The number of the run's own tasks with each status.
     pub counts: BTreeMap<tasks::Status, u32>,
+    /// The number of tasks that have been added or retried since the run was done.
+    pub later_tasks: u32,
     /// The tasks that the run cannot advance by itself.
     pub obstacles: Vec<Obstacle>,
     /// The tool calls and notes of all jobs, shortened.
@@ -96,12 +98,10 @@ impl Swarm {
         let Some(run) = run else { return Ok(Status { other_runs, ..Status::default() }) };
         let BoardSnapshot { mut counts, mut obstacles, .. } =
             BoardSnapshot::take(self, &run).await?;
+        let mut later_tasks = 0;
         if run.state == RunState::Done {
-            // Whatever is open has been added since.
-            counts
-                .iter_mut()
-                .filter(|(status, _)| !status.has_ended())
-                .for_each(|(_, count)| *count = 0);
+            let open = counts.iter_mut().filter(|(status, _)| !status.has_ended());
+            later_tasks = open.map(|(_, count)| std::mem::take(count)).sum();
             obstacles.clear();
         }
         obstacles.truncate(LISTED);
@@ -132,6 +132,7 @@ impl Swarm {
             cursor: activity.last().map(|entry| entry.id).or(after).unwrap_or(0),
             run: Some(run),
             counts,
+            later_tasks,
             obstacles,
             activity,
         })

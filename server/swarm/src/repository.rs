@@ -175,19 +175,15 @@ impl Repository {
             }
             db.prepare_cached("REPLACE INTO swarm_jobs VALUES (?, ?, ?, ?, ?)")?
                 .execute(params![key, job.holds, now, Json(&job.state), Json(job)])?;
-            for (kind, text) in entries {
-                db.prepare_cached("INSERT INTO swarm_entries VALUES (NULL, ?, ?, ?, ?, ?, ?)")?
-                    .execute(params![
-                        key,
-                        now,
-                        Json(kind),
-                        worker,
-                        clip(text, MAX_ENTRY_LENGTH),
-                        run
-                    ])?;
-            }
+            entries.iter().try_for_each(|entry| add_entry(db, run, (key, worker), entry))?;
             Ok(true)
         })?)
+    }
+
+    /// Adds the host's note to the transcript of a job that is not running.
+    pub fn add_note(&self, run: i64, key: &JobKey, text: &str) -> Result<()> {
+        let note = (EntryKind::Note, text.into());
+        Ok(self.0.transact(|db| add_entry(db, run, (key, "host"), &note))?)
     }
 
     pub fn forget_transcript(&self, key: &JobKey) -> Result<()> {
@@ -244,6 +240,18 @@ impl Repository {
         let read = |row: &Row| Ok(row.get::<_, Json<T>>(0)?.0);
         Ok(self.0.read(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())?)
     }
+}
+
+fn add_entry(
+    db: &Transaction,
+    run: i64,
+    (key, worker): (&JobKey, &str),
+    (kind, text): &(EntryKind, String),
+) -> rusqlite::Result<()> {
+    let (now, text) = (Timestamp::now().as_millisecond(), clip(text, MAX_ENTRY_LENGTH));
+    db.prepare_cached("INSERT INTO swarm_entries VALUES (NULL, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![key, now, Json(kind), worker, text, run])
+        .map(drop)
 }
 
 fn load_run(db: &Transaction, id: i64) -> rusqlite::Result<Run> {

@@ -226,9 +226,16 @@ impl Runner {
             .members
             .iter()
             .for_each(|member| swarm.vacate(run.id, &member.assignment.name));
+        if let Ok(workspace) = swarm.workspaces.get(&run.config.workspace) {
+            workspace.stop_project_checks();
+        }
         let handed_back = self.hand_back(&run).await;
+        let (state, conclusion) = verdict.unzip();
+        let mut lines = Vec::from_iter(conclusion.flatten());
+        lines.append(&mut locks.recheck_remarks.lock());
         swarm.repository.update_run(run.id, |run| {
-            (run.state, run.conclusion) = verdict.unwrap_or((run.state, None));
+            run.state = state.unwrap_or(run.state);
+            run.conclusion = (!lines.is_empty()).then(|| lines.join("\n"));
             run.ended_at = Some(Timestamp::now());
         })?;
         handed_back

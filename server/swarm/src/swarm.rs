@@ -54,6 +54,8 @@ pub struct RunLocks {
     pub publishing: RwLock<()>,
     /// The checks that failed at the last recheck, with the number of changes at that time.
     pub rechecked: tokio::sync::Mutex<Option<(usize, Vec<String>)>>,
+    /// What the rechecks have changed in the project. The run's conclusion tells the owner.
+    pub recheck_remarks: Mutex<Vec<String>>,
 }
 
 impl std::ops::Deref for Swarm {

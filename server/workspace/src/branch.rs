@@ -68,6 +68,16 @@ impl Workspace {
         let parent = tip.clone().or(git::head(&self.root)?).unwrap_or_default();
         let prefix = run(&["rev-parse", "--show-prefix"])?;
         run(&["read-tree", &parent])?;
+        // Returns a file's mode and blob in a commit.
+        let entry_in = |commit: &str, name: &str| {
+            let line = run(&["--literal-pathspecs", "ls-tree", commit, "--", name]).ok()?;
+            let fields: Vec<_> = line.split([' ', '\t']).map(String::from).collect();
+            fields.first().cloned().zip(fields.get(2).cloned())
+        };
+        let add = |mode: &str, blob: &str, name: &str| {
+            let entry = format!("{mode},{blob},{prefix}{name}");
+            run(&["update-index", "--add", "--replace", "--cacheinfo", &entry])
+        };
         let mut left_out = Vec::new();
         for (name, change) in crate::objects::in_order(&self.published_by(lane)?) {
             let change = if is_undo { change.reversed() } else { change.clone() };
@@ -82,9 +92,22 @@ impl Workspace {
                 run(&["update-index", "--force-remove", "--", name])?;
                 continue;
             };
+            // The file that a task deleted may have held the owner's edits, so git's own comes back.
+            if is_undo && change.before.is_none() {
+                let last = ["--literal-pathspecs", "rev-list", "-1", &parent, "--", name];
+                let earlier = entry_in(&format!("{}^", run(&last)?), name);
+                if let (None, Some((mode, blob))) = (entry_in(&parent, name), earlier) {
+                    add(&mode, &blob, name)?;
+                }
+                continue;
+            }
             let file = format!("{parent}:./{name}");
             let id_of = |version: &Version| hash(version, &[]);
             let committed = git::output_of(git()?.args(["rev-parse", "--verify", &file])).ok();
+            // A file that the branch lacks holds nothing to undo.
+            if is_undo && committed.is_none() {
+                continue;
+            }
             let version = match change.before.as_ref().map(id_of).transpose()? {
                 before if before == committed || Some(id_of(after)?) == committed => {
                     Some(after.clone())
@@ -96,13 +119,16 @@ impl Workspace {
                 continue;
             };
             let blob = hash(&version, &["-w"])?;
-            let mode = match version.mode {
-                None => "120000",
-                Some(mode) if mode & EXECUTABLE != 0 => "100755",
-                Some(_) => "100644",
+            // Windows has no executable bit, and the owner may have changed it without a commit.
+            let keeps_mode = change.before.as_ref().is_some_and(|it| it.mode == after.mode);
+            let committed = entry_in(&parent, name).filter(|_| keeps_mode && after.mode.is_some());
+            let mode = match (&committed, version.mode) {
+                (Some((mode, _)), _) => mode,
+                (_, None) => "120000",
+                (_, Some(mode)) if mode & EXECUTABLE != 0 => "100755",
+                _ => "100644",
             };
-            let entry = format!("{mode},{},{prefix}{name}", blob.trim());
-            run(&["update-index", "--add", "--replace", "--cacheinfo", &entry])?;
+            add(mode, blob.trim(), name)?;
         }
         let tree = run(&["write-tree"])?;
         if tree == run(&["rev-parse", &format!("{parent}^{{tree}}")])? {

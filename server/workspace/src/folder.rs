@@ -85,6 +85,22 @@ impl Folder {
         names.map(move |name| if folder.is_empty() { name } else { format!("{folder}/{name}") })
     }
 
+    /// Returns `name` as its folders list it. On macOS and Windows, `readme.md` opens `README.md`.
+    pub fn spelling(&self, name: &str) -> String {
+        name.split('/').fold(String::new(), |parent, part| {
+            let within = |part: &str| format!("{parent}/{part}").trim_start_matches('/').to_owned();
+            let [given, lower, upper] =
+                [part, &part.to_lowercase(), &part.to_uppercase()].map(within);
+            let ignores_case =
+                lower != upper && [&lower, &upper].iter().all(|it| self.metadata(it).is_some());
+            if !ignores_case || self.children(&parent).any(|it| it == given) {
+                return given;
+            }
+            let wanted = given.to_lowercase();
+            self.children(&parent).find(|it| it.to_lowercase() == wanted).unwrap_or(given)
+        })
+    }
+
     pub fn reader(&self, name: &str) -> Result<File> {
         // Opening a named pipe would block forever.
         let is_file = self.dir.metadata(Path::new(".").join(name)).about(name)?.is_file();
@@ -258,6 +274,7 @@ impl Folder {
             return Err(Code::Refused
                 .because(format!("{short} is a Windows 8.3 short name. Use the full name.")));
         }
+        let name = self.spelling(&name);
         self.rules.admit(&name).map(|()| name)
     }
 

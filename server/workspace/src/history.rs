@@ -65,7 +65,7 @@ impl Workspace {
         require!(
             conflicts.is_empty(),
             Conflict,
-            "Later edits to {} overlap the change, so nothing was undone. Undo the later task first, or edit by hand.",
+            "Later edits to {} overlap the change, so nothing was undone. If a later task made them, undo that first. Otherwise edit by hand.",
             some_of(conflicts)
         );
         let change = |name: &String| Change {

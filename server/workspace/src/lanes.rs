@@ -377,7 +377,7 @@ impl Workspace {
         let open: Vec<_> =
             self.lanes().into_iter().filter(|lane| lane.state == LaneState::Open).collect();
         require!(
-            open.len() < MAX_OPEN_LANES,
+            record.is_temporary || open.len() < MAX_OPEN_LANES,
             Conflict,
             "{MAX_OPEN_LANES} lanes are open. Commit or discard some; swarm_lane_list names them."
         );

@@ -107,9 +107,6 @@ impl Objects {
     }
 
     pub fn keep_only(&self, hashes: &BTreeSet<String>) -> Result<()> {
-        if hashes.is_empty() {
-            return fs::remove_dir_all(&self.0).about(&self.0);
-        }
         let all = fs::read_dir(&self.0).about(&self.0)?.flatten();
         all.filter(|it| !hashes.contains(&*it.file_name().to_string_lossy()))
             .try_for_each(|it| fs::remove_file(it.path()).about(it.path()))

@@ -93,3 +93,12 @@ fn record(data: &Path, folder: &Path) -> PathBuf {
     data.join(NAMED_ROOTS)
         .join(&solweb_core::text::digest(folder.as_os_str().as_encoded_bytes())[..32])
 }
+
+/// Returns a project with the other worktrees of its repository, in which agents often share work.
+pub fn with_worktrees(project: PathBuf) -> Vec<PathBuf> {
+    let listed =
+        crate::git::ask(&project, &["worktree", "list", "--porcelain"]).unwrap_or_default();
+    let others =
+        listed.lines().filter_map(|line| dunce::canonicalize(line.strip_prefix("worktree ")?).ok());
+    others.filter(|it| *it != project).chain([project.clone()]).collect()
+}

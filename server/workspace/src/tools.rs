@@ -78,7 +78,7 @@ pub struct Output {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
-    /// Whether the command exited with code 0. Only commands set this.
+    /// Whether the command exited with code 0. It is also false for a `write` that was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub succeeded: Option<bool>,
     /// The files that the tool changed in the workspace itself.
@@ -131,7 +131,10 @@ type Edits = Vec<(String, Option<String>)>;
 
 impl ToolContext {
     pub fn run<T: Tool>(&self, tool: T) -> Result<Output> {
-        self.workspace.check_open()?;
+        // A check in place holds the lock for minutes, and its journal is not an interrupted commit.
+        if !self.workspace.index.is_locked() {
+            self.workspace.check_open()?;
+        }
         tool.run(self)
     }
 

@@ -181,8 +181,9 @@ impl Workspace {
             || git::tracked_files(&self.root, "."),
         );
         // A tracked file is no secret of this machine's, so commands see it whatever its name.
-        names.extend(tracked?);
-        names.extend(extra.cloned());
+        let unlisted = tracked?.into_iter().chain(extra.cloned()).filter(|it| !names.contains(it));
+        let unlisted: Vec<_> = unlisted.map(|name| folder.spelling(&name)).collect();
+        names.extend(unlisted);
         let found: Vec<_> = names
             .into_par_iter()
             .filter_map(|name| Some((folder.metadata(&name)?, name)))

@@ -51,13 +51,27 @@ impl Scope {
 
     /// Gives a new task the server's own project, unless it has one.
     pub fn name_project(&self, input: &mut Map<String, Value>) {
-        let project = match self {
+        if let Some(project) = self.project() {
+            input.entry("project").or_insert_with(|| project.to_string_lossy().into());
+        }
+    }
+
+    /// Keeps a claim to the server's own repository, unless it names projects.
+    pub fn name_projects(&self, input: &mut Map<String, Value>) {
+        if let Some(project) = self.project().filter(|_| !input.contains_key("projects")) {
+            let worktrees = roots::with_worktrees(project);
+            input.insert(
+                "projects".into(),
+                worktrees.iter().map(|it| it.to_string_lossy()).collect(),
+            );
+        }
+    }
+
+    fn project(&self) -> Option<PathBuf> {
+        match self {
             Self::Anywhere => None,
             Self::Fixed(folder) => dunce::canonicalize(folder).ok(),
             Self::Project(_) => roots::current_project(),
-        };
-        if let Some(project) = project {
-            input.entry("project").or_insert_with(|| project.to_string_lossy().into());
         }
     }
 }

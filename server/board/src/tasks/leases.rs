@@ -26,6 +26,9 @@ pub struct Claim {
     /// Your capabilities. You get no task that requires others.
     #[serde(default)]
     pub capabilities: Vec<String>,
+    /// Take the next task only from these projects, or of none. Over MCP it is your repository's.
+    #[serde(default)]
+    pub projects: Vec<std::path::PathBuf>,
     /// How long to wait if nothing is ready, up to 600.
     #[serde(default)]
     pub wait_seconds: f64,
@@ -101,6 +104,7 @@ impl Action for Claim {
     fn apply(self, transaction: &Transaction) -> Result<Claimed> {
         limits::name("The worker", &self.worker)?;
         limits::count("capabilities", self.capabilities.len(), 1000)?;
+        limits::count("projects", self.projects.len(), 1000)?;
         let span = span(self.lease_seconds)?.unwrap_or(DEFAULT_LEASE_MS);
         let nothing = |reason| Ok(Claimed { task: None, lease: None, reason });
         let id = match self.task_id {
@@ -109,7 +113,12 @@ impl Action for Claim {
                 reason => return nothing(reason),
             },
             None => {
-                match queue::next_task(transaction, self.role.as_deref(), &self.capabilities)? {
+                match queue::next_task(
+                    transaction,
+                    self.role.as_deref(),
+                    &self.capabilities,
+                    &self.projects,
+                )? {
                     Some(id) => id,
                     None => return nothing(None),
                 }

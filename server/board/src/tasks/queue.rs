@@ -1,6 +1,7 @@
 //! The queue, which decides the task that a worker gets next.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use solweb_core::{Result, TaskId};
 use solweb_store::Json;
@@ -78,11 +79,16 @@ pub(super) fn next_task(
     transaction: &Transaction,
     role: Option<&str>,
     able: &[String],
+    projects: &[PathBuf],
 ) -> Result<Option<TaskId>> {
+    let projects = projects.iter().map(|path| path.components().collect::<PathBuf>());
+    let projects = Some(Json(Vec::from_iter(projects))).filter(|it| !it.0.is_empty());
     let next_class = "SELECT class FROM board_tasks INDEXED BY board_queue
                       WHERE status = 'ready' AND class > ? ORDER BY class LIMIT 1";
     let members = "SELECT priority, seq, uses FROM board_tasks INDEXED BY board_queue
-                   WHERE status = 'ready' AND class = ? ORDER BY priority DESC, seq";
+                   WHERE status = 'ready' AND class = ?1
+                   AND (?2 IS NULL OR project IS NULL OR project IN (SELECT value FROM json_each(?2)))
+                   ORDER BY priority DESC, seq";
     let (mut class, mut heads, mut resource_locks) =
         (String::new(), Vec::new(), None::<ResourceLocks>);
     while let Some((text, Json((needed, preferred)))) =
@@ -98,7 +104,7 @@ pub(super) fn next_task(
             Some(preferred) if role == Some(&preferred) => 0,
             Some(_) => 2,
         };
-        heads.extend(transaction.find(members, [&class], |row| {
+        heads.extend(transaction.find(members, (&class, &projects), |row| {
             let (priority, seq, uses): (i32, i64, Option<Json<Uses>>) = row.try_into()?;
             if uses.is_some() && resource_locks.is_none() {
                 resource_locks = Some(resources::load_locks(transaction)?);

@@ -100,7 +100,8 @@ impl Action for List {
             ("seq > ?2 ORDER BY seq", 0)
         };
         let sql = format!("{SELECT} WHERE {filter} AND {IN_PROJECT} AND {order}");
-        let params = (self.status, self.after.unwrap_or(start), as_text(&self.project));
+        let params =
+            (self.status, self.after.filter(|it| *it > 0).unwrap_or(start), as_text(&self.project));
         let sought = self.search.as_deref().map(str::to_lowercase);
         let (tasks, next) = transaction.page(self.page_size(), &sql, params, |row| {
             let task = Task::read(row)?;

@@ -129,12 +129,14 @@ impl Action for Reduce {
         let ended = statuses.iter().filter(|status| status.has_ended()).count();
         let done = statuses.iter().filter(|status| **status == Status::Done).count();
         let sql = "SELECT shard, id, status, iif(status = 'done', result, 'null') FROM board_tasks
-                   WHERE fanout = ? AND shard > ? ORDER BY shard";
+                   WHERE fanout = ? AND shard >= ? ORDER BY shard";
         let (results, next) =
-            transaction.page(self.page_size(), sql, (id, self.after.unwrap_or(-1)), |row| {
+            transaction.page(self.page_size(), sql, (id, self.after.unwrap_or(0)), |row| {
                 let (shard, task_id, status, Json(result)) = row.try_into()?;
                 Ok(Some(ShardResult { shard, task_id, status, result }))
             })?;
+        // A cursor is never 0, which a model may give for the first page.
+        let next = next.map(|shard: i64| shard + 1);
         let (pending, failed) = ((statuses.len() - ended) as u32, (ended - done) as u32);
         Ok(Reduced { complete: done == statuses.len(), pending, failed, results, next })
     }

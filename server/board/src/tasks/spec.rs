@@ -140,7 +140,7 @@ impl Spec {
     }
 }
 
-/// Inserts an empty task for [`Self::describe`] to fill in, so that tasks created together can
+/// Inserts an empty task for [`describe`] to fill in, so that tasks created together can
 /// refer to each other. Returns its id. A generated id avoids those in `taken`.
 pub(super) fn add_task(
     transaction: &Transaction,

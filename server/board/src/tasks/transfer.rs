@@ -122,6 +122,8 @@ impl Portable {
             (None, None) => {}
             (Some(fanout), Some(shard)) => {
                 limits::name("The fanout_id", fanout)?;
+                let is_task = crate::tasks::exists(transaction, &fanout.as_str().into())?;
+                require!(!is_task, Conflict, "The fanout_id {fanout:?} is the id of a task.");
                 shards::make_shard(transaction, &id, fanout, shard)?;
             }
             _ => return Err(Code::InvalidRequest.because("`fanout_id` and `shard` go together.")),

@@ -136,6 +136,17 @@ fn a_restore_branches_the_lineage_and_keeps_the_history() {
 }
 
 #[test]
+fn a_step_is_not_shared_between_projects() {
+    let board = Bench::new();
+    for id in ["a", "b"] {
+        let project = std::env::temp_dir().join(id);
+        board.run::<Create>(json!({"id": id, "title": id, "reads": ["src"], "project": project}));
+        let acquire = json!({"task_id": id, "lease": board.claim(id), "step": "test"});
+        assert_eq!(board.run::<steps::Acquire>(acquire)["action"], "execute");
+    }
+}
+
+#[test]
 fn a_step_is_executed_awaited_resumed_and_reused() {
     let board = Bench::new();
     for id in ["a", "b", "c"] {

@@ -61,6 +61,17 @@ fn shards_are_gathered_in_their_own_order() {
         (&json!(true), json!(["a", "b", "c"]))
     );
     assert_eq!(board.state("after"), "ready");
+
+    let page = |after: &Value| {
+        board.run::<Reduce>(json!({"fanout_id": fanout, "after": after, "limit": 1}))
+    };
+    let first = page(&json!(0));
+    assert_eq!(
+        [&first["results"][0]["shard"], &page(&first["next"])["results"][0]["shard"]],
+        [0, 1]
+    );
+    let newest = board.run::<List>(json!({"newest_first": true, "after": 0}));
+    assert_eq!(newest["tasks"][0]["id"], "after");
 }
 
 #[test]
@@ -96,6 +107,7 @@ fn a_bad_import_names_the_task_and_leaves_nothing() {
         (json!({"id": "b", "title": " "}), "Invalid: tasks[1]: A task needs a title"),
         (json!({"id": "c", "title": "c"}), "Invalid: tasks[0]: depends_on names \"b\""),
         (json!({"id": "a", "title": "a"}), "Conflict: tasks[1]: There is a task \"a\""),
+        (json!({"title": "b", "fanout_id": "a", "shard": 0}), "Conflict: tasks[1]: The fanout_id"),
     ] {
         board.refuse::<Import>(
             json!({"tasks": [{"id": "a", "title": "a", "depends_on": ["b"]}, second]}),

@@ -77,7 +77,7 @@ fn summary(
             div.panel {
                 dt { "Turns" }
                 dd.big { (status.in_flight) " running" }
-                dd { (status.queue) " queued" @if let Some(median) = median_seconds(latest) { " · median below: " (span(median)) } }
+                dd { (status.queue) " queued" @if let Some(median) = median_seconds(latest) { " · median of those below: " (span(median)) } }
             }
             div.panel {
                 dt { "Messages spent" }

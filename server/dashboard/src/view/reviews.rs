@@ -83,7 +83,7 @@ pub fn details(host: &Host, id: &WorkflowId) -> Result<Markup> {
             (abandon)
         }
         p { strong { (status(&workflow)) } " " span.id { (id) } }
-        div #requests data-steady {
+        div #requests data-steady="until-sent" {
             @if let Some(error) = &workflow.error {
                 div.notice.request id={ "trouble-" (workflow_state(&workflow)) } {
                     p.text { (message(&error.message)) " " code { (error.code) } }
@@ -132,7 +132,8 @@ fn way_on(workflow: &Workflow) -> Option<(&'static str, Option<Action<'static>>)
             "Nothing was sent. You can accept what was added to the chat, and send the prompt after it."
         }
         (Status::Paused, Code::SuccessorRequired | Code::Turn(Cause::ChatClosed)) if has_cycles => {
-            resume.fields = text_field("successor", "A name for the next chat", true);
+            resume.fields =
+                text_field("successor", "A name for the next chat, with no spaces", true);
             "This chat takes no more. The review can go on in another, with a summary."
         }
         (Status::Paused, Code::Turn(Cause::ChatClosed)) => {

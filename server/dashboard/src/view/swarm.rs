@@ -148,6 +148,9 @@ fn advice(run: &Run, status: &Status) -> Option<&'static str> {
         RunState::Running if has_obstacles => {
             "The tasks below wait for you. The rest of the work goes on."
         }
+        RunState::Done if status.later_tasks > 0 => {
+            "Tasks have been added or retried since it ended. Run solweb swarm run in its folder to work on them."
+        }
         RunState::Running | RunState::Done => return None,
     })
 }

@@ -17,6 +17,7 @@ use solweb_board::tasks::{BlockKind, Status, editing, queue, reading};
 use solweb_board::{events, interrupts};
 use solweb_core::{LeaseId, TaskId};
 use solweb_system::home::Home;
+use solweb_workspace::roots;
 
 use self::fields::{NewTask, TaskEdit};
 use crate::output::Print;
@@ -53,7 +54,7 @@ enum Verb {
     Show { task: TaskId },
     /// Show what could run now, and why the rest must wait
     Plan,
-    /// Take the next ready task, or this one, and print its lease
+    /// Take this repository's next ready task, or this one, and print its lease
     Claim {
         task: Option<TaskId>,
         /// Your name
@@ -68,6 +69,9 @@ enum Verb {
         /// How long the lease lasts [default: 300]
         #[arg(long)]
         lease_seconds: Option<f64>,
+        /// Take a task of any project
+        #[arg(long)]
+        all: bool,
     },
     /// Extend a lease
     Heartbeat { task: TaskId, lease: LeaseId },
@@ -108,7 +112,7 @@ enum Verb {
     },
     /// Print every task as JSON
     Export,
-    /// Permanently remove ended tasks, except those that others need
+    /// Permanently remove the ended tasks of every project, except those that others need
     Prune {
         /// Only those that ended at least this long ago
         #[arg(long, value_name = "DAYS", default_value_t = 0)]
@@ -155,13 +159,15 @@ pub fn run(home: &Home, Options { verb, json }: Options) -> Result<()> {
             Ok(())
         }
         Verb::Plan => client.print(&queue::Plan::default(), json, show::plan).map(drop),
-        Verb::Claim { task: task_id, worker, role, can: capabilities, lease_seconds } => {
+        Verb::Claim { task: task_id, worker, role, can: capabilities, lease_seconds, all } => {
+            let project = roots::current_project().filter(|_| !all);
             let claim = leases::Claim {
                 worker,
                 task_id,
                 lease_seconds,
                 role,
                 capabilities,
+                projects: project.map(roots::with_worktrees).unwrap_or_default(),
                 wait_seconds: 0.0,
             };
             client.print(&claim, json, show::claimed).map(drop)

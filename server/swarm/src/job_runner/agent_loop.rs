@@ -17,6 +17,7 @@ use crate::toolset::Ending;
 use crate::{EntryKind, Role, prompts};
 
 const RECAP_STEPS: u32 = 30;
+pub const MAX_NEW_EVENTS: u32 = 1000;
 const NEEDED_TASKS: usize = 50;
 /// The limit on the files that a message shows unasked. A small window allows fewer.
 const MAX_PRELOADED_BYTES: usize = 60_000;
@@ -133,14 +134,19 @@ impl JobRunner {
         }
     }
 
-    /// Returns the latest 1,000 events after the job's cursor, and advances the cursor past them.
+    /// Returns the latest events after the job's cursor, and advances the cursor past them.
     pub(super) async fn new_events(
         &mut self,
         task_id: Option<TaskId>,
     ) -> Result<Vec<events::Event>> {
         let after = Some(self.job.state.cursor);
-        let list =
-            events::List { after, task_id, latest: true, limit: Some(1000), ..Default::default() };
+        let list = events::List {
+            after,
+            task_id,
+            latest: true,
+            limit: Some(MAX_NEW_EVENTS),
+            ..Default::default()
+        };
         let events::Events { events, cursor, .. } = self.swarm.board.run(list).await?;
         self.job.state.cursor = cursor;
         Ok(events)

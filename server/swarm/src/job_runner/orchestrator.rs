@@ -3,11 +3,11 @@
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use solweb_board::events;
-use solweb_board::tasks::{Block, BlockKind, Status, Task, editing, leases, reading};
+use solweb_board::tasks::{Block, BlockKind, Spec, Status, Task, editing, leases, reading};
 use solweb_core::{Code, Operation, Result, TaskId};
 
 use super::JobRunner;
-use super::agent_loop::Halt;
+use super::agent_loop::{Halt, MAX_NEW_EVENTS};
 use super::task::NO_REPLY;
 use crate::agent::AgentSpec;
 use crate::job::{JobId, Stage};
@@ -82,14 +82,17 @@ impl JobRunner {
         self.save().and(Err(Code::Conflict.because(trouble)))
     }
 
-    /// Checks that the orchestrator may make this board call. It must not set a command that a
-    /// worker could not run, weaken the checks on the owner's tasks, or lift a block that needs the
+    /// Checks that the orchestrator may make this board call. It must not ask for what no
+    /// worker can do, weaken the checks on the owner's tasks, or lift a block that needs the
     /// owner.
     pub(super) async fn admit_board_call(&self, name: &str, arguments: &Value) -> Result<()> {
         self.run
             .config
             .check_verify(arguments["verify"].as_str())
             .map_err(|why| Code::InvalidRequest.because(why))?;
+        if arguments["capabilities"].is_array() {
+            self.require_role_for(arguments)?;
+        }
         if let Some(id) = arguments["task_id"].as_str() {
             let task = self.swarm.board.run(reading::Get { task_id: id.into() }).await?;
             let moves =
@@ -123,6 +126,18 @@ impl JobRunner {
             ))
         };
         state.filter(|it| it.is_planned).map(drop).ok_or_else(refusal)
+    }
+
+    fn require_role_for(&self, arguments: &Value) -> Result<()> {
+        let list = |name| serde_json::from_value(arguments[name].clone()).unwrap_or_default();
+        let spec =
+            Spec { capabilities: list("capabilities"), writes: list("writes"), ..Spec::default() };
+        let role =
+            self.swarm.settings.roles.assign_role(&spec, (None, false), &self.run.config.roles);
+        role.map(drop).map_err(|why| {
+            Code::InvalidRequest
+                .because(format!("{why} Leave `capabilities` out, and name a `role`."))
+        })
     }
 
     /// Marks new tasks as the orchestrator's.
@@ -197,7 +212,9 @@ impl JobRunner {
     pub(super) async fn gather_board_news(&mut self, is_opening: bool) -> Result<()> {
         let board = self.swarm.board.clone();
         let (mut news, mut room) = (Vec::new(), NEWS_BYTES);
-        for event in self.new_events(None).await?.iter().rev() {
+        let events = self.new_events(None).await?;
+        let mut is_cut = events.len() == MAX_NEW_EVENTS as usize;
+        for event in events.iter().rev() {
             let Some(task_id) = event.task_id.clone() else { continue };
             let Ok(task) = board.run(reading::Get { task_id }).await else { continue };
             let Some(line) =
@@ -206,12 +223,13 @@ impl JobRunner {
                 continue;
             };
             let Some(left) = room.checked_sub(line.len()) else {
-                news.push("Earlier news is left out.".into());
+                is_cut = true;
                 break;
             };
             room = left;
             news.push(line);
         }
+        news.extend(is_cut.then(|| "Earlier news is left out.".into()));
         news.reverse();
         if std::mem::take(&mut self.job.is_due_an_overview) || is_opening {
             let statuses =
@@ -230,7 +248,7 @@ impl JobRunner {
                 Status::Failed => snapshot.obstacles.iter().any(|it| it.task_id == task.id),
                 _ => snapshot.left_alone.iter().all(|it| it.task_id != task.id),
             });
-            news.push(prompts::board(&tasks));
+            news.push(prompts::board(&tasks, &snapshot.obstacles));
             if snapshot.open() == 0 {
                 news.extend(self.swarm.recheck(&self.run, &self.locks).await?);
             }

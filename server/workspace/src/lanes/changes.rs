@@ -86,12 +86,16 @@ impl Workspace {
         Ok(names)
     }
 
-    /// Returns the files that a command has moved to an ignored or blocked path. Publishing such a
-    /// move would only delete the file.
+    /// Returns the files that a command has moved to a path that is ignored, blocked or outside the
+    /// claims. Publishing such a move would only delete the file.
     fn moved_out(&self, lane: &Lane, base: &Base, changes: &ChangeSet) -> Result<BTreeSet<String>> {
+        let claims = lane.info().claims;
         let written = lane.record.lock().written.clone();
-        let kept: BTreeSet<_> =
-            changes.values().filter_map(|it| Some(&it.after.as_ref()?.hash)).collect();
+        let hashes = |is_allowed: bool| {
+            let those = changes.iter().filter(|(name, _)| claims.allow_writing(name) == is_allowed);
+            BTreeSet::from_iter(those.filter_map(|(_, it)| Some(it.after.as_ref()?.hash.clone())))
+        };
+        let kept = hashes(true);
         let gone: Vec<_> = changes
             .iter()
             .filter(|(name, change)| change.after.is_none() && !written.contains(*name))
@@ -108,6 +112,7 @@ impl Workspace {
         let found: BTreeSet<_> = suspects
             .iter()
             .filter_map(|name| Some(self.objects.capture(&folder, name).ok()??.hash))
+            .chain(hashes(false))
             .collect();
         Ok(gone
             .into_iter()
@@ -139,7 +144,8 @@ impl Workspace {
     /// files.
     pub(super) fn change_set(&self, lane: &Lane, base: &Base) -> Result<ChangeSet> {
         let (folder, record) = (self.lane_folder(lane)?, lane.record.lock().clone());
-        let mut names: BTreeSet<_> = folder.walk("", None).collect();
+        let listed: BTreeSet<_> = folder.walk("", None).collect();
+        let mut names = listed.clone();
         names.extend(base.keys().chain(&record.written).cloned());
         names.retain(|name| {
             !record.has_borrowed(name) || base.contains_key(name) || record.written.contains(name)
@@ -150,15 +156,17 @@ impl Workspace {
         let changes = names.into_par_iter().filter_map(|name| {
             let (before, copied) = base.get(&name).cloned().unzip();
             let stamp = folder.metadata(&name).and_then(|it| Stamp::of(&it));
-            let is_untouched =
-                stamp.is_some_and(|it| copied == Some(stamp) && Some(it.changed) < last_tick);
+            let is_respelled =
+                stamp.is_some() && !listed.contains(&name) && folder.spelling(&name) != name;
+            let is_untouched = !is_respelled
+                && stamp.is_some_and(|it| copied == Some(stamp) && Some(it.changed) < last_tick);
             if is_untouched
                 || folder.rules.block_reason(&name).is_some()
                 || record.info.claims.is_scratch(&name)
             {
                 return None;
             }
-            let after = self.objects.capture(&folder, &name);
+            let after = if is_respelled { Ok(None) } else { self.objects.capture(&folder, &name) };
             after
                 .map(|after| (after != before).then_some((name, Change { before, after })))
                 .transpose()

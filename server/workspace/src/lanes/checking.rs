@@ -54,6 +54,11 @@ impl Workspace {
         self.discard_lane(&trial.info().id).and(result)
     }
 
+    /// Stops the checks that run with no lane's changes.
+    pub fn stop_project_checks(&self) {
+        self.stop_checks(Some(&LaneId::default()));
+    }
+
     /// Stops the checks of one lane's changes, or all checks.
     pub(crate) fn stop_checks(&self, lane: Option<&LaneId>) {
         let checks = self.checks.lock().clone();

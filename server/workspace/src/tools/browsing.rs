@@ -13,6 +13,7 @@ use crate::text::{self, OUTPUT_BYTES};
 
 const MAX_ENTRIES: usize = 400;
 const MAX_HITS: usize = 200;
+const MAX_HIT_BYTES: usize = 300;
 
 /// List files and folders, except those that .gitignore matches.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -89,14 +90,12 @@ impl Tool for Search {
                     continue;
                 }
                 garbled.extend(has_errors.then(|| name.clone()));
-                for (number, line) in
-                    (1..).zip(whole.lines()).filter(|(_, line)| pattern.is_match(line))
-                {
+                for (number, line) in (1..).zip(whole.lines()) {
+                    let Some(hit) = pattern.find(line) else { continue };
                     if hits == MAX_HITS || found.len() > OUTPUT_BYTES {
                         return Ok((found + "[There are more. Narrow the search.]").into());
                     }
-                    found +=
-                        &format!("{name}:{number}: {}\n", &line[..line.floor_char_boundary(300)]);
+                    found += &format!("{name}:{number}: {}\n", excerpt(line, hit.start()));
                     hits += 1;
                 }
             }
@@ -118,6 +117,15 @@ impl Tool for Search {
             Ok(found.into())
         })
     }
+}
+
+/// Returns a line or, if it is long, its part around the byte `at`.
+fn excerpt(line: &str, at: usize) -> String {
+    let start = at.saturating_sub(MAX_HIT_BYTES / 3).min(line.len().saturating_sub(MAX_HIT_BYTES));
+    let (start, end) =
+        (line.ceil_char_boundary(start), line.floor_char_boundary(start + MAX_HIT_BYTES));
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
 }
 
 /// Returns the files at or below `under`. An ignored file or folder is included when it is

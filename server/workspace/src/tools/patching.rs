@@ -153,9 +153,14 @@ fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
             );
         }
     }
-    // Blank lines between two files belong to neither.
-    for hunk in files.iter_mut().filter_map(|file| file.hunks.last_mut()) {
-        while hunk.lines.pop_if(|line| *line == (' ', "")).is_some() {}
+    for FilePatch { from, hunks, .. } in &mut files {
+        let Some(Hunk { lines, .. }) = hunks.last_mut() else { continue };
+        // Blank lines between two files belong to neither.
+        while lines.pop_if(|line| *line == (' ', "")).is_some() {}
+        // Models often leave the `+` off a new file's blank lines.
+        for line in lines.iter_mut().filter(|line| from.is_none() && **line == (' ', "")) {
+            line.0 = '+';
+        }
     }
     require!(
         !files.is_empty(),
@@ -186,7 +191,9 @@ impl<'a> FilePatch<'a> {
             '@' if is_unified || line.starts_with("@@ -") => {
                 let range = line.split(' ').nth(1).unwrap_or_default().trim_start_matches('-');
                 let start = range.split(',').next().and_then(|start| start.parse::<usize>().ok());
-                hunk.heading = line.splitn(3, "@@").nth(2).unwrap_or_default().trim();
+                let texts = line.split("@@").map(str::trim);
+                let mut texts = texts.filter(|it| !it.trim_matches('.').is_empty());
+                hunk.heading = texts.find(|it| !it.starts_with('-')).unwrap_or_default();
                 hunk.place =
                     start.map(|start| start.saturating_sub(usize::from(!range.ends_with(",0"))));
             }
@@ -268,6 +275,10 @@ fn find(
             } else {
                 next_section.map(|at| at + 1).ok_or(AMBIGUOUS)
             };
+        }
+        if hunk.place.is_none() && !hunk.heading.is_empty() && !lines.is_empty() {
+            let offset = line_of(&lines[from..], hunk.heading);
+            return offset.map(|it| from + it + 1).ok_or("has an @@ line that is not there");
         }
         let after_anchor =
             (!hunk.anchor.is_empty()).then_some(from + usize::from(!hunk.lines.is_empty()));

@@ -9,7 +9,6 @@ use super::{Access, Image, MAX_TEXT_BYTES, Output, Shown, Tool, ToolContext};
 use crate::text::{self, OUTPUT_BYTES};
 
 const MAX_IMAGE_BYTES: usize = 5 << 20;
-const MAX_LINE_LENGTH: usize = 4000;
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif"), (b"RIFF", "webp")];
 
@@ -66,12 +65,17 @@ impl Tool for Read {
         for (taken, (number, line)) in
             (1..).zip(text::split_mark(&whole).1.lines()).skip(first - 1).enumerate()
         {
-            if shown.len() > OUTPUT_BYTES || self.limit.is_some_and(|limit| taken >= limit) {
+            let is_full = taken > 0 && shown.len() + line.len() > OUTPUT_BYTES;
+            if is_full || self.limit.is_some_and(|limit| taken >= limit) {
                 shown += &format!("[Read on with offset {number}.]");
-                next = Some(number);
+                next = next.or(Some(number));
                 break;
             }
-            shown += &format!("{number}\t{}\n", solweb_core::text::clip(line, MAX_LINE_LENGTH));
+            shown += &format!("{number}\t{}\n", solweb_core::text::clip(line, OUTPUT_BYTES));
+            if line.len() > OUTPUT_BYTES {
+                shown += "[That line is too long to show whole. Change this file with `edit`.]\n";
+                next = Some(number);
+            }
         }
         Ok(Output { shown: Some(Shown { name, first, next }), ..shown.into() })
     }

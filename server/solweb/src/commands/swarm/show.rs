@@ -100,7 +100,9 @@ pub fn plan(plan: &Plan) -> String {
     rows.iter().map(|(name, text)| plain(&format!("{name:<10} {text}\n"))).collect()
 }
 
-fn check(TriedCheck { command, outcome, output }: &TriedCheck) -> Vec<(&'static str, String)> {
+fn check(
+    TriedCheck { command, outcome, output, remarks }: &TriedCheck,
+) -> Vec<(&'static str, String)> {
     let verdict = match outcome {
         CheckOutcome::Passes => "passes now.",
         CheckOutcome::Fails => "ALREADY FAILS. A task with this check must make it pass.",
@@ -111,7 +113,8 @@ fn check(TriedCheck { command, outcome, output }: &TriedCheck) -> Vec<(&'static 
     let lines: Vec<_> = output.lines().skip(1).filter(|line| !line.trim().is_empty()).collect();
     let last = lines[lines.len().saturating_sub(CHECK_LINES)..].iter();
     let last = last.map(|line| ("", format!("  {}", short(line, 160))));
-    [("Check", format!("`{command}` {verdict}"))].into_iter().chain(last).collect()
+    let remarks = remarks.iter().map(|remark| ("", remark.clone()));
+    [("Check", format!("`{command}` {verdict}"))].into_iter().chain(last).chain(remarks).collect()
 }
 
 pub fn changes(Changes { diff, files, .. }: &Changes) {
@@ -140,6 +143,9 @@ pub fn status(status: &Status) {
     );
     run.config.goal.iter().for_each(|goal| field("Goal", &short(goal, 200)));
     field("Progress", &progress(status));
+    if status.later_tasks > 0 {
+        field("Since", &format!("{} open, for the next `solweb swarm run`", status.later_tasks));
+    }
     status.pauses.iter().for_each(|pause| field("Paused", pause));
     spending(status).iter().for_each(|text| field("Messages", text));
     for worker in &status.workers {
