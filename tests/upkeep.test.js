@@ -61,6 +61,18 @@ for (const [client, file, other, timeout] of [
   });
 }
 
+test("connect codex --mcp keeps the user's rules when it renews its own entry", async (t) => {
+  const user = terminal(ownHost(t));
+  const path = join(user.env.HOME, ".codex/config.toml");
+  await user.run("solweb", "connect", "codex", "--mcp");
+  const rule = 'default_tools_approval_mode = "prompt" # mine\n';
+  const entry = readFileSync(path, "utf8").match(/\[mcp_servers.solweb\][^]*?tool_timeout_sec.*\n/)[0];
+  writeFileSync(path, entry.replace('"consult"', '"review"') + rule);
+  assert.equal((await user.run("solweb", "connect", "codex", "--mcp")).code, 0);
+  const renewed = readFileSync(path, "utf8");
+  assert.ok(renewed.includes(rule) && renewed.includes('"consult"') && !renewed.includes('"approve"'), renewed);
+});
+
 test("the monitor only records in shadow mode, and in safe mode restarts a dead host but no stopped one", async (t) => {
   const host = ownHost(t, { "monitor.every_s": 1, "monitor.stall_s": 2 });
   const monitor = async (...args) => (await host.cli("monitor", ...args)).stdout;
@@ -140,6 +152,7 @@ test("an upgrade takes over from an idle host only, and an older MCP process the
 
   const { workflow_id } = await use("start_exchange", WAITING);
   assert.match((await run(BINARY, ["serve"], { env: host.env })).stderr, /already running/);
+  assert.match((await run(BINARY, ["ask", "Hi"], { env: host.env })).stderr, /older host is still at work/);
   await use("cancel_workflow", { workflow_id });
   assert.notEqual(host.read("host.version"), stamp);
   host.process = start(BINARY, ["serve"], { env: host.env });

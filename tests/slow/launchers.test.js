@@ -112,10 +112,12 @@ test("a model that Codex saves under the launcher is taken out of the user's set
   writeFileSync(file, mine);
   // This stand-in writes what Codex's /model does, and exits at once.
   rmSync(shell.path("codex"));
-  const saved = 'model = "sol-web-pro" # usual\nmodel_reasoning_effort = "none"';
-  writeFileSync(shell.path("codex"), `#!/bin/sh\necho '${saved}' > ~/.codex/config.toml`, { mode: 0o755 });
-  assert.equal((await interactive(t, shell, "codex").agent.ended).code, 0);
-  await until("the user's model", () => readFileSync(file, "utf8") === mine);
+  for (const model of ["sol-web-pro", "gpt-5.5:high"]) {
+    const saved = `model = "${model}" # usual\nmodel_reasoning_effort = "none"`;
+    writeFileSync(shell.path("codex"), `#!/bin/sh\necho '${saved}' > ~/.codex/config.toml`, { mode: 0o755 });
+    assert.equal((await interactive(t, shell, "codex").agent.ended).code, 0);
+    await until("the user's model", () => readFileSync(file, "utf8") === mine);
+  }
 });
 
 test("Claude Code's probe of a model is answered locally, but a person's Hi is not", async (t) => {
@@ -177,4 +179,19 @@ test("codex exec calls the board and the reviewer, but no destructive tool", asy
       .join("\n"),
   );
   assert.equal((await host.api("swarm_task_count", {})).counts.ready, 1);
+});
+
+test("each launcher takes a bare effort, and Codex's own settings leave the provider alone", async (t) => {
+  const { host, replica } = await ownScriptedRig(t);
+  const { run } = terminal(host);
+  for (const args of [
+    ["claude", "--model", "high", "-p"],
+    ["codex", "exec", "-m", "high", "-c", "hide_agent_reasoning=true", "--skip-git-repo-check"],
+    ["opencode", "run", "--model=high"],
+  ]) {
+    replica.reset({}, () => final("Greetings."));
+    const { stdout, stderr } = await run("solweb", ...args, `Greet ${args[0]}.`);
+    assert.match(stdout, /Greetings/, stderr);
+    assert.equal(replica.prompts.at(-1).effort, "high");
+  }
 });

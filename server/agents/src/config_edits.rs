@@ -133,13 +133,17 @@ impl Edit<'_> {
     }
 }
 
-/// Sets solweb's server to `entry` in the `servers` table of Codex's TOML configuration.
+/// Sets solweb's server to `entry` in the `servers` table of Codex's TOML configuration. A field
+/// that stays the same keeps its layout.
 pub fn toml_server(text: &str, servers: &str, entry: &Value) -> Result<String> {
     let mut file: DocumentMut = text.parse()?;
-    let servers = table(file.as_table_mut(), servers)?;
-    let ours = table(servers, PROVIDER)?;
-    ours.clear();
-    for (key, value) in entry.as_object().into_iter().flatten() {
+    let old = toml::from_str::<Value>(text)?[servers][PROVIDER].clone();
+    let ours = table(table(file.as_table_mut(), servers)?, PROVIDER)?;
+    for (key, _) in old.as_object().into_iter().flatten().filter(|(key, it)| entry[key] != **it) {
+        ours.remove(key);
+    }
+    for (key, value) in entry.as_object().into_iter().flatten().filter(|(key, it)| old[key] != **it)
+    {
         set_toml(ours, key, toml::Value::try_from(value)?.to_string().parse()?);
     }
     Ok(with_line_endings_of(text, &file))

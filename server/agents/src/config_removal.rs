@@ -62,7 +62,18 @@ fn ccr_profile(root: &CstObject, backups: &[String]) {
     let earlier = earlier.unwrap_or_default();
     // With another provider, such a profile would now take over the user's agent.
     let is_idle = |config: &Value| !has_provider(config, |_| true);
-    let may_enable = is_idle(&earlier) && root.to_serde_value().is_some_and(|it| is_idle(&it));
+    let now = root.to_serde_value().unwrap_or_default();
+    let ids = |config: &Value| {
+        let profiles = config["profile"]["profiles"].as_array().into_iter().flatten();
+        Vec::from_iter(profiles.map(|it| it["id"].clone()).filter(|id| id != PROVIDER))
+    };
+    // Profiles go off again if they were, unless the user has made new ones since.
+    let were_off = earlier["profile"]["enabled"] == false;
+    let may_enable =
+        if were_off { ids(&now) == ids(&earlier) } else { is_idle(&earlier) && is_idle(&now) };
+    if were_off && may_enable {
+        merge(&section, &json!({"enabled": false}));
+    }
     for profile in profiles.elements().iter().filter_map(|entry| entry.as_object()) {
         let id = profile.to_serde_value().unwrap_or_default()["id"].take();
         let mut before = earlier["profile"]["profiles"].as_array().into_iter().flatten();
@@ -127,4 +138,15 @@ fn restore_models(object: &CstObject, backups: &[String], pointer: &str) {
             None => field.remove(),
         }
     }
+}
+
+#[test]
+fn profiles_that_were_all_off_go_off_again() {
+    let config = |providers: Value, is_on: bool, profiles: Value| json!({"Providers": providers, "profile": {"enabled": is_on, "profiles": profiles}});
+    let global = |is_on: bool| json!({"id": "default", "enabled": is_on});
+    let before = config(json!([{"name": "other"}]), false, json!([global(true)]));
+    let providers = json!([{"name": "other"}, {"name": PROVIDER}]);
+    let connected = config(providers, true, json!([global(false), {"id": PROVIDER}]));
+    let undone = ccr(&connected.to_string(), &[before.to_string()]).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&undone).unwrap(), before);
 }

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
-use solweb_core::model_name;
+use solweb_core::{effort_named, model_name};
 use solweb_system::home::Home;
 use solweb_system::processes;
 use solweb_wire::Effort;
@@ -54,15 +55,13 @@ pub fn start(
         Agent::Opencode => "opencode",
     })?;
     let endpoint = connect()?;
+    let (mut command, mut arguments) = (command(program), arguments.to_vec());
+    let model = spell_out_model(agent, &mut arguments);
     // The effort determines which context window the agent is given.
-    let model = take_option(&mut arguments.to_vec(), &["--model", "-m"]);
     let effort = model
         .as_ref()
-        .and_then(|model| {
-            catalog.models.choose(model.rsplit('/').next()?, &[], catalog.default_effort).ok()
-        })
+        .and_then(|model| catalog.models.choose(model, &[], catalog.default_effort).ok())
         .map_or(catalog.default_effort, |choice| choice.effort);
-    let (mut command, mut arguments) = (command(program), arguments.to_vec());
     match agent {
         Agent::Claude => {
             // Only the last `--settings` counts.
@@ -101,18 +100,27 @@ pub fn start(
             {
                 command.arg("--config").arg(format!("{key}={value}"));
             }
+            // Settings after a subcommand would replace all of those before it, and so the provider.
+            while let Some(setting) = take_option(&mut arguments, &["--config", "-c"]) {
+                command.arg("--config").arg(setting);
+            }
             command.env(CODEX_KEY_VARIABLE, &endpoint.key);
         }
         Agent::Opencode => {
             let given = std::env::var(OPENCODE_SETTINGS).ok().filter(|it| !it.trim().is_empty());
             let mut settings =
                 object(given.as_deref().unwrap_or("{}")).context(OPENCODE_SETTINGS)?;
+            let mut provider = opencode_provider(&endpoint, catalog);
+            // opencode takes only a model that is listed, which `NAME:EFFORT` is not.
+            if let Some(name) = model.filter(|name| name.contains(':')) {
+                provider["models"][name] = provider["models"][model_name(effort)].clone();
+            }
             let model = opencode_model(effort);
             let agents =
                 Map::from_iter(OPENCODE_AGENTS.map(|name| (name.into(), json!({"model": model}))));
             let ours = json!({
                 "model": model, "small_model": model, "agent": agents, "enabled_providers": [PROVIDER],
-                "provider": {PROVIDER: opencode_provider(&endpoint, catalog)},
+                "provider": {PROVIDER: provider},
             });
             overlay(&mut settings, ours);
             command.env(OPENCODE_SETTINGS, settings.to_string());
@@ -229,20 +237,35 @@ fn take_flag(arguments: &mut Vec<OsString>, name: &str) -> bool {
 
 /// Removes an option from the agent's arguments, and returns its value.
 fn take_option(arguments: &mut Vec<OsString>, names: &[&str]) -> Option<String> {
-    let words: Vec<_> = arguments
-        .iter()
-        .map(|it| it.to_string_lossy().into_owned())
-        .take_while(|it| it != "--")
-        .collect();
-    let at = words
-        .iter()
-        .position(|word| names.contains(&word.split('=').next().unwrap_or_default()))?;
-    let (value, last) = match words[at].split_once('=') {
-        Some((_, value)) => (value, at),
-        None => (words.get(at + 1)?.as_str(), at + 1),
-    };
-    arguments.drain(at..=last);
-    Some(value.into())
+    let (span, value) = find_option(arguments, names)?;
+    arguments.drain(span);
+    Some(value)
+}
+
+/// Returns which of the agent's arguments make up an option, and its value.
+fn find_option(arguments: &[OsString], names: &[&str]) -> Option<(Range<usize>, String)> {
+    let words: Vec<_> =
+        arguments.iter().map(|it| it.to_string_lossy()).take_while(|it| it != "--").collect();
+    words.iter().enumerate().find_map(|(at, word)| {
+        let (name, rest) = names.iter().find_map(|name| Some((name, word.strip_prefix(name)?)))?;
+        if rest.is_empty() {
+            return Some((at..at + 2, words.get(at + 1)?.to_string()));
+        }
+        // Only a short option may have its value directly after it.
+        let value = rest.strip_prefix('=').or((!name.starts_with("--")).then_some(rest))?;
+        Some((at..at + 1, value.into()))
+    })
+}
+
+/// Rewrites `--model` as the agent needs it, since a person may give a bare effort or no provider.
+/// Returns the model's name at the endpoint.
+fn spell_out_model(agent: Agent, arguments: &mut Vec<OsString>) -> Option<String> {
+    let (span, given) = find_option(arguments, &["--model", "-m"])?;
+    let name = effort_named(&given).map_or(given, model_name);
+    let needs_provider = matches!(agent, Agent::Opencode) && !name.contains('/');
+    let full = if needs_provider { format!("{PROVIDER}/{name}") } else { name.clone() };
+    arguments.splice(span, ["--model".into(), full.into()]);
+    name.rsplit('/').next().map(Into::into)
 }
 
 fn object(text: &str) -> Result<Value> {

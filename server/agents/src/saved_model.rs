@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
-use solweb_core::Models;
+use solweb_core::{Models, effort_named};
 use solweb_system::{atomic, processes};
 use toml_edit::DocumentMut;
 
@@ -33,7 +33,10 @@ pub fn current(file: &Path) -> String {
 pub fn guard(file: &Path, original: &str, models: &Models, agent: u32) -> Result<()> {
     let mut ours = models.names();
     ours.retain(|name| !VENDOR_NAMES.iter().any(|start| name.starts_with(start)));
-    let is_ours = |choice: &Choice| choice[0].as_ref().is_some_and(|model| ours.contains(model));
+    let has_effort =
+        |model: &str| model.rsplit_once(':').and_then(|it| effort_named(it.1)).is_some();
+    let is_ours =
+        |choice: &Choice| choice[0].as_ref().is_some_and(|it| ours.contains(it) || has_effort(it));
     let started = processes::start_time(agent);
     let mut kept: Choice = serde_json::from_str(original)?;
     // A user who has made solweb the agent's default wants the choice saved.
@@ -73,7 +76,8 @@ fn settings(file: &Path, text: &str) -> Option<Value> {
 
 /// Returns the file's text and its choice, or `None` if it is missing or half written.
 fn read(file: &Path) -> Option<(String, Choice)> {
-    let text = fs::read_to_string(file).ok()?;
+    // A file that is being rewritten is empty for a moment, which is valid TOML.
+    let text = fs::read_to_string(file).ok().filter(|text| !text.is_empty())?;
     let settings = settings(file, &text)?;
     Some((text, KEYS.map(|key| settings[key].as_str().map(String::from))))
 }

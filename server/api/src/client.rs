@@ -146,6 +146,10 @@ impl Client {
 
     /// Waits for a browser, unless one has already had time to connect since the link was last up.
     fn wait_for_browser(&self, home: &Home) -> Result<()> {
+        anyhow::ensure!(
+            !version::is_host_older(home),
+            "an older host is still at work; try again when it is idle, or run `solweb stop`"
+        );
         let mut has_told = false;
         loop {
             let status = self.run(&checks::Status {})?;

@@ -27,9 +27,18 @@ pub fn admit(headers: &HeaderMap) -> Result<(), Error> {
 
 /// Stops the running host if it is older than this program and idle. A busy host keeps serving.
 pub fn retire_older_host(home: &Home) {
-    if home.read(instance::VERSION_FILE).ok().flatten().is_some_and(|stamp| is_older(&stamp))
-        && Client::connect(home).and_then(|client| client.post(RETIRE, "")).is_ok()
-    {
+    if is_host_older(home) {
+        retire_host(home);
+    }
+}
+
+pub(crate) fn is_host_older(home: &Home) -> bool {
+    home.read(instance::VERSION_FILE).ok().flatten().is_some_and(|stamp| is_older(&stamp))
+}
+
+/// Stops the running host if it is idle.
+pub fn retire_host(home: &Home) {
+    if Client::connect(home).and_then(|client| client.post(RETIRE, "")).is_ok() {
         // A host that does not stop in time keeps serving.
         let _ = instance::wait_until_stopped(home);
     }

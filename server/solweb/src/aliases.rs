@@ -28,10 +28,14 @@ pub fn install() -> anyhow::Result<()> {
 
 pub fn remove() -> anyhow::Result<()> {
     let binary = own_program()?;
-    let paths = ALL.map(|(name, command)| {
-        Some(path_of(&binary, name)).filter(|it| is_ours(&binary, it, command))
-    });
-    Ok(paths.into_iter().flatten().try_for_each(fs::remove_file)?)
+    for (name, command) in ALL {
+        let path = path_of(&binary, name);
+        if is_ours(&binary, &path, command) {
+            fs::remove_file(&path)?;
+            println!("Removed {}", path.display());
+        }
+    }
+    Ok(())
 }
 
 fn path_of(binary: &Path, name: &str) -> PathBuf {

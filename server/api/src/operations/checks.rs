@@ -32,16 +32,13 @@ pub struct HostStatus {
     pub no_browser: Option<ErrorInfo>,
     pub no_browser_for_s: f64,
     /// Whether any browser has ever connected.
-    #[serde(default)]
     pub has_had_browser: bool,
     /// Other browser profiles that have asked to connect.
-    #[serde(default)]
     pub waiting_browsers: Vec<WaitingBrowser>,
     pub paused_by_owner: bool,
     pub pauses: Vec<Pause>,
     pub lesser_models: BTreeMap<Effort, String>,
     /// What pages have found by its role, by its key in `page.toml`. Null is a part that they do without.
-    #[serde(default)]
     pub fallbacks: BTreeMap<String, Value>,
     /// Why the last change to `page.toml` is not in use.
     pub profile_error: Option<String>,

@@ -24,14 +24,10 @@ pub struct Turn {
     pub state: TurnState,
     pub effort: Effort,
     /// Who asked: an agent, `sw`, `endpoint`, `ask-gpt`, `reviewer`, `swarm` or `doctor`.
-    #[serde(default)]
     pub caller: String,
-    #[serde(default)]
     pub purpose: Purpose,
     /// The first words of the chat's first prompt.
-    #[serde(default)]
     pub title: String,
-    #[serde(default)]
     pub prompt_bytes: u64,
     pub conversation: String,
     pub url: Option<String>,

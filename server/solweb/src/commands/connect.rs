@@ -50,14 +50,18 @@ type Rewrite<'a> = &'a dyn Fn(&str) -> Result<String>;
 pub fn run(home: &Home, options: &Options) -> Result<()> {
     let client = Client::here(options.client);
     if options.undo {
-        return undo(home, &client, options);
-    }
-    if options.mcp {
+        undo(home, &client, options)?
+    } else if options.mcp {
         mcp::register(home, &client, options)?
     } else {
         add_provider(home, &client, options)?
     }
-    if options.dry_run { Ok(()) } else { client.record(home) }
+    if options.dry_run {
+        println!("This was a dry run, so nothing has been changed.");
+    } else if !options.undo {
+        client.record(home)?;
+    }
+    Ok(())
 }
 
 /// Removes solweb from every client, except entries that point to another data folder's host. A

@@ -11,7 +11,7 @@ use crate::exit::Exit;
 #[derive(clap::Args)]
 pub struct Options {
     /// Comma-separated sets or tools [default: all]. The sets are tasks, shared, interrupts,
-    /// graphs, supersteps, checkpoints, steps, transfer, review, swarm, workspace, lanes and host
+    /// graphs, supersteps, checkpoints, steps, transfer, review, consult, swarm, workspace, lanes and host
     #[arg(long, value_name = "NAMES")]
     tools: Vec<String>,
     /// The only folder that the tools may work in [default: the current project]

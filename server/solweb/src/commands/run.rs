@@ -7,7 +7,7 @@ pub mod options;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
@@ -155,11 +155,7 @@ impl Runner {
 
         let mut command = launch::command(self.program.clone());
         let endpoint = ccr.as_ref().map_or(&host, |ccr| &ccr.endpoint);
-        let (path, log) = claude::new_log(
-            &self.home,
-            &task.slug,
-            Duration::from_millis(self.config.retention().age),
-        )?;
+        let (path, log) = claude::new_log(&self.home, &task.slug)?;
         let mut settings =
             tempfile::Builder::new().suffix(".json").tempfile_in(self.home.path("runs"))?;
         write!(

@@ -50,6 +50,8 @@ impl Asker {
         conversation: &Conversation,
         display: &mut Display,
     ) -> Result<Option<Reply>> {
+        // A second Ctrl-C for the last reply must not stop this one.
+        self.events.try_iter().for_each(drop);
         self.send(client, conversation);
         let mut text = String::new();
         loop {

@@ -48,11 +48,14 @@ pub(super) fn register(home: &Home, client: &Client, options: &Options) -> Resul
             path.display()
         );
     }
+    // What the user has added to solweb's own entry stays, such as rules for approvals.
+    let mut entry = found.clone().filter(|found| it.works_like(found)).unwrap_or(it.entry.clone());
+    entry["args"] = it.entry["args"].clone();
     match options.client {
         Target::Codex => {
             let edit = |text: &str| {
-                let entry = || config_edits::toml_server(text, it.servers[0], &it.entry);
-                let text = if is_current { text.into() } else { entry()? };
+                let set = || config_edits::toml_server(text, it.servers[0], &entry);
+                let text = if is_current { text.into() } else { set()? };
                 config_edits::codex_approvals(&text, &consulting_tools())
             };
             if !rewrite(&it.file, &edit, options.dry_run)? {
@@ -64,7 +67,7 @@ pub(super) fn register(home: &Home, client: &Client, options: &Options) -> Resul
             if found.is_some() {
                 run_claude_mcp(client, &REMOVE, options.dry_run)?;
             }
-            let entry = it.entry.to_string();
+            let entry = entry.to_string();
             run_claude_mcp(
                 client,
                 &["add-json", "--scope", "user", PROVIDER, &entry],
@@ -74,7 +77,7 @@ pub(super) fn register(home: &Home, client: &Client, options: &Options) -> Resul
         _ => {
             rewrite(
                 &it.file,
-                &|text| config_edits::json_server(text, it.servers, &it.entry),
+                &|text| config_edits::json_server(text, it.servers, &entry),
                 options.dry_run,
             )?;
         }

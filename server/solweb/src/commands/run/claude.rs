@@ -1,6 +1,6 @@
 //! Runs Claude Code on one task. Its output stream goes to a log, and its steps to stderr.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use solweb_agents::claude::{self, Output};
 use solweb_core::text::plain;
-use solweb_system::home::Home;
+use solweb_system::home::{Home, RUNS_FOLDER};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
@@ -90,20 +90,10 @@ pub async fn run(
     Ok(child.wait().await?)
 }
 
-/// Creates the run's log file, after deleting logs that are older than `age`.
-pub fn new_log(home: &Home, slug: &str, age: Duration) -> Result<(PathBuf, File)> {
-    for old in fs::read_dir(home.folder("runs")?)?.flatten() {
-        if old
-            .metadata()
-            .and_then(|it| it.modified())
-            .is_ok_and(|at| at.elapsed().is_ok_and(|it| it > age))
-        {
-            // An old log that stays is removed by a later run.
-            let _ = fs::remove_file(old.path());
-        }
-    }
+pub fn new_log(home: &Home, slug: &str) -> Result<(PathBuf, File)> {
+    home.folder(RUNS_FOLDER)?;
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
-    let name = format!("runs/{time}-{slug}-{}.jsonl", std::process::id());
+    let name = format!("{RUNS_FOLDER}/{time}-{slug}-{}.jsonl", std::process::id());
     Ok((home.path(&name), home.file(&name)?))
 }
 
