@@ -25,7 +25,11 @@ const CONFIG = {
   "swarm.max_messages": 200, "swarm.task_messages": 40, "swarm.grace_s": 300, "swarm.sidecars": true,
   "roles.writer.capabilities": [], "roles.writer.effort": "high", "roles.writer.prompt": "You write.",
   "workspace.commands": ["npm test"], "workspace.all_commands": false, "workspace.network": false,
-  "workspace.readable": [], "workspace.unblock": ["build"],
+  "workspace.readable": [], "workspace.unblock": ["build"], "workspace.unsandboxed": false, "workspace.roots": [],
+  ...Object.fromEntries(Object.entries({
+    commands: ["make"], unblock: [], readable: [], all_commands: false, network: false, unsandboxed: false,
+    max_workers: 2, max_messages: 50, task_messages: 20, sidecars: false,
+  }).map(([key, value]) => [`projects."/srv/shop".${key}`, value])),
 };
 
 const version = execFileSync(BINARY, ["--version"], { encoding: "utf8" }).trim().split(" ")[1];
