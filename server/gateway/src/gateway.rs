@@ -207,12 +207,13 @@ impl Gateway {
         }
         let mut flights = self.flights.lock();
         let twins = self.callers.lock().twins(&request, &identity);
+        let running = Vec::from_iter(flights.keys().copied());
         let key = identity.key;
         let admission = match local_answer {
             Some(content) => {
                 Admission::Answered(NO_EXCHANGE, Completion { content, ..Completion::default() })
             }
-            None => match self.repository.rejoin(&request, &identity, &twins)? {
+            None => match self.repository.rejoin(&request, &identity, &running, &twins)? {
                 Some(retried) => retried,
                 None => self.repository.admit(&request, &identity)?,
             },

@@ -81,14 +81,15 @@ impl Repository {
     }
 
     /// Returns the exchange that the request retries, if any, ignoring those `taken` by other
-    /// callers.
+    /// callers. One that is `running` never expires.
     pub fn rejoin(
         &self,
         request: &Request,
         identity: &Identity,
+        running: &[ExchangeId],
         taken: &[ExchangeId],
     ) -> Result<Option<Admission>, Error> {
-        Ok(self.store.transact(|db| retried(db, request, identity, taken))?)
+        Ok(self.store.transact(|db| retried(db, request, identity, running, taken))?)
     }
 
     /// Opens a new exchange. The caller must hold a lock, so that requests are admitted one at a

@@ -17,8 +17,8 @@ const MAX_FAILURES: usize = 3;
 const FAILURES_COUNT_FOR_S: i64 = 24 * 60 * 60;
 /// How long a request stays blocked after its last failure. The site may have recovered by then.
 const REFUSED_FOR_S: i64 = 60 * 60;
-/// How long an undelivered reply waits for a retry. A script that asks the same thing every day
-/// must not get yesterday's reply.
+/// How long an undelivered reply, or an exchange that was cut off, waits for a retry. A script that
+/// asks the same thing every day must not get yesterday's reply.
 const UNCLAIMED_FOR_S: i64 = 12 * 60 * 60;
 /// How long a cancelled request is blocked, so that a client's automatic retry does not undo the
 /// owner's cancellation.
@@ -39,14 +39,16 @@ pub fn retried(
     db: &Transaction,
     request: &Request,
     identity: &Identity,
+    running: &[ExchangeId],
     taken: &[ExchangeId],
 ) -> rusqlite::Result<Option<Admission>> {
     let found = db.query_row(
-        "UPDATE exchanges SET callers = callers + 1 WHERE id = (
+        "UPDATE exchanges SET callers = callers + 1,
+         changed_at = iif(prompt IS NULL, changed_at, unixepoch()) WHERE id = (
              SELECT max(id) FROM exchanges
              WHERE key IN (?1, ?2) AND error IS NULL
              AND id NOT IN (SELECT value FROM json_each(?5)) AND (
-                 prompt IS NOT NULL OR (?3 AND key = ?1)
+                 id IN (SELECT value FROM json_each(?6)) OR (?3 AND key = ?1)
                  OR (delivery IS NULL AND (?3 OR changed_at > unixepoch() - ?4))
              )
          ) RETURNING id, conversation, prompt, known, reply",
@@ -56,7 +58,8 @@ pub fn retried(
             // Neither can come twice with the same history, except as a retry.
             request.returns_our_results() || request.client == Client::AskGpt,
             UNCLAIMED_FOR_S,
-            Json(taken)
+            Json(taken),
+            Json(running)
         ],
         |row| match (row.get("id")?, row.get("prompt")?) {
             (id, Some(prompt)) => {

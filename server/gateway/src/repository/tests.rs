@@ -45,7 +45,7 @@ impl Fixture {
         request.adapt_to_client();
         self.0.abbreviate_tools(&mut request);
         let identity = Identity::of(&request);
-        let admission = self.0.rejoin(&request, &identity, &[]).transpose();
+        let admission = self.0.rejoin(&request, &identity, &[], &[]).transpose();
         let admission = admission.unwrap_or_else(|| self.0.admit(&request, &identity));
         Case { request, identity, admission }
     }
@@ -310,6 +310,33 @@ fn a_reply_that_was_still_leaving_when_the_host_died_is_given_again() {
 
     fixture.0.begin_delivery(1).and_then(|()| fixture.0.end_delivery(None)).unwrap();
     assert!(asked.admit(&Fixture::on(fixture.0.store, 90_000)).stored_answer().is_none());
+}
+
+#[test]
+fn an_exchange_that_was_cut_off_waits_twelve_hours_for_each_retry() {
+    let (fixture, mut client) = (Fixture::new(), Client::plain());
+    let wait = |hours: i64| {
+        let sql = "UPDATE exchanges SET changed_at = changed_at - ?1 * 3600";
+        fixture.0.execute(sql, [hours]).unwrap();
+    };
+    let first = client.say("user", "What is new today?").admit(&fixture);
+    let id = first.open().id;
+    for _ in 0..2 {
+        wait(11);
+        assert_eq!(client.admit(&fixture).open().id, id);
+    }
+    wait(13);
+    let running = fixture.0.rejoin(&first.request, &first.identity, &[id], &[]).unwrap();
+    assert!(matches!(running, Some(Admission::Open(it)) if it.id == id));
+    wait(13);
+    assert!(!same_chat(&first, &client.admit(&fixture)));
+
+    // Results for our own calls cannot be a new question.
+    let mut agent = Client::agent(json!({}));
+    agent.step(&fixture, "ok");
+    let results = agent.admit(&fixture);
+    wait(100);
+    assert_eq!(agent.admit(&fixture).open().id, results.open().id);
 }
 
 #[test]
