@@ -39,6 +39,15 @@ test("each missing piece of the installation is named, and a round trip ends it"
     assert.match(await broken(host), new RegExp(named));
   }
   await host.cli("setup");
+  // With the WebSocket to fall back on, a browser that has no registration breaks nothing.
+  const native = host.read("config.toml");
+  host.write("config.toml", native.replace('"native"', '"auto"'));
+  rmSync(manifest("Edge"));
+  const lenient = await host.cli("doctor");
+  assert.match(lenient.stdout, /^warning +manifest +Edge: .* is missing. That browser cannot start the host. Run/m);
+  assert.equal(lenient.code, 0);
+  host.write("config.toml", native);
+  await host.cli("setup");
   assert.deepEqual([await broken(host), replica.prompts], ["", []]);
 
   replica.reset({}, ({ text }) => text.slice(text.indexOf("A **bold**")));

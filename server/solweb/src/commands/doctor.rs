@@ -97,7 +97,7 @@ impl Doctor<'_> {
     fn check_files(&mut self) -> Result<()> {
         let home = self.home;
         let config = config::page::load(home).and_then(|_| Config::load(home));
-        let is_native = !config.as_ref().is_ok_and(|it| it.transport == Transport::Websocket);
+        let transport = config.as_ref().map(|it| it.transport).unwrap_or_default();
         let permit = config.as_ref().map(Config::permit).unwrap_or_default();
         self.judge("settings", config.map(|_| home.root().display().to_string()), "Correct it.");
         self.judge("database", database::check(home), "");
@@ -114,9 +114,14 @@ impl Doctor<'_> {
         for advice in setup::confined_browser_advice(home)? {
             self.note("browser", Verdict::Warning, advice);
         }
-        if !is_native {
-            return Ok(());
+        if transport != Transport::Websocket {
+            self.check_registration(transport)?;
         }
+        Ok(())
+    }
+
+    fn check_registration(&mut self, transport: Transport) -> Result<()> {
+        let home = self.home;
         let relay = instance::relay_path(home);
         if !relay.exists() {
             let detail = format!(
@@ -133,9 +138,18 @@ impl Doctor<'_> {
         for (target, profile) in targets {
             let flag =
                 profile.map(|it| format!(" --profile \"{}\"", it.display())).unwrap_or_default();
-            let checked = target.check(&relay).map_err(|error| error.context(target.browser));
-            let found = checked.map(|()| format!("{}: {}", target.browser, target.place));
-            self.judge("manifest", found, &format!("Run `solweb setup{flag}`."));
+            let (browser, remedy) = (target.browser, format!("Run `solweb setup{flag}`."));
+            match target.check(&relay).map_err(|error| error.context(browser)) {
+                // The browser may be one that was installed later, and has no extension.
+                Err(error) if transport == Transport::Auto => {
+                    let detail = format!("{error:#}. That browser cannot start the host. {remedy}");
+                    self.note("manifest", Verdict::Warning, detail);
+                }
+                checked => {
+                    let found = checked.map(|()| format!("{browser}: {}", target.place));
+                    self.judge("manifest", found, &remedy);
+                }
+            }
         }
         Ok(())
     }
