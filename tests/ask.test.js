@@ -179,8 +179,17 @@ describe("in one host", () => {
     await screen.enter("Hi");
     await screen.shows(/Hello there.\n\n>/);
     await screen.enter("Go on and on");
-    await screen.shows(/Writing/);
-    await screen.press("C-c");
+    await screen.shows(/Writing.*reply,/);
+    // An impatient second Ctrl-C, while the host is slow to stop, must not reach the next reply.
+    process.kill(rig.host.process.pid, "SIGSTOP");
+    try {
+      await screen.press("C-c");
+      await screen.shows(/^The first half of the reply,$/m);
+      await screen.press("C-c");
+      await screen.shows(/^The first half of the reply,\n+\^C/m);
+    } finally {
+      process.kill(rig.host.process.pid, "SIGCONT");
+    }
     await screen.shows(/Stopped.\n\n>/);
     await screen.enter("And now?");
     await screen.shows(/Still here.\n\n>/);
