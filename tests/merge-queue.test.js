@@ -1,6 +1,6 @@
 // What a task costs, and how its change is checked, guarded, published and taken back.
 import assert from "node:assert/strict";
-import { chmodSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { until } from "./rig/processes.js";
@@ -126,6 +126,37 @@ test("a run is not done if a later task has broken an earlier one's check", asyn
   await finish(cli("swarm", "resume", "--yes"));
 });
 
+test("stopping a run ends the check that it is repeating", async (t) => {
+  const script = `hangs-${process.pid}.js`;
+  const hang = 'if (require("fs").existsSync("b")) setInterval(() => {}, 1000);';
+  const { host, replica, project, work } = await setUp(t, { [script]: hang });
+  await addTasks(host, { id: "a", verify: `node ${script}` }, { id: "b", depends_on: ["a"] });
+  cast(replica, (actor) => [finishing("Done.", write(actor.at(-1), "text\n"))]);
+  const isChecking = () =>
+    readdirSync("/proc").some((pid) => {
+      try {
+        return readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(script);
+      } catch {
+        return false;
+      }
+    });
+  const running = work();
+  await reaches(host, "b", "done");
+  await until("the check to run again", isChecking);
+  await host.api("swarm_stop", { workspace: project.path });
+  await running.ended;
+  await until("the check to end", () => !isChecking());
+});
+
+test("a check runs although its task has the last lane that may be open", async (t) => {
+  const { host, replica, project, work } = await setUp(t, {});
+  for (let lane = 1; lane < 200; lane++) await host.api("swarm_lane_start", { workspace: project.path });
+  await addTasks(host, { id: "a", verify: "grep right a.txt" });
+  cast(replica, { "implementer a": [finishing("A.", write("a.txt", "right\n"))] });
+  await finish(work());
+  assert.equal(project.read("a.txt"), "right\n");
+});
+
 test("a check does not see what the worker left lying about", async (t) => {
   const build = 'require("fs").mkdirSync("dist"); require("fs").writeFileSync("dist/out", "built");';
   const { host, replica, project, work } = await setUp(t, { ".gitignore": "dist/\n", "build.js": build });
@@ -211,6 +242,23 @@ test("diff shows and undo takes back a task or a run with no git, and keeps late
   cast(replica, (actor) => [finishing("Again.", write(`${actor.at(-1)}.again`, ""))]);
   await finish(work());
   assert.ok(project.has("a.again") && project.has("b.again"));
+});
+
+test("an undo names the published changes that depend on it, directly or not", async (t) => {
+  const { host, replica, project, work, cli } = await setUp(t, {});
+  const needing = (id, needed) => ({ id, depends_on: [needed] });
+  await addTasks(host, { id: "lib" }, { id: "other" }, { ...needing("study", "lib"), role: "researcher" });
+  await addTasks(host, needing("app", "study"), needing("docs", "lib"));
+  cast(replica, (actor) => {
+    const id = actor.split(" ")[1];
+    return [id === "study" ? final("It is sound.") : finishing("Done.", write(id, "text\n"))];
+  });
+  await finish(work());
+  assert.deepEqual((await host.api("swarm_undo", { dry_run: true })).dependents, []);
+  assert.match((await cli("swarm", "undo", "lib").ended).stderr, /no longer work: app, docs\.\nMake these/);
+  assert.equal((await cli("swarm", "undo", "docs", "--yes").ended).stderr, "");
+  assert.match((await cli("swarm", "undo", "lib", "--yes").ended).stderr, /no longer work: app\.\n$/);
+  assert.deepEqual(["lib", "docs", "app"].map(project.has), [false, false, true]);
 });
 
 test("--branch commits each task, without the owner's own edits, and leaves HEAD and the index alone", async (t) => {

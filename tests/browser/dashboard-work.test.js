@@ -25,6 +25,9 @@ test("a run is stopped and resumed, its worker is told something, and its change
   await addTasks(host, { id: "a", title: "Tidy the query", writes: ["q.sql"] });
   const running = swarm(host, project, "run", "--approve");
   await held.reached;
+  await page.shows(/Tidy the query/, ".workers");
+  await page.shows(/Tidy the query a/, "#jobs");
+  await picture("swarm-working");
   await click(`.workers [href="#task=a"]`);
   await page.fill("#say input", "Keep it short.");
   await page.press("Enter");
@@ -55,6 +58,22 @@ test("a run is stopped and resumed, its worker is told something, and its change
   await click("#confirm-yes");
   await until("the change to be undone", () => project.read("q.sql").startsWith("--"));
   assert.equal(replica.prompts.length, 2);
+});
+
+test("one task's undo says which others depend on it", async (t) => {
+  const { host, replica, page, click, picture } = await dashboard(t, "swarm");
+  const project = new Project(host);
+  await addTasks(host, { id: "a" }, { id: "b", depends_on: ["a"] });
+  cast(replica, (actor) => [finishing("Done.", write(actor.at(-1), "text\n"))]);
+  await swarm(host, project, "run").ended;
+  await page.shows(/2 done/, "#swarm");
+  await click(`#jobs [href="#task=a"]`);
+  await click("dialog [data-action=swarm_undo] button:enabled");
+  await page.shows(/may no longer work: b\./, "#confirm[open]");
+  await picture("swarm-undo");
+  await click("#confirm-yes");
+  await reaches(host, "a", "cancelled");
+  assert.deepEqual(["a", "b"].map(project.has), [false, true]);
 });
 
 test("a stuck run says why, and what to do", async (t) => {

@@ -5,7 +5,8 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 use solweb_board::events::{Event, EventKind};
 use solweb_board::tasks::{Status, Task};
-use solweb_core::Code;
+use solweb_core::text::some_of;
+use solweb_core::{Code, TaskId};
 use solweb_review::{Kind, Workflow};
 use solweb_swarm::{Run, RunState};
 use solweb_wire::Cause;
@@ -98,6 +99,19 @@ pub fn messages(run: &Run) -> String {
         0 => format!("{spent} of {most} messages"),
         _ => format!("{} messages in all, {spent} of {most} since it was resumed", run.messages),
     }
+}
+
+/// Warns of the tasks that an undo leaves without what they depended on, if there are any.
+pub fn dependents(ids: &[TaskId]) -> Option<String> {
+    let names = some_of(ids.iter().map(|id| &**id));
+    (!ids.is_empty()).then(|| {
+        format!("The changes of the tasks that depend on it stay, and may no longer work: {names}.")
+    })
+}
+
+/// Returns a job's key without the `task/` that most have.
+pub fn job_name(job: &str) -> &str {
+    job.strip_prefix("task/").unwrap_or(job)
 }
 
 /// Names a turn's state. One that was cancelled has not failed.

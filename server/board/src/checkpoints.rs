@@ -8,7 +8,7 @@ use solweb_core::{Code, Result, TaskId};
 use crate::events::EventKind;
 use crate::limits::{self, MIB};
 use crate::tasks::leases;
-use crate::transaction::time;
+use crate::transaction::{newest_first_bound, time};
 use crate::{Action, Transaction, events, graphs, supersteps, tasks};
 
 /// The tables that a checkpoint saves. Events, counters and resource versions are left out because
@@ -174,7 +174,7 @@ impl Action for Lineage {
                SELECT ? UNION SELECT parent FROM board_checkpoints JOIN line ON seq = member)
              SELECT {COLUMNS} FROM board_checkpoints WHERE seq IN line AND seq < ? ORDER BY seq DESC"
         );
-        let params = (start, self.after.filter(|it| *it > 0).unwrap_or(i64::MAX));
+        let params = (start, newest_first_bound(self.after));
         let (checkpoints, next) =
             transaction.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Checkpoints { checkpoints, next })
@@ -187,7 +187,7 @@ impl Action for List {
     fn apply(self, transaction: &Transaction) -> Result<Checkpoints> {
         let sql =
             format!("SELECT {COLUMNS} FROM board_checkpoints WHERE seq < ? ORDER BY seq DESC");
-        let params = [self.after.filter(|it| *it > 0).unwrap_or(i64::MAX)];
+        let params = [newest_first_bound(self.after)];
         let (checkpoints, next) =
             transaction.page(self.page_size(), &sql, params, |row| Ok(Some(read(row)?)))?;
         Ok(Checkpoints { checkpoints, next })

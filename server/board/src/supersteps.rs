@@ -12,7 +12,7 @@ use crate::events::EventKind;
 use crate::limits::{self, MIB};
 use crate::resources::ResourceLocks;
 use crate::tasks::{Status, Task, leases};
-use crate::transaction::time;
+use crate::transaction::{newest_first_bound, time};
 use crate::{Action, Transaction, events, status, tasks};
 
 const MAX_MEMBERS: usize = 1000;
@@ -300,7 +300,7 @@ impl Action for List {
     fn apply(self, transaction: &Transaction) -> Result<Supersteps> {
         let sql =
             format!("{SELECT} WHERE seq < ? AND status = coalesce(?, status) ORDER BY seq DESC");
-        let params = (self.after.filter(|it| *it > 0).unwrap_or(i64::MAX), self.status);
+        let params = (newest_first_bound(self.after), self.status);
         let (supersteps, next) = transaction.page(self.page_size(), &sql, params, |row| {
             read_superstep(transaction, row).map(Some)
         })?;

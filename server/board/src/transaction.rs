@@ -174,6 +174,12 @@ impl PageSize {
     }
 }
 
+/// Returns the `seq` below which a page of a newest-first list begins. No cursor is 0, which a model
+/// may give for the first page.
+pub fn newest_first_bound(after: Option<i64>) -> i64 {
+    after.filter(|it| *it > 0).unwrap_or(i64::MAX)
+}
+
 pub fn time(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(millis).unwrap_or_default()
 }

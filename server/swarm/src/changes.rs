@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use solweb_board::resources::Touch;
+use solweb_board::tasks::reading::DoneDependents;
 use solweb_board::tasks::steering::MarkUndone;
 use solweb_core::text::{digest, some_of};
 use solweb_core::{Code, LaneId, Result, TaskId};
@@ -13,6 +16,14 @@ use solweb_workspace::{Changes, Workspace};
 use crate::Swarm;
 use crate::job::{JobId, Stage};
 use crate::repository::Change;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Undone {
+    #[serde(flatten)]
+    pub changes: Changes,
+    /// The tasks that depended on what is undone. Their changes stay, and may no longer work.
+    pub dependents: Vec<TaskId>,
+}
 
 impl Swarm {
     /// Returns a task's changes, published or not. With no task, it is all that the workspace's
@@ -50,7 +61,7 @@ impl Swarm {
         task: Option<&TaskId>,
         is_preview: bool,
         most: usize,
-    ) -> Result<Changes> {
+    ) -> Result<Undone> {
         let (root, changes) = self.published(workspace, task)?;
         if !self.runs_under_way_in(Some(&root))?.is_empty() {
             let why =
@@ -58,6 +69,8 @@ impl Swarm {
             return Err(Code::Conflict.because(why));
         }
         let (workspace, lanes) = (self.workspaces.get(&root)?, lanes_of(&changes));
+        let dependents =
+            self.dependents(changes.iter().map(|it| it.task.clone()).collect()).await?;
         let swarm = self.clone();
         // One blocking task does it all, so that a caller who leaves cannot cut it short.
         blocking(move || {
@@ -83,6 +96,18 @@ impl Swarm {
             Ok(reverted)
         })
         .await
+        .map(|changes| Undone { changes, dependents })
+    }
+
+    /// Returns the tasks that depend on these, and whose changes to files stand.
+    pub async fn dependents(&self, task_ids: Vec<TaskId>) -> Result<Vec<TaskId>> {
+        let mut dependents = Vec::new();
+        for id in self.board.run(DoneDependents { task_ids }).await? {
+            if self.repository.change_of_task(&id)?.is_some_and(|change| change.has_files) {
+                dependents.push(id);
+            }
+        }
+        Ok(dependents)
     }
 
     /// Commits the undo of each change whose run has a branch, newest first.

@@ -28,6 +28,7 @@ use std::collections::BTreeMap;
 
 use solweb_wire::{Effort, Millis};
 
+pub use self::changes::Undone;
 pub use self::checks::{CheckOutcome, TriedCheck};
 pub use self::plan::Plan;
 pub use self::report::{JobLine, Obstacle, Status, Transcript, Worker};

@@ -244,9 +244,9 @@ impl Operation for Undo {
     const NAME: &str = "swarm_undo";
     const EFFECT: Effect = Effect::Destroys;
     type Context = Host;
-    type Output = Changes;
+    type Output = swarm::Undone;
 
-    async fn run(self, host: &Host) -> Result<Changes, Error> {
+    async fn run(self, host: &Host) -> Result<swarm::Undone, Error> {
         let most = self.max_bytes.unwrap_or(DEFAULT_DIFF_BYTES) as usize;
         host.swarm.undo(self.workspace.as_deref(), self.task_id.as_ref(), self.dry_run, most).await
     }

@@ -10,7 +10,7 @@ use solweb_store::Json;
 
 use super::{SELECT, Status, Task};
 use crate::resources::Uses;
-use crate::transaction::PageSize;
+use crate::transaction::{PageSize, newest_first_bound};
 use crate::{Action, Transaction, resources, tasks};
 
 /// An SQL filter for the tasks of the project in the third parameter, and those of none.
@@ -57,6 +57,12 @@ pub struct ListTop {
 #[apply(input)]
 pub struct Projects {}
 
+/// List the done tasks that depend on any of these, directly or not, oldest first.
+#[apply(input)]
+pub struct DoneDependents {
+    pub task_ids: Vec<TaskId>,
+}
+
 /// Count the tasks of each status.
 #[apply(input)]
 pub struct Count {
@@ -95,13 +101,12 @@ impl Action for List {
             Some(_) => "status = ?1",
         };
         let (order, start) = if self.newest_first {
-            ("seq < ?2 ORDER BY seq DESC", i64::MAX)
+            ("seq < ?2 ORDER BY seq DESC", newest_first_bound(self.after))
         } else {
-            ("seq > ?2 ORDER BY seq", 0)
+            ("seq > ?2 ORDER BY seq", self.after.unwrap_or(0))
         };
         let sql = format!("{SELECT} WHERE {filter} AND {IN_PROJECT} AND {order}");
-        let params =
-            (self.status, self.after.filter(|it| *it > 0).unwrap_or(start), as_text(&self.project));
+        let params = (self.status, start, as_text(&self.project));
         let sought = self.search.as_deref().map(str::to_lowercase);
         let (tasks, next) = transaction.page(self.page_size(), &sql, params, |row| {
             let task = Task::read(row)?;
@@ -158,6 +163,19 @@ impl Action for Projects {
     fn apply(self, transaction: &Transaction) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT project FROM board_tasks INDEXED BY board_projects WHERE project NOT NULL ORDER BY 1";
         transaction.column(sql, [])
+    }
+}
+
+operation!(DoneDependents, "list_done_dependents", Reads, Vec<TaskId>);
+
+impl Action for DoneDependents {
+    fn apply(self, transaction: &Transaction) -> Result<Vec<TaskId>> {
+        let sql = "WITH RECURSIVE given(id) AS (SELECT value FROM json_each(?)), reached(id) AS (
+                       SELECT id FROM given
+                       UNION SELECT task FROM board_dependencies JOIN reached ON needs = id)
+                   SELECT id FROM reached CROSS JOIN board_tasks USING (id)
+                   WHERE status = 'done' AND id NOT IN given ORDER BY seq";
+        transaction.column(sql, [Json(self.task_ids)])
     }
 }
 

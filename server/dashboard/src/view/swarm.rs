@@ -1,9 +1,12 @@
 //! Renders a swarm's run: its state, what holds it up, its workers and its jobs.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 use serde_json::json;
 use solweb_api::operations::{Host, swarm};
-use solweb_api::words;
+use solweb_api::words::{self, job_name};
+use solweb_board::tasks::reading::Get;
 use solweb_core::text::short;
 use solweb_core::{Operation, Result};
 use solweb_swarm::{Entry, JobLine, Obstacle, Run, RunState, Status, Worker};
@@ -16,6 +19,9 @@ use crate::actions::{RESUME_RUN, changes, run_state};
 use crate::location::{Location, item_link};
 
 const ACTIVITY: usize = 12;
+
+/// The short title of each job's task, by the job's key.
+type Titles<'a> = BTreeMap<&'a str, String>;
 
 pub async fn page(host: &Host, location: &Location) -> Result<Markup> {
     let status = host
@@ -32,6 +38,7 @@ pub async fn page(host: &Host, location: &Location) -> Result<Markup> {
             .ok()
             .filter(|it| !it.files.is_empty())
     };
+    let titles = titles(host, &status.jobs).await;
     let colour = match run.state {
         RunState::Running => "claimed",
         RunState::Done => "done",
@@ -64,13 +71,13 @@ pub async fn page(host: &Host, location: &Location) -> Result<Markup> {
             @if let Some(advice) = advice(run, &status) { p.notice #advice { (advice) } }
             div.questions #obstacles data-steady { @for it in &status.obstacles { (obstacle(it)) } }
             @if let Some(text) = run.conclusion.as_ref().filter(|_| run.state != RunState::Spent) { div #conclusion { (markdown(text)) } }
-            ul.workers { @for worker in &status.workers { (card(worker, &status)) } }
+            ul.workers { @for worker in &status.workers { (card(worker, &status, &titles)) } }
         }
     };
     let jobs = html! {
         @for JobLine { job, stage, messages } in &status.jobs {
             tr id={ "job-" (job) } {
-                td.wide { a id={ "open-job-" (job) } href=(link(job)) { bdi { (short(job_name(job), 60)) } } }
+                td.wide { a id={ "open-job-" (job) } href=(link(job)) { (job_label(job, &titles)) } }
                 td { (if stage == "rest" { "idle" } else { stage }) }
                 td { (messages) }
             }
@@ -167,13 +174,14 @@ fn obstacle(Obstacle { task_id, title, why, interrupt_id, options }: &Obstacle) 
     }
 }
 
-fn card(Worker { name, job, .. }: &Worker, status: &Status) -> Markup {
+fn card(Worker { name, job, .. }: &Worker, status: &Status, titles: &Titles) -> Markup {
     let line = status.jobs.iter().find(|line| Some(&line.job) == job.as_ref());
     let last = status.activity.iter().rev().find(|entry| Some(&entry.job) == job.as_ref());
     html! {
         li id={ "worker-" (name) } {
             a.card id={ "open-worker-" (name) } href=[job.as_deref().map(link)] {
                 span.title.dotted.(if job.is_some() { "claimed" } else { "waiting" }) { (name) }
+                @if let Some(title) = job.as_deref().and_then(|job| titles.get(job)) { bdi { (title) } }
                 span.remark { (last.map_or(if job.is_some() { "Thinking" } else { "Idle" }.into(), |it| short(&it.text, 80))) }
                 @if let Some(line) = line {
                     span.tags { bdi.id { (short(job_name(&line.job), 30)) } span.tag { "message " (line.messages) } }
@@ -183,8 +191,26 @@ fn card(Worker { name, job, .. }: &Worker, status: &Status) -> Markup {
     }
 }
 
-fn job_name(job: &str) -> &str {
-    job.strip_prefix("task/").unwrap_or(job)
+async fn titles<'a>(host: &Host, jobs: &'a [JobLine]) -> Titles<'a> {
+    let mut titles = Titles::new();
+    for JobLine { job, .. } in jobs {
+        // A task may have been pruned.
+        if let Some(id) = job.strip_prefix("task/")
+            && let Ok(task) = host.run(Get { task_id: id.into() }).await
+        {
+            titles.insert(job, short(&task.spec.title, 60));
+        }
+    }
+    titles
+}
+
+fn job_label(job: &str, titles: &Titles) -> Markup {
+    html! {
+        @match titles.get(job) {
+            Some(title) => { bdi { (title) } " " bdi.id { (short(job_name(job), 30)) } },
+            None => bdi { (short(job_name(job), 60)) },
+        }
+    }
 }
 
 fn introduction() -> Markup {

@@ -27,6 +27,10 @@ pub async fn details(host: &Host, id: &TaskId, is_whole: bool) -> Result<Markup>
     } else {
         None
     };
+    let undo = match published.filter(|it| !it.files.is_empty()) {
+        Some(it) => Some((it.revision, host.swarm.dependents(vec![id.clone()]).await?)),
+        None => None,
+    };
     let say = Action {
         name: Say::NAME,
         label: "Say",
@@ -36,7 +40,7 @@ pub async fn details(host: &Host, id: &TaskId, is_whole: bool) -> Result<Markup>
     };
     Ok(html! {
         (dialog_header("details-heading", &task.spec.title))
-        (actions(&task, job.is_some(), published.filter(|it| !it.files.is_empty()).map(|it| it.revision)))
+        (actions(&task, job.is_some(), undo))
         p.dotted.(task.status) { strong { (task.status) } " " bdi.id { (task.id) } }
         div #requests data-steady {
             @match &task.blocked {
@@ -56,8 +60,9 @@ pub async fn details(host: &Host, id: &TaskId, is_whole: bool) -> Result<Markup>
     })
 }
 
-/// Renders every action in its own fixed place. `published` is the revision that can be undone.
-fn actions(task: &Task, has_job: bool, published: Option<String>) -> Markup {
+/// Renders every action in its own fixed place. `undo` has the revision that can be undone, and
+/// the tasks that depend on it.
+fn actions(task: &Task, has_job: bool, undo: Option<(String, Vec<TaskId>)>) -> Markup {
     let action = |name, label, class, is_possible: bool| Action {
         name,
         label,
@@ -70,14 +75,19 @@ fn actions(task: &Task, has_job: bool, published: Option<String>) -> Markup {
     let worker = task.worker.as_deref().unwrap_or("A worker");
     let interrupts = (task.status == Status::Claimed)
         .then(|| format!("{worker} is working on this task. Cancel it, and end that work?"));
-    let undo = "Take this task's change out of your files? Later edits are kept.";
+    let (published, dependents) = undo.unzip();
+    let remark = words::dependents(&dependents.unwrap_or_default());
+    let undo = format!(
+        "Take this task's change out of your files? {}",
+        remark.as_deref().unwrap_or("Later edits are kept.")
+    );
     html! {
         div.row.actions {
             button #edit-task type="button" data-task=(task.id) disabled[matches!(task.status, Status::Claimed | Status::Done)] { "Edit" }
             (action(Retry::NAME, "Retry", "", matches!(task.status, Status::Failed | Status::Cancelled)))
             (Action { confirm: interrupts, ..action(Cancel::NAME, "Cancel task", "danger", !matches!(task.status, Status::Done | Status::Cancelled)) })
             @if has_job {
-                (Action { confirm: Some(undo.into()), seen: published.clone(), ..action(swarm::Undo::NAME, "Undo its change", "danger", published.is_some()) })
+                (Action { confirm: Some(undo), seen: published.clone(), ..action(swarm::Undo::NAME, "Undo its change", "danger", published.is_some()) })
             }
         }
     }

@@ -14,6 +14,7 @@ use solweb_api::operations::swarm::{Diff, Scale, Status, Stop, Transcript, Undo}
 use solweb_board::tasks::steering::Say;
 use solweb_core::text::some_of;
 use solweb_core::{JobKey, TaskId};
+use solweb_swarm::Undone;
 use solweb_system::home::Home;
 
 use self::launch::{Launch, Resumption, RunArgs};
@@ -227,12 +228,18 @@ fn undo(
     yes: bool,
 ) -> Result<()> {
     let mut undo = Undo { workspace, task_id, dry_run: !yes, max_bytes: None };
-    let mut changes = client.run(&undo)?;
-    if !yes && !changes.files.is_empty() {
+    let Undone { mut changes, dependents } = client.run(&undo)?;
+    let asks = !yes && !changes.files.is_empty();
+    if asks {
         show::changes(&changes);
+    }
+    if let Some(warning) = solweb_api::words::dependents(&dependents) {
+        eprintln!("{}", solweb_core::text::plain(&warning));
+    }
+    if asks {
         confirm("Make these changes?", "nothing was undone")?;
         undo.dry_run = false;
-        changes = client.run(&undo)?;
+        changes = client.run(&undo)?.changes;
     }
     match &changes.files[..] {
         [] => println!("There is nothing to undo."),

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use solweb_api::words;
+use solweb_api::words::{self, job_name};
 use solweb_core::text::{plain, short, some_of};
 use solweb_swarm::{
     CheckOutcome, Entry, EntryKind, Obstacle, Plan, RunConfig, Score, Status, Transcript,
@@ -169,10 +169,6 @@ fn spending(status: &Status) -> Option<String> {
     let jobs = status.jobs.iter().rev().filter(|line| line.messages > 0);
     let counts: Vec<_> = jobs.map(|it| format!("{} {}", job_name(&it.job), it.messages)).collect();
     (!counts.is_empty()).then(|| counts.join(", "))
-}
-
-fn job_name(job: &str) -> &str {
-    job.strip_prefix("task/").unwrap_or(job)
 }
 
 pub fn ending(status: &Status) {
