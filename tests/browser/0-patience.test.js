@@ -79,8 +79,8 @@ test(`a think of ${MINUTES} minutes costs each client one message`, { concurrenc
       const run = await claudeCode(host, ccr.url).say("AGENT");
       assert.deepEqual([run.result, run.retries, sends("\nAGENT")], ["Ran it.", 0, 1]);
     }),
-    t.test("and through ccr 3", async (t) => {
-      const ccr = await ccr3Terminal(t, host);
+    t.test("and through ccr 3", async () => {
+      const ccr = await ccr3Terminal(host);
       await ccr.run("solweb", "connect", "ccr");
       await ccr.startService();
       const run = await ccr.say("THIRD-CCR");

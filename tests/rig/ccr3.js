@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { outcomeOf, terminal } from "./clients.js";
 import { ROOT } from "./host.js";
-import { freePort } from "./processes.js";
+import { freePort, trackGroup } from "./processes.js";
 
 const FOLDER = join(ROOT, "node_modules/.ccr3");
 const PROGRAMS = { ccr: join(FOLDER, "package/dist/main/cli.js"), node: join(FOLDER, "node/bin/node") };
@@ -14,32 +14,26 @@ const SLOW_GATEWAY = /cannot serve solweb right now \(HTTP 0\)/;
 const MAX_LAUNCHES = 10;
 
 /** A user's terminal with a ccr 3 that has never run. Its only settings are free ports. */
-export async function ccr3Terminal(test, host) {
+export async function ccr3Terminal(host) {
   assert.ok(existsSync(PROGRAMS.ccr), "ccr 3 is missing; run `scripts/install-test-tools ccr3`");
   const shell = terminal(host, PROGRAMS);
   const folder = join(shell.env.HOME, ".claude-code-router");
   mkdirSync(folder);
   writeFileSync(join(folder, "config.json"), JSON.stringify({ PORT: await freePort() }));
 
-  // The service leads a process group of its own, which the rig would not end.
   let service;
-  const kill = () => service && process.kill(-service, "SIGKILL");
-  process.once("exit", kill);
-  test.after(() => {
-    process.off("exit", kill);
-    kill();
-  });
   return {
     ...shell,
     folder,
     async startService() {
       const { code, stderr } = await shell.run("ccr", "start", "--port", String(await freePort()));
       assert.equal(code, 0, stderr);
-      service = JSON.parse(readFileSync(join(folder, "service.json"), "utf8")).pid;
+      // The service leads a process group of its own.
+      service = trackGroup(JSON.parse(readFileSync(join(folder, "service.json"), "utf8")).pid, shell.env.HOME);
     },
     async stopService() {
       assert.equal((await shell.run("ccr", "stop")).code, 0);
-      service = undefined;
+      await service.kill();
     },
     /** Runs one prompt to its end in the Claude Code that `ccr solweb` starts. */
     async say(prompt, ...more) {

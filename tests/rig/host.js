@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { run, start, until } from "./processes.js";
+import { killAllIn, run, start, until } from "./processes.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BINARY = process.env.SOLWEB_BINARY ?? join(ROOT, "target/debug/solweb");
@@ -114,6 +114,8 @@ export class Host {
     // This also ends a host that the browser started.
     await this.cli("stop");
     await this.process?.kill();
+    // A test's own `after` hooks run later than the rig's.
+    await killAllIn(this.folder);
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const running = new Set();
-process.on("exit", () => running.forEach((child) => signalGroup(child, "SIGKILL")));
+process.on("exit", () => running.forEach(({ pid }) => signalGroup(pid, "SIGKILL")));
 
 let cleanUp = async () => {};
 export const onInterrupt = (action) => (cleanUp = action);
@@ -16,18 +16,32 @@ export function start(command, args, options) {
   const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe"], detached: true, ...options });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) child[name].setEncoding("utf8").on("data", (text) => (output[name] += text));
-  running.add(child);
-  const exited = once(child, "exit");
   return {
     pid: child.pid,
     stdin: child.stdin,
     output,
     ended: once(child, "close").then(([code]) => ({ code, ...output })),
+    kill: trackGroup(child.pid, options?.env?.HOME, once(child, "exit")).kill,
+  };
+}
+
+/** Has a process group ended with its `home`, or at the latest with this process. */
+export function trackGroup(pid, home, exited) {
+  const group = {
+    pid,
+    home,
     async kill(signal = "SIGKILL") {
-      if (running.delete(child)) signalGroup(child, signal);
+      if (running.delete(group)) signalGroup(pid, signal);
       await exited;
     },
   };
+  running.add(group);
+  return group;
+}
+
+/** Ends all that has its home in `folder`, so that nothing writes there while it is removed. */
+export function killAllIn(folder) {
+  return Promise.all([...running].filter(({ home }) => home?.startsWith(folder)).map(({ kill }) => kill()));
 }
 
 export async function run(command, args, options) {
@@ -37,9 +51,9 @@ export async function run(command, args, options) {
   return result;
 }
 
-function signalGroup(child, signal) {
+function signalGroup(pid, signal) {
   try {
-    process.kill(-child.pid, signal);
+    process.kill(-pid, signal);
   } catch (error) {
     if (error.code !== "ESRCH") throw error;
   }

@@ -35,7 +35,7 @@ function assertLoop({ result }, { project }, replica, effort) {
 
 test("a new ccr 3", async (t) => {
   const { host, replica } = await ownScriptedRig(t);
-  const ccr = await ccr3Terminal(t, host);
+  const ccr = await ccr3Terminal(host);
   const assertUntouched = ownSettings(ccr);
   assert.match((await ccr.run("solweb", "connect", "ccr")).stdout, /`ccr solweb`/);
   await ccr.startService();
@@ -85,7 +85,7 @@ test("a new ccr 3", async (t) => {
 
 test("connect edits the database of a ccr 3 that is running or stopped, and undoes that", async (t) => {
   const { host, replica } = await ownScriptedRig(t, { config: { model: "high" } });
-  const ccr = await ccr3Terminal(t, host);
+  const ccr = await ccr3Terminal(host);
   const assertUntouched = ownSettings(ccr);
   const connect = async (...more) => {
     const { code, stdout, stderr } = await ccr.run("solweb", "connect", "ccr", ...more);
@@ -116,7 +116,7 @@ test("connect edits the database of a ccr 3 that is running or stopped, and undo
 
 test("sw runs a private ccr 3, even one behind a wrapper script", async (t) => {
   const { host, replica } = await ownScriptedRig(t);
-  const ccr = await ccr3Terminal(t, host);
+  const ccr = await ccr3Terminal(host);
   const assertUntouched = ownSettings(ccr);
   const wrapper = `#!/bin/sh\nexec '${realpathSync(ccr.path("ccr"))}' "$@"\n`;
   rmSync(ccr.path("ccr"));
