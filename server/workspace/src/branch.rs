@@ -87,23 +87,24 @@ impl Workspace {
                 git::output_of(
                     git()?.args(["hash-object", "--stdin"]).args(options).args(path).stdin(content),
                 )
+                .map(|id| id.trim_end().to_owned())
             };
             let Some(after) = &change.after else {
                 run(&["update-index", "--force-remove", "--", name])?;
                 continue;
             };
+            let (committed_mode, committed) = entry_in(&parent, name).unzip();
             // The file that a task deleted may have held the owner's edits, so git's own comes back.
             if is_undo && change.before.is_none() {
                 let last = ["--literal-pathspecs", "rev-list", "-1", &parent, "--", name];
                 let earlier = entry_in(&format!("{}^", run(&last)?), name);
-                if let (None, Some((mode, blob))) = (entry_in(&parent, name), earlier) {
+                if let (None, Some((mode, blob))) = (committed, earlier) {
                     add(&mode, &blob, name)?;
                 }
                 continue;
             }
             let file = format!("{parent}:./{name}");
             let id_of = |version: &Version| hash(version, &[]);
-            let committed = git::output_of(git()?.args(["rev-parse", "--verify", &file])).ok();
             // A file that the branch lacks holds nothing to undo.
             if is_undo && committed.is_none() {
                 continue;
@@ -121,14 +122,14 @@ impl Workspace {
             let blob = hash(&version, &["-w"])?;
             // Windows has no executable bit, and the owner may have changed it without a commit.
             let keeps_mode = change.before.as_ref().is_some_and(|it| it.mode == after.mode);
-            let committed = entry_in(&parent, name).filter(|_| keeps_mode && after.mode.is_some());
-            let mode = match (&committed, version.mode) {
-                (Some((mode, _)), _) => mode,
+            let kept_mode = committed_mode.filter(|_| keeps_mode && after.mode.is_some());
+            let mode = match (&kept_mode, version.mode) {
+                (Some(mode), _) => mode,
                 (_, None) => "120000",
                 (_, Some(mode)) if mode & EXECUTABLE != 0 => "100755",
                 _ => "100644",
             };
-            add(mode, blob.trim(), name)?;
+            add(mode, &blob, name)?;
         }
         let tree = run(&["write-tree"])?;
         if tree == run(&["rev-parse", &format!("{parent}^{{tree}}")])? {

@@ -43,9 +43,10 @@ impl Caller<'_> {
         material: &Material,
     ) -> Result<(Pending, PreviewFiles)> {
         let has_material = id.is_none() && (!material.file.is_empty() || material.diff.is_some());
-        let preview = has_material.then(|| self.call(material.request(self.home)?)).transpose()?;
+        let request = material.request(self.home)?;
+        let preview = has_material.then(|| self.call(request.clone())).transpose()?;
         let input = preview.map(|it| it.digest).unwrap_or_default() + text;
-        Ok((Pending::new(self.home, id, &input)?, material.request(self.home)?))
+        Ok((Pending::new(self.home, id, &input)?, request))
     }
 
     /// Starts a workflow and, unless detached, waits for it to end.
