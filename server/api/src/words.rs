@@ -109,9 +109,14 @@ pub fn dependents(ids: &[TaskId]) -> Option<String> {
     })
 }
 
-/// Returns a job's key without the `task/` that most have.
+/// Returns the id of the task that a job carries out. A sidecar or an orchestrator has none.
+pub fn job_task(job: &str) -> Option<&str> {
+    job.strip_prefix("task/")
+}
+
+/// Names a job by its task, or else by its key.
 pub fn job_name(job: &str) -> &str {
-    job.strip_prefix("task/").unwrap_or(job)
+    job_task(job).unwrap_or(job)
 }
 
 /// Names a turn's state. One that was cancelled has not failed.

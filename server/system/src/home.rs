@@ -14,7 +14,7 @@ use crate::atomic;
 pub const EXTENSION_FOLDER: &str = "extension";
 /// The subfolder with the conversations of `ask-gpt`.
 pub const QUESTIONS_FOLDER: &str = "questions";
-/// The folder that holds the logs of `sw`.
+/// The subfolder with the logs and temporary files of `sw`.
 pub const RUNS_FOLDER: &str = "runs";
 pub const VARIABLE: &str = "SOLWEB_HOME";
 

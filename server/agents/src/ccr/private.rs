@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use solweb_system::home::{Home, random_hex};
+use solweb_system::home::{Home, RUNS_FOLDER, random_hex};
 use solweb_system::processes;
 use solweb_wire::Effort;
 use tempfile::TempDir;
@@ -34,7 +34,8 @@ pub struct PrivateCcr {
 impl PrivateCcr {
     pub fn start(home: &Home, host: &Endpoint, effort: Effort) -> Result<Self> {
         let program = launch::find("ccr")?;
-        let private = tempfile::Builder::new().prefix("ccr-").tempdir_in(home.folder("runs")?)?;
+        let private =
+            tempfile::Builder::new().prefix("ccr-").tempdir_in(home.folder(RUNS_FOLDER)?)?;
         let generation =
             generation_of(&program).unwrap_or_else(|| generation_by_help(&program, private.path()));
         let ([port, core_port, management_port], key) = (free_ports()?, random_hex()?);

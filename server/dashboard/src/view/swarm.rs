@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use serde_json::json;
 use solweb_api::operations::{Host, swarm};
-use solweb_api::words::{self, job_name};
+use solweb_api::words::{self, job_name, job_task};
 use solweb_board::tasks::reading::Get;
 use solweb_core::text::short;
 use solweb_core::{Operation, Result};
@@ -195,7 +195,7 @@ async fn titles<'a>(host: &Host, jobs: &'a [JobLine]) -> Titles<'a> {
     let mut titles = Titles::new();
     for JobLine { job, .. } in jobs {
         // A task may have been pruned.
-        if let Some(id) = job.strip_prefix("task/")
+        if let Some(id) = job_task(job)
             && let Ok(task) = host.run(Get { task_id: id.into() }).await
         {
             titles.insert(job, short(&task.spec.title, 60));

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use solweb_api::operations::Host;
+use solweb_api::words::job_task;
 use solweb_core::text::short;
 use solweb_core::{JobKey, Result, TaskId};
 use solweb_swarm::{Entry, EntryKind, Transcript};
@@ -21,7 +22,7 @@ pub async fn of_job(host: &Host, job: &JobKey, is_whole: bool) -> Result<Markup>
         host.swarm.transcript(job.clone(), None, limit).await?;
     let shown =
         if is_whole { &entries[..] } else { &entries[entries.len().saturating_sub(ENTRIES)..] };
-    let changes = match job.strip_prefix("task/").map(TaskId::from) {
+    let changes = match job_task(job).map(TaskId::from) {
         Some(task) => host.swarm.diff(None, Some(&task), max_bytes).await.ok(),
         None => None,
     };
@@ -55,5 +56,5 @@ pub async fn of_job(host: &Host, job: &JobKey, is_whole: bool) -> Result<Markup>
 }
 
 pub fn link(job: &str) -> String {
-    job.strip_prefix("task/").map_or_else(|| item_link("job", job), |id| item_link("task", id))
+    job_task(job).map_or_else(|| item_link("job", job), |id| item_link("task", id))
 }

@@ -18,7 +18,7 @@ use solweb_api::config::{Config, Via};
 use solweb_api::operations::checks;
 use solweb_core::text::plain;
 use solweb_core::{Code, Error};
-use solweb_system::home::Home;
+use solweb_system::home::{Home, RUNS_FOLDER};
 use solweb_system::processes;
 use solweb_system::threads::blocking;
 use solweb_wire::{Cause, Effort};
@@ -157,7 +157,7 @@ impl Runner {
         let endpoint = ccr.as_ref().map_or(&host, |ccr| &ccr.endpoint);
         let (path, log) = claude::new_log(&self.home, &task.slug)?;
         let mut settings =
-            tempfile::Builder::new().suffix(".json").tempfile_in(self.home.path("runs"))?;
+            tempfile::Builder::new().suffix(".json").tempfile_in(self.home.path(RUNS_FOLDER))?;
         write!(
             settings,
             "{}",
